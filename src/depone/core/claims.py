@@ -1,0 +1,83 @@
+"""Claims, their citations, and the evidence that citations are checked against."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic.json_schema import SkipJsonSchema
+
+from depone.core.encoding import Json, compact, digest
+
+
+@dataclass(frozen=True, slots=True)
+class Evidence:
+    """A passage exactly as a source returned it.
+
+    `line` or `row` is the position of the first line of `text`; each later line counts on from it.
+    A calculation's text is `expression = result`. It can back a number but cannot be quoted.
+    """
+
+    source: str
+    text: str
+    line: int | None = None
+    page: int | None = None
+    sheet: str | None = None
+    row: int | None = None
+    kind: Literal["passage", "calculation"] = "passage"
+
+    @property
+    def hash(self) -> str:
+        return digest([self.source, self.text], 16)
+
+    def __plain__(self) -> Json:
+        position = compact(line=self.line, page=self.page, sheet=self.sheet, row=self.row)
+        kind = {} if self.kind == "passage" else {"kind": self.kind}
+        return {"source": self.source, "text": self.text, **position, **kind}
+
+
+# The docstrings and descriptions below reach the model, as part of the output schema.
+# Fields that skip the schema are filled in by code, whatever the model wrote there.
+
+
+class Citation(BaseModel):
+    """An exact quote from a source."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    source: str = Field(description="The source's name, exactly as it was shown to you.")
+    quote: str = Field(description="At least three consecutive words, copied exactly, without line numbers.")
+    line: SkipJsonSchema[int | None] = None
+    page: SkipJsonSchema[int | None] = None
+    sheet: SkipJsonSchema[str | None] = None
+    row: SkipJsonSchema[int | None] = None
+
+    @model_serializer(mode="wrap")
+    def _without_empty_positions(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        return {name: value for name, value in serialize(self).items() if value is not None or name == "line"}
+
+    @property
+    def place(self) -> str:
+        """Where a person would look: `refunds.md:12`, `report.pdf, page 3`, `sales.xlsx, Q1, row 7`."""
+        if self.page:
+            return f"{self.source}, page {self.page}"
+        if self.row:
+            return ", ".join(filter(None, [self.source, self.sheet, f"row {self.row}"]))
+        return f"{self.source}:{self.line}" if self.line else self.source
+
+
+class Claim(BaseModel):
+    """One statement, with the quotes that support it. Every number in it must appear in those quotes."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    text: str
+    citations: list[Citation]
+    checks: SkipJsonSchema[list[str]] = []
+    calculations: SkipJsonSchema[list[str]] = []
+
+    @model_serializer(mode="wrap")
+    def _without_empty_lists(self, serialize: SerializerFunctionWrapHandler) -> Any:
+        return {name: value for name, value in serialize(self).items() if value or name in ("text", "citations")}
+
+    def __str__(self) -> str:
+        return self.text

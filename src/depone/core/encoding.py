@@ -1,0 +1,57 @@
+"""JSON as the journal stores it, and the hashes that keys are made from."""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from pydantic import BaseModel
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from depone.core.errors import ConfigError
+
+Json: TypeAlias = dict[str, Any]
+
+# ASCII output survives lone surrogates and NUL, which models and file names both produce.
+dumps = json.JSONEncoder(separators=(",", ":")).encode
+_canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
+
+
+def plain(value: Any) -> Any:
+    """The value as JSON types, the same in every process: sets are sorted."""
+    if value is None or type(value) in (str, int, float, bool):
+        return value
+    if isinstance(value, Mapping):
+        return {str(plain(key)): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted(map(plain, value), key=_canonical)
+    if isinstance(value, BaseModel):
+        return plain(value.model_dump(by_alias=True, round_trip=True))
+    if hasattr(type(value), "__plain__"):
+        return value.__plain__()
+    if dataclasses.is_dataclass(value):
+        return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    try:
+        return to_jsonable_python(value)
+    except (PydanticSerializationError, UnicodeDecodeError) as error:
+        raise ConfigError(
+            f"A {type(value).__name__} cannot be recorded. Use JSON types, dataclasses or pydantic models."
+        ) from error
+
+
+def as_text(value: Any) -> str:
+    """A plain value as a model or a person reads it: text as it is, anything else as JSON."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def digest(value: Any, length: int = 32) -> str:
+    """A hash of a plain value, in `length` hex digits."""
+    return hashlib.blake2b(_canonical(value).encode(), digest_size=length // 2).hexdigest()
+
+
+def compact(**fields: Any) -> Json:
+    """The fields that hold something, so that records stay small."""
+    return {name: value for name, value in fields.items() if value}

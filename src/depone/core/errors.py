@@ -1,0 +1,58 @@
+"""Every exception that Depone raises on purpose."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from types import ModuleType
+
+from depone.core.status import Reason
+
+
+class DeponeError(Exception):
+    """The message is written for the user: what happened, where, and what to do."""
+
+
+class ConfigError(DeponeError, ValueError):
+    """Bad usage or configuration."""
+
+
+class StoreError(ConfigError):
+    """The store cannot be opened, read or written."""
+
+
+class RunBusyError(StoreError):
+    """Another process owns this run."""
+
+
+class ToolError(DeponeError):
+    """Raise this in a tool to tell the model what went wrong, in your own words."""
+
+
+class StaleWriteError(DeponeError):
+    """A blackboard entry changed after it was read."""
+
+
+class Ending(Exception):  # noqa: N818 - a named ending is not always an error
+    """Unwinds an agent or a team to the named state that it ends in."""
+
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason = reason
+        self.detail = detail
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error about a misspelt name, or nothing."""
+    close = difflib.get_close_matches(word, list(known), n=1)
+    return f' Did you mean "{close[0]}"?' if close else ""
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise ConfigError(
+            f"This needs Depone's [{extra}] extra ({error.name} is not installed). "
+            f"In Depone's source folder, run: pip install '.[{extra}]'"
+        ) from error

@@ -1,0 +1,64 @@
+"""A conversation with a model, in a form that no provider owns."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, Self
+
+from depone.core.claims import Evidence
+from depone.core.encoding import Json, compact
+
+
+@dataclass(frozen=True, slots=True)
+class ToolSpec:
+    """What a model is told about a tool."""
+
+    name: str
+    description: str
+    parameters: Json
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """`arguments` is the text that the model wrote, which need not be valid JSON."""
+
+    id: str
+    name: str
+    arguments: str
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Literal["user", "assistant", "tool"]
+    content: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str = ""
+    """For a tool message: the call that it answers."""
+    is_error: bool = False
+    evidence: tuple[Evidence, ...] = ()
+    """What sources returned here. Wires never send it: the model reads `content`."""
+    artifacts: tuple[str, ...] = ()
+    """The ids of artifacts that this message refers to, and so lets its reader open."""
+    model: str = ""
+    """For an assistant message: the model that wrote it, and the only one that gets `private` back."""
+    private: Any = None
+    """Provider fields, such as signed reasoning, as JSON."""
+    encoded: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
+    """Each wire's encoding of this message, by model, so that a long history is encoded once."""
+
+    def __plain__(self) -> Json:
+        return compact(
+            role=self.role,
+            content=self.content,
+            calls=[{"id": call.id, "name": call.name, "arguments": call.arguments} for call in self.calls],
+            call_id=self.call_id,
+            is_error=self.is_error,
+            evidence=[passage.__plain__() for passage in self.evidence],
+            artifacts=list(self.artifacts),
+            model=self.model,
+            private=self.private,
+        )
+
+    @classmethod
+    def from_plain(cls, data: Json) -> Self:
+        calls = tuple(ToolCall(**call) for call in data.get("calls", ()))
+        evidence = tuple(Evidence(**passage) for passage in data.get("evidence", ()))
+        return cls(**{**data, "calls": calls, "evidence": evidence, "artifacts": tuple(data.get("artifacts", ()))})

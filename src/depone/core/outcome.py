@@ -1,0 +1,103 @@
+"""How a run, a team or an agent ended."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar, cast
+
+from depone.core.claims import Claim, Evidence
+from depone.core.encoding import Json, compact, plain
+from depone.core.errors import DeponeError
+from depone.core.messages import Message
+from depone.core.status import Reason, Status
+from depone.core.usage import Usage
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Pending:
+    """Something that only a person can settle. `kind` is approval, clarification or unknown_effect."""
+
+    id: str
+    kind: Reason
+    agent: str
+    question: str
+    tool: str | None = None
+    arguments: Json | None = None
+
+    @classmethod
+    def from_plain(cls, data: Json) -> "Pending":
+        return cls(**{**data, "kind": Reason(data["kind"])})
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome(Generic[T_co]):
+    status: Status = Status.COMPLETED
+    reason: Reason | None = None
+    output: T_co | None = None
+    detail: str = ""
+    """One sentence on why it did not complete."""
+    claims: list[Claim] = field(default_factory=list)
+    """The claims in the output. For an agent that did not complete: those that had passed their checks."""
+    approved: bool | None = None
+    """None where nothing reviewed the output."""
+    pending: list[Pending] = field(default_factory=list)
+    messages: list[Message] = field(default_factory=list, repr=False)
+    board: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    usage: Usage = field(default_factory=Usage)
+    run_id: str = ""
+    name: str = ""
+    """The agent or team."""
+    path: str = field(default="", repr=False)
+    """Its place in the run's tree."""
+
+    @classmethod
+    def ended(cls, reason: Reason | str, detail: str, **fields: Any) -> "Outcome[Any]":
+        """An outcome that did not complete. Return it from a team to end the team that way."""
+        return cls(Reason(reason).status, Reason(reason), detail=detail, **fields)
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        """What the agent read or was given."""
+        return [passage for message in self.messages for passage in message.evidence]
+
+    def unwrap(self) -> T_co:
+        """The output. If there is none to trust, this ends the enclosing team the same way."""
+        if self.status is not Status.COMPLETED:
+            raise UnwrapError(self)
+        return cast("T_co", self.output)
+
+    def to_json(self) -> Json:
+        """The object that `--json` prints."""
+        return {
+            "run_id": self.run_id,
+            "status": self.status.value,
+            "reason": self.reason and self.reason.value,
+            "output": plain(self.output),
+            "approved": self.approved,
+            "claims": plain(self.claims),
+            "usage": {**plain(self.usage), "by_agent": plain(self.usage.by_agent)},
+            **compact(detail=self.detail, pending=plain(self.pending)),
+        }
+
+    def __plain__(self) -> Json:
+        """What another agent is told: the report, never the raw tool results, usage or ids."""
+        if self.status is Status.COMPLETED:
+            return {"from": self.name, "output": plain(self.output)}
+        said = [message.content for message in self.messages if message.calls and message.content]
+        return compact(
+            **{"from": self.name},
+            status=f"{self.status}: {self.reason}",
+            partial_output=plain(self.output),
+            partial_findings=plain(self.claims),
+            unchecked_notes=said,
+            sources_read=list(dict.fromkeys(passage.source for passage in self.evidence)),
+        )
+
+
+class UnwrapError(DeponeError):
+    """`unwrap()` was called on an outcome that did not complete."""
+
+    def __init__(self, outcome: Outcome[Any]) -> None:
+        super().__init__(f"{outcome.name or 'The run'} ended as {outcome.status}: {outcome.reason}. {outcome.detail}")
+        self.outcome = outcome

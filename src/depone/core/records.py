@@ -1,0 +1,61 @@
+"""The journal's rows. docs/journal.md gives each kind's body.
+
+A path names one effect's place in the run's tree, such as `review-1f0c2a9b/researcher-77d01c3e/2.0`:
+the first tool call of the researcher's second step. The run itself has the empty path.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from depone.core.encoding import Json
+
+
+class Kind(StrEnum):
+    SESSION = "session"
+    TEAM = "team"
+    AGENT = "agent"
+    OUTCOME = "outcome"
+    RESERVE = "reserve"
+    REPLY = "reply"
+    ERROR = "error"
+    CALL = "call"
+    INTENT = "intent"
+    RESULT = "result"
+    NOTE = "note"
+    PENDING = "pending"
+    ANSWER = "answer"
+    TIMER = "timer"
+    RELEASE = "release"
+    RETRY = "retry"
+    INHERITED = "inherited"
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    path: str
+    kind: str
+    body: Json
+    at: float
+    seq: int = 0
+    """Its position in the run, from 1. Set when it is read back from a store."""
+
+
+def join(path: str, segment: str) -> str:
+    return f"{path}/{segment}" if path else segment
+
+
+def parent_of(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def lineage(path: str) -> Iterator[str]:
+    """The path, then each of its ancestors up to the run."""
+    while path:
+        yield path
+        path = parent_of(path)
+    yield ""
+
+
+def is_within(path: str, ancestor: str) -> bool:
+    return not ancestor or path == ancestor or path.startswith(ancestor + "/")
