@@ -1,0 +1,45 @@
+"""The little that the store needs from a database.
+
+Each operation is written once, as a script: a generator that yields SQL and is sent the rows. SQLite runs
+scripts on its own thread and PostgreSQL runs them over the network, so both get the same logic.
+"""
+
+from collections.abc import Generator, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+T = TypeVar("T")
+Row: TypeAlias = Sequence[Any]
+Script: TypeAlias = Generator[tuple[str, Sequence[Any]], Sequence[Row], T]
+
+LOCK = "LOCK"
+"""Yield `(LOCK, [name])` to exclude other writers of that name until the transaction ends."""
+
+_ROWS_A_STATEMENT = 500
+
+
+class Database(Protocol):
+    location: str
+    """For messages. Never holds a password."""
+
+    async def read(self, script: Script[T]) -> T: ...
+
+    async def write(self, script: Script[T]) -> T:
+        """Run the script atomically, and return once it is durable."""
+
+    def own(self, name: str) -> AbstractAsyncContextManager[bool]:
+        """Try for a lock that dies with this process. Gives whether it was had, and never waits."""
+
+    async def close(self) -> None: ...
+
+
+def query(sql: str, *parameters: Any) -> Script[Sequence[Row]]:
+    return (yield sql, parameters)
+
+
+def insert(table: str, rows: Sequence[Row], suffix: str = "") -> Script[None]:
+    """Many rows to a statement: each statement costs a round trip, or a hand-over of the interpreter lock."""
+    for start in range(0, len(rows), _ROWS_A_STATEMENT):
+        chunk = rows[start : start + _ROWS_A_STATEMENT]
+        values = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
+        yield f"INSERT INTO {table} VALUES {values} {suffix}", [value for row in chunk for value in row]

@@ -1,0 +1,141 @@
+"""One run's records: indexed in memory, and written behind in shared commits."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from depone.core.encoding import Json, dumps
+from depone.core.records import Kind, Record
+from depone.store.store import Owner, Store, content_hash
+
+_LINGER_SECONDS = 0.005
+"""How long a record that nobody waits for may hold on, to share the next commit."""
+
+
+class Index:
+    """What a list of records says, by path. A later record replaces an earlier one of its kind."""
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self._bodies: dict[tuple[str, str], Json] = {}
+        self._inherited: dict[tuple[str, str], Json] = {}
+        self.order: dict[str, dict[str, None]] = {}
+        """For each scope of team code, the paths whose results reached it, in that order."""
+        self.started: dict[str, dict[str, None]] = {}
+        """For each scope, the agents and tool calls that it started."""
+        self.reordered = False
+        """A failure was taken back after later work had begun, so the recorded order has gaps."""
+        for record in records:
+            self._index(record)
+
+    def get(self, path: str, kind: Kind) -> Json | None:
+        return self._bodies.get((path, kind))
+
+    def inherited(self, path: str, kind: Kind) -> Json | None:
+        """What the run that this one was forked from recorded there."""
+        return self._inherited.get((path, kind))
+
+    def all_inherited(self, kind: Kind) -> dict[str, Json]:
+        return {path: body for (path, found), body in self._inherited.items() if found == kind}
+
+    def _index(self, record: Record) -> None:
+        path, body = record.path, record.body
+        if record.kind == Kind.INHERITED:
+            self._inherited[path, body["kind"]] = body["body"]
+        elif record.kind == Kind.RETRY:
+            self._bodies.pop((path, Kind.OUTCOME), None)
+            self._bodies.pop((path, Kind.RELEASE), None)
+            self.order.get("", {}).pop(path, None)
+            self.started.get("", {}).pop(path, None)
+            self.reordered |= bool(body.get("reordered"))
+        else:
+            self._bodies[path, record.kind] = body
+            if record.kind == Kind.RELEASE:
+                self.order.setdefault(body.get("scope", ""), {})[path] = None
+            elif record.kind in (Kind.AGENT, Kind.CALL):
+                self.started.setdefault(body.get("scope", ""), {})[path] = None
+
+
+class Journal(Index):
+    """Without an owner nothing is written, which is how a run is replayed."""
+
+    def __init__(self, store: Store, run_id: str, owner: Owner | None, records: Iterable[Record]) -> None:
+        super().__init__(records)
+        self.on_record: Callable[[Record], None] = lambda record: None
+        self.on_failure: Callable[[Exception], None] = lambda error: None
+        self._store = store
+        self._run_id = run_id
+        self._owner = owner
+        self._records: list[Record] = []
+        self._contents: dict[str, str] = {}
+        self._kept: set[str] = set()
+        self._summary: Json | None = None
+        self._waiters: list[asyncio.Future[None]] = []
+        self._writer: asyncio.Task[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._failure: Exception | None = None
+
+    def add(self, path: str, kind: Kind, body: Json) -> Json:
+        """Record something. It is durable within moments, and certainly once `flush` returns."""
+        record = Record(path, kind, body, time.time())
+        self._index(record)
+        if self._owner:
+            self._records.append(record)
+            if not self._timer and not self._writer:
+                self._timer = asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._start_writer)
+        self.on_record(record)
+        return body
+
+    def keep(self, value: Any) -> str:
+        """Store a plain value once, however often it is used, and return its hash."""
+        body = dumps(value)
+        hash = content_hash(body)
+        if self._owner and hash not in self._kept:
+            self._kept.add(hash)
+            self._contents[hash] = body
+        return hash
+
+    async def fetch(self, hash: str) -> Any:
+        await self.flush()
+        return await self._store.content(self._run_id, hash)
+
+    async def flush(self) -> None:
+        """Wait until all that was added is durable. After one failure, every later flush fails too."""
+        if self._failure:
+            raise self._failure
+        if self._owner:
+            waiter = asyncio.get_running_loop().create_future()
+            self._waiters.append(waiter)
+            self._start_writer()
+            await waiter
+
+    async def finish(self, summary: Json) -> None:
+        self._summary = summary
+        await self.flush()
+
+    def _start_writer(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+        if not self._writer and self._owner:
+            self._writer = asyncio.create_task(self._write(self._owner))
+
+    async def _write(self, owner: Owner) -> None:
+        """One commit at a time, so that the store always holds a prefix of what happened."""
+        while self._records or self._waiters:
+            records, contents, waiters, summary = self._records, self._contents, self._waiters, self._summary
+            self._records, self._contents, self._waiters, self._summary = [], {}, [], None
+            if not self._failure and (records or contents or summary):
+                try:
+                    await self._store.append(owner, records, contents, summary)
+                except Exception as error:
+                    self._failure = error
+                    self.on_failure(error)
+            for waiter in waiters:
+                if waiter.done():
+                    continue
+                if self._failure:
+                    waiter.set_exception(self._failure)
+                else:
+                    waiter.set_result(None)
+        self._writer = None

@@ -1,0 +1,56 @@
+"""The store's tables, in SQL that SQLite and PostgreSQL share.
+
+A released migration is never edited. A change appends one, and a fixture that the new version wrote.
+"""
+
+from depone.core.errors import StoreError
+from depone.store.database import LOCK, Script
+
+MIGRATIONS: list[list[str]] = [
+    [
+        """CREATE TABLE runs (
+            run_id TEXT PRIMARY KEY, team TEXT NOT NULL, task TEXT NOT NULL, batch TEXT,
+            status TEXT NOT NULL, reason TEXT, created DOUBLE PRECISION NOT NULL, updated DOUBLE PRECISION NOT NULL,
+            last_seq BIGINT NOT NULL, setup TEXT NOT NULL, summary TEXT)""",
+        """CREATE TABLE owners (
+            run_id TEXT NOT NULL, path TEXT NOT NULL, epoch BIGINT NOT NULL, PRIMARY KEY (run_id, path))""",
+        """CREATE TABLE records (
+            run_id TEXT NOT NULL, seq BIGINT NOT NULL, path TEXT NOT NULL, kind TEXT NOT NULL,
+            at DOUBLE PRECISION NOT NULL, body TEXT, hash TEXT, PRIMARY KEY (run_id, seq))""",
+        "CREATE TABLE contents (hash TEXT PRIMARY KEY, body TEXT NOT NULL)",
+        "CREATE TABLE content_uses (run_id TEXT NOT NULL, hash TEXT NOT NULL, PRIMARY KEY (run_id, hash))",
+        "CREATE TABLE signals (run_id TEXT NOT NULL, id TEXT NOT NULL, body TEXT NOT NULL, PRIMARY KEY (run_id, id))",
+        """CREATE TABLE board (
+            space TEXT NOT NULL, key TEXT NOT NULL, version BIGINT NOT NULL, value TEXT NOT NULL,
+            author TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, token TEXT NOT NULL,
+            PRIMARY KEY (space, key, version), UNIQUE (space, token))""",
+    ],
+]
+VERSION = len(MIGRATIONS)
+
+RUN_TABLES = ("runs", "owners", "records", "content_uses", "signals")
+"""Tables whose rows belong to one run, by `run_id`."""
+SPACE_TABLES = ("board",)
+"""Tables whose rows belong to a `space`: one run's own, or one that runs share."""
+
+
+def run_space(run_id: str) -> str:
+    return f"run:{run_id}"
+
+
+def shared_space(name: str) -> str:
+    return f"shared:{name}"
+
+
+def migrate(location: str) -> Script[None]:
+    yield LOCK, ["schema"]
+    yield "CREATE TABLE IF NOT EXISTS depone_schema (version BIGINT PRIMARY KEY)", []
+    ((found,),) = yield "SELECT COALESCE(MAX(version), 0) FROM depone_schema", []
+    if found > VERSION:
+        raise StoreError(
+            f"The store {location} has format {found}, and this Depone reads up to {VERSION}. Upgrade Depone."
+        )
+    for version, statements in enumerate(MIGRATIONS[found:], found + 1):
+        for statement in statements:
+            yield statement, []
+        yield "INSERT INTO depone_schema VALUES (?)", [version]

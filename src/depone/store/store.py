@@ -1,0 +1,211 @@
+"""Runs, their records and their contents, on any database."""
+
+import hashlib
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from depone.core.encoding import Json, dumps
+from depone.core.errors import ConfigError, RunBusyError, StoreError
+from depone.core.records import Record
+from depone.store import schema
+from depone.store.blackboard import Blackboard, SqlBlackboard
+from depone.store.database import LOCK, Database, Row, Script, insert, query
+
+RUNNING = "running"
+INTERRUPTED = "interrupted"
+CANCEL = "cancel"
+"""The id of the signal that cancels a run. Any other signal's id is that of the pending item it settles."""
+
+_INLINE_CHARS = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class RunInfo:
+    run_id: str
+    team: str
+    task: Any
+    batch: str | None
+    status: str
+    """A Status, or `running`."""
+    reason: str | None
+    created: float
+    updated: float
+    last_seq: int
+    setup: Json
+    """What is needed to take the run up again: models, budget, and where the team's code is."""
+    summary: Json | None
+    """The last outcome, as `--json` prints it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    """The right to write under one path. A later epoch takes it away."""
+
+    run_id: str
+    path: str
+    epoch: int
+
+
+def content_hash(body: str) -> str:
+    return hashlib.blake2b(body.encode(), digest_size=16).hexdigest()
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self.database = database
+
+    def board(self, space: str) -> Blackboard:
+        return SqlBlackboard(self.database, space)
+
+    async def find(self, run_id: str) -> RunInfo | None:
+        rows = await self.database.read(query("SELECT * FROM runs WHERE run_id = ?", run_id))
+        return _info(rows[0]) if rows else None
+
+    async def get(self, run_id: str) -> RunInfo:
+        info = await self.find(run_id)
+        if info is None:
+            raise ConfigError(f'There is no run "{run_id}" in {self.database.location}. `depone runs` lists them.')
+        return info
+
+    async def runs(
+        self,
+        *,
+        status: str | None = None,
+        team: str | None = None,
+        batch: str | None = None,
+        before: float | None = None,
+        limit: int = 50,
+    ) -> list[RunInfo]:
+        """Newest first. `before` is a time of last change."""
+        wanted = {"status = ?": status, "team = ?": team, "batch = ?": batch, "updated < ?": before}
+        filters = {clause: value for clause, value in wanted.items() if value is not None}
+        sql = f"SELECT * FROM runs WHERE {' AND '.join(filters) or 'TRUE'} ORDER BY created DESC LIMIT ?"
+        return list(map(_info, await self.database.read(query(sql, *filters.values(), limit))))
+
+    async def state(self, info: RunInfo) -> str:
+        """The run's status, or `interrupted` if it was running and its process is gone."""
+        if info.status != RUNNING:
+            return info.status
+        async with self.database.own(info.run_id) as was_free:
+            return INTERRUPTED if was_free else RUNNING
+
+    async def begin(self, run_id: str, team: str, task: Any, batch: str | None, setup: Json) -> Owner:
+        """Create the run, or mark it as running again, and take it over."""
+
+        def script() -> Script[Owner]:
+            now = time.time()
+            yield (
+                "INSERT INTO runs VALUES (?,?,?,?,?,NULL,?,?,0,?,NULL) ON CONFLICT (run_id) "
+                "DO UPDATE SET status = excluded.status, reason = NULL, setup = excluded.setup",
+                [run_id, team, dumps(task), batch, RUNNING, now, now, dumps(setup)],
+            )
+            yield "DELETE FROM signals WHERE run_id = ? AND id = ?", [run_id, CANCEL]
+            ((epoch,),) = yield (
+                "INSERT INTO owners VALUES (?,'',1) ON CONFLICT (run_id, path) "
+                "DO UPDATE SET epoch = owners.epoch + 1 RETURNING epoch",
+                [run_id],
+            )
+            return Owner(run_id, "", epoch)
+
+        return await self.database.write(script())
+
+    async def append(
+        self, owner: Owner, records: Sequence[Record], contents: Mapping[str, str], summary: Json | None = None
+    ) -> None:
+        """Add records, unless the owner is stale. A summary ends the run in the same transaction."""
+        contents = dict(contents)
+        rows = [_row(record, contents) for record in records]
+
+        def script() -> Script[None]:
+            # The row lock orders writers, so a reader that follows `seq` never skips a late commit.
+            current = yield (
+                "UPDATE runs SET last_seq = last_seq + ?, updated = ? WHERE run_id = ? AND EXISTS "
+                "(SELECT 1 FROM owners WHERE run_id = ? AND path = ? AND epoch = ?) RETURNING last_seq",
+                [len(rows), time.time(), owner.run_id, owner.run_id, owner.path, owner.epoch],
+            )
+            if not current:
+                raise RunBusyError(f'Run "{owner.run_id}" was taken over by another process, or deleted.')
+            first = current[0][0] - len(rows) + 1
+            yield from insert("records", [(owner.run_id, seq, *row) for seq, row in enumerate(rows, first)])
+            yield from keep_contents(owner.run_id, contents)
+            if summary:
+                yield (
+                    "UPDATE runs SET status = ?, reason = ?, summary = ? WHERE run_id = ?",
+                    [summary["status"], summary["reason"], dumps(summary), owner.run_id],
+                )
+
+        await self.database.write(script())
+
+    async def records(self, run_id: str, *, after: int = 0) -> list[Record]:
+        sql = (
+            "SELECT r.path, r.kind, COALESCE(r.body, c.body), r.at, r.seq FROM records r "
+            "LEFT JOIN contents c ON c.hash = r.hash WHERE r.run_id = ? AND r.seq > ? ORDER BY r.seq"
+        )
+        rows = await self.database.read(query(sql, run_id, after))
+        return [Record(path, kind, self._decode(body), at, seq) for path, kind, body, at, seq in rows]
+
+    async def content(self, run_id: str, hash: str) -> Any:
+        """A value that this run kept by its hash, or None."""
+        sql = "SELECT c.body FROM content_uses u JOIN contents c ON c.hash = u.hash WHERE u.run_id = ? AND u.hash = ?"
+        rows = await self.database.read(query(sql, run_id, hash))
+        return self._decode(rows[0][0]) if rows else None
+
+    async def signal(self, run_id: str, id: str, body: Json) -> bool:
+        """Leave word for whichever process owns the run, now or later. The first word under an id stands."""
+        sql = "INSERT INTO signals VALUES (?,?,?) ON CONFLICT DO NOTHING RETURNING id"
+        return bool(await self.database.write(query(sql, run_id, id, dumps(body))))
+
+    async def signals(self, run_id: str) -> dict[str, Json]:
+        rows = await self.database.read(query("SELECT id, body FROM signals WHERE run_id = ?", run_id))
+        return {id: self._decode(body) for id, body in rows}
+
+    async def delete(self, run_ids: Sequence[str]) -> None:
+        """Remove runs, and the contents that only they used."""
+
+        def script() -> Script[None]:
+            yield LOCK, ["contents"]
+            for run_id in run_ids:
+                for table in schema.RUN_TABLES:
+                    yield f"DELETE FROM {table} WHERE run_id = ?", [run_id]
+                for table in schema.SPACE_TABLES:
+                    yield f"DELETE FROM {table} WHERE space = ?", [schema.run_space(run_id)]
+            yield (
+                "DELETE FROM contents WHERE hash IN (SELECT hash FROM contents EXCEPT SELECT hash FROM content_uses)",
+                [],
+            )
+
+        await self.database.write(script())
+
+    def _decode(self, body: str | None) -> Any:
+        try:
+            return json.loads(body or "")
+        except ValueError as error:
+            raise StoreError(f"The store {self.database.location} is corrupt: a record cannot be read.") from error
+
+
+def keep_contents(run_id: str, contents: Mapping[str, str]) -> Script[None]:
+    if contents:
+        yield LOCK, ["contents"]
+        yield from insert("contents", list(contents.items()), "ON CONFLICT DO NOTHING")
+        yield from insert("content_uses", [(run_id, hash) for hash in contents], "ON CONFLICT DO NOTHING")
+
+
+def _row(record: Record, contents: dict[str, str]) -> Row:
+    """A large body moves to `contents`, where it is stored once however many records hold it."""
+    body = dumps(record.body)
+    if len(body) <= _INLINE_CHARS:
+        return record.path, str(record.kind), record.at, body, None
+    hash = content_hash(body)
+    contents[hash] = body
+    return record.path, str(record.kind), record.at, None, hash
+
+
+def _info(row: Row) -> RunInfo:
+    run_id, team, task, batch, status, reason, created, updated, last_seq, setup, summary = row
+    return RunInfo(
+        run_id, team, json.loads(task), batch, status, reason, created, updated, last_seq,
+        json.loads(setup), json.loads(summary or "null"),
+    )  # fmt: skip

@@ -1,0 +1,34 @@
+"""An agent's conversation, read back from its records."""
+
+import itertools
+from collections.abc import Iterator
+
+from depone.core.encoding import Json, as_text
+from depone.core.messages import Message
+from depone.core.records import Kind
+from depone.store.journal import Index
+
+NOT_RUN = {"value": "This call has no result, because the agent was stopped.", "error": "stopped"}
+
+
+def result_message(call_id: str, result: Json) -> Message:
+    fields: Json = {name: result[name] for name in ("evidence", "artifacts") if name in result}
+    content = as_text(result["value"])
+    return Message.from_plain(
+        {"role": "tool", "content": content, "call_id": call_id, "is_error": "error" in result, **fields}
+    )
+
+
+def messages_at(index: Index, path: str, before_step: int | None = None) -> Iterator[Message]:
+    """From the agent's task on, without the history it was handed. Every call is followed by a result."""
+    if opening := (index.get(path, Kind.AGENT) or {}).get("opening"):
+        yield Message.from_plain(opening)
+    for step in itertools.count(1):
+        reply = index.get(f"{path}/{step}", Kind.REPLY)
+        if reply is None or step == before_step:
+            return
+        yield (message := Message.from_plain(reply["message"]))
+        for number, call in enumerate(message.calls):
+            yield result_message(call.id, index.get(f"{path}/{step}.{number}", Kind.RESULT) or NOT_RUN)
+        if note := index.get(f"{path}/{step}", Kind.NOTE):
+            yield Message("user", note["text"])
