@@ -1,0 +1,81 @@
+"""What the runtime needs from a model, whichever wire it speaks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from depone.core.encoding import Json
+from depone.core.errors import DeponeError
+from depone.core.messages import Message, ToolSpec
+from depone.core.usage import Usage
+
+StopReason: TypeAlias = Literal["end", "length", "refusal", "pause"]
+ErrorKind: TypeAlias = Literal["rate_limit", "server", "unreachable", "interrupted", "empty", "context", "rejected"]
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec] = ()
+    schema: Json | None = None
+    """The output's JSON Schema, always of an object. `system` states it too, for servers that cannot enforce it."""
+    max_tokens: int = 4096
+    on_text: Callable[[str], None] | None = None
+    """Set only when someone is reading the stream."""
+    grammar: str | None = None
+    """A GBNF grammar for the reply. Only guided models are sent one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    message: Message
+    usage: Usage | None = None
+    """The token counts, or None if the server gave none. The runtime adds calls and cost."""
+    stop: StopReason = "end"
+
+
+class ModelError(DeponeError):
+    """One failed request. The runtime decides from `kind` whether to try again.
+
+    `interrupted` means that the server may have done the work, so the call is charged at its reservation.
+    `rejected` covers what no retry can mend: a bad request, a bad key, an exhausted quota.
+    """
+
+    def __init__(self, kind: ErrorKind, message: str, *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.retry_after = retry_after
+
+
+class Model(ABC):
+    name: str
+    """The model string, such as `ollama:qwen3`."""
+    max_tokens: int = 4096
+    """The output cap of one call, when the budget allows it."""
+    context_window: int | None = None
+    guided: bool = False
+    """It cannot drive tools: code runs the search, and the model fills one constrained slot."""
+    fixed_tools: bool = False
+    """Its tool list must not change during a conversation."""
+    tool_prompt_tokens: int = 50
+    """What the provider adds to a prompt that has tools."""
+    fallback: "Model | None" = None
+    """Takes a call over once retries are used up."""
+    backoff: float = 0.5
+    """Seconds before the first retry. Each later one waits twice as long."""
+
+    def check(self) -> None:  # noqa: B027 - most models need nothing
+        """Raise ConfigError for what is known to be missing, such as a key. Called before the run starts."""
+
+    async def prepare(self, notify: Callable[[str], None]) -> None:  # noqa: B027 - most models need nothing
+        """Get ready, or raise ConfigError. Awaited once in each run, before the attributes above are read."""
+
+    def price(self, usage: Usage) -> float | None:
+        """The cost in US dollars, or None if the price is unknown."""
+        return None
+
+    @abstractmethod
+    async def complete(self, request: Request) -> Reply:
+        """Send exactly one request, or raise ModelError. Retries belong to the runtime, which charges each."""

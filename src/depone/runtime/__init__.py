@@ -1,0 +1,1 @@
+"""The engine: agents, teams and the controller that bounds and records them."""

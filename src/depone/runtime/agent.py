@@ -1,0 +1,126 @@
+"""An agent: a role, its tools and the type of its answer. It holds no run state."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
+
+from depone.core.encoding import digest
+from depone.core.errors import ConfigError
+from depone.core.outcome import Outcome
+from depone.core.usage import Budget
+from depone.models.base import Model
+from depone.runtime.runnable import Runnable, defining_module
+from depone.runtime.schemas import OutputType
+from depone.runtime.tool import Tool, ToolLike, Toolset, tool
+
+if TYPE_CHECKING:
+    from depone.runtime.run import Run
+
+T = TypeVar("T")
+
+Check: TypeAlias = Callable[[Any], "str | bool | Awaitable[str | bool | None] | None"]
+"""Refuses an output by returning a reason or False, or by raising ValueError or AssertionError."""
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Agent(Runnable[T]):
+    name: str
+    instructions: str = field(repr=False)
+    tools: tuple[Tool | Toolset, ...] = field(repr=False)
+    output: Any
+    checks: tuple[Check, ...] = field(repr=False)
+    model: str | Model | None
+    max_steps: int
+    budget: Budget | None
+    _output_type: OutputType = field(init=False, repr=False)
+    _fingerprint: str = field(init=False, repr=False)
+
+    @overload
+    def __init__(
+        self: Agent[str],
+        name: str,
+        instructions: str,
+        *,
+        tools: Iterable[ToolLike] = (),
+        checks: Iterable[Check] = (),
+        model: str | Model | None = None,
+        max_steps: int = 20,
+        budget: Budget | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        name: str,
+        instructions: str,
+        *,
+        tools: Iterable[ToolLike] = (),
+        output: type[T] | Any,
+        checks: Iterable[Check] = (),
+        model: str | Model | None = None,
+        max_steps: int = 20,
+        budget: Budget | None = None,
+    ) -> None: ...
+    def __init__(
+        self,
+        name: str,
+        instructions: str,
+        *,
+        tools: Iterable[ToolLike] = (),
+        output: Any = str,
+        checks: Iterable[Check] = (),
+        model: str | Model | None = None,
+        max_steps: int = 20,
+        budget: Budget | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip() or not name.isprintable():
+            raise ConfigError(f"An agent needs a name, not {name!r}.")
+        if not isinstance(instructions, str):
+            raise ConfigError(f'Agent "{name}": instructions must be text.')
+        if not isinstance(max_steps, int) or max_steps < 1:
+            raise ConfigError(f'Agent "{name}": max_steps must be a whole number, 1 or more.')
+        if not isinstance(tools, Iterable) or not isinstance(checks, Iterable):
+            raise ConfigError(f'Agent "{name}": tools and checks each take a list.')
+        own_tools = tuple(item if isinstance(item, Tool | Toolset) else tool(item) for item in tools)
+        by_name(name, (item for item in own_tools if isinstance(item, Tool)))
+        output_type = OutputType.of(output)
+        vars(self).update(
+            name=name,
+            instructions=instructions,
+            tools=own_tools,
+            output=output,
+            checks=tuple(checks),
+            model=model,
+            max_steps=max_steps,
+            budget=budget,
+            _module=defining_module(),
+            _output_type=output_type,
+            # The model and the limits are left out, so that a run can be resumed with others.
+            _fingerprint=digest([instructions, output_type.schema]),
+        )
+
+    def replace(self, **changes: Any) -> Agent[Any]:
+        """A copy with some arguments changed."""
+        arguments = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return Agent(**{**arguments, **changes})
+
+    @property
+    def agents(self) -> tuple[Agent[Any], ...]:
+        return (self,)
+
+    @property
+    def cites(self) -> bool:
+        """Whether its output can hold claims."""
+        return self._output_type.cites
+
+    async def _enter(self, run: Run, task: Any) -> Outcome[T]:
+        return await run.ask(self, task)
+
+
+def by_name(agent: str, tools: Iterable[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for item in tools:
+        if named.setdefault(item.name, item) is not item:
+            raise ConfigError(f'Agent "{agent}" has two tools named "{item.name}". Rename one, or merge them.')
+    return named

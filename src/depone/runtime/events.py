@@ -1,0 +1,8 @@
+"""Events, as team code uses it."""
+
+from depone.runtime.node import Node
+
+
+class Events:
+    def __init__(self, node: Node) -> None:
+        self._node = node

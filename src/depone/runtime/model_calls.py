@@ -1,0 +1,143 @@
+"""One step's model call: reserved, recorded, and retried by class of error."""
+
+import asyncio
+import dataclasses
+import random
+from collections import Counter
+
+from depone.core.encoding import Json, compact, digest, plain
+from depone.core.errors import Ending
+from depone.core.messages import Message
+from depone.core.records import Kind
+from depone.core.status import Reason
+from depone.core.tokens import estimate_tokens
+from depone.core.usage import Usage
+from depone.models.base import Model, ModelError, Reply, Request
+from depone.runtime.activity import shielded
+from depone.runtime.budget import Need, Reservation
+from depone.runtime.execution import require_price
+from depone.runtime.node import Node
+from depone.store.charges import at_reservation, charge
+
+RETRIES = {"rate_limit": 8, "server": 3, "unreachable": 2, "interrupted": 2, "empty": 2}
+MAX_WAIT_SECONDS = 120.0
+_CAP_SLACK = 16
+"""Servers count a few framing tokens on top of the output cap."""
+
+
+async def call_model(node: Node, path: str, model: Model, request: Request, estimate: int, input: str) -> Json:
+    """The reply's record, from the journal if it is there. Raises Ending when no reply can be had.
+
+    `estimate` is the request's input tokens. `input` is a hash of it, by which a fork recognises an unchanged call.
+    """
+    journal = node.execution.journal
+    if (recorded := journal.get(path, Kind.REPLY)) is not None:
+        return recorded
+    if (inherited := journal.inherited(path, Kind.REPLY)) and inherited["input"] == input:
+        unpaid = {name: value for name, value in inherited.items() if name != "usage"}
+        return journal.add(path, Kind.REPLY, {**unpaid, "reused": True})
+
+    failures: Counter[str] = Counter()
+    while True:
+        try:
+            return await _attempt(node, path, model, request, estimate, input)
+        except ModelError as error:
+            failures[error.kind] += 1
+            wait = error.retry_after or model.backoff * 2 ** (failures[error.kind] - 1) * random.uniform(0.75, 1.25)
+            if failures[error.kind] <= RETRIES.get(error.kind, 0) and wait <= MAX_WAIT_SECONDS:
+                await asyncio.sleep(wait)
+            elif model.fallback:
+                node.execution.notify(f"{error} Trying {model.fallback.name} instead.")
+                model, failures = model.fallback, Counter()
+            else:
+                reason = Reason.CONTEXT_LIMIT if error.kind == "context" else Reason.MODEL_ERROR
+                raise Ending(reason, str(error)) from error
+
+
+async def _attempt(node: Node, path: str, model: Model, request: Request, estimate: int, input: str) -> Json:
+    execution = node.execution
+    need = _need(node, model, min(request.max_tokens, model.max_tokens), estimate)
+    # Only model calls hold slots and reservations. A lead that held one while its workers ran could deadlock.
+    async with execution.slots:
+        reservation = await execution.ledger.reserve(node.limits, need)
+        try:
+            capped = dataclasses.replace(request, max_tokens=reservation.max_tokens)
+            return await shielded(_send(node, path, model, capped, reservation, input), node.is_draining)
+        finally:
+            execution.ledger.release(reservation)
+
+
+def _need(node: Node, model: Model, max_tokens: int, estimate: int) -> Need:
+    if model.context_window:
+        # The estimate errs high, by about this much on prose. The server has the last word.
+        room = model.context_window - estimate * 3 // 4
+        if room <= 0:
+            raise Ending(
+                Reason.CONTEXT_LIMIT,
+                f"The conversation no longer fits the {model.context_window:,} tokens of {model.name}.",
+            )
+        max_tokens = min(max_tokens, room)
+    # Priced as a cache write, which is the dearest that input can be.
+    input_cost = model.price(Usage(input_tokens=estimate, cache_write_tokens=estimate))
+    if input_cost is None:
+        if any(limit.needs_prices for limit in node.limits):
+            require_price(model)
+        return Need(estimate, max_tokens)
+    total = model.price(Usage(input_tokens=estimate, cache_write_tokens=estimate, output_tokens=max_tokens)) or 0.0
+    return Need(estimate, max_tokens, input_cost, (total - input_cost) / max_tokens)
+
+
+async def _send(node: Node, path: str, model: Model, request: Request, reservation: Reservation, input: str) -> Json:
+    journal = node.execution.journal
+    estimate = reservation.tokens - reservation.max_tokens
+    reserve = {"agent": node.name, "input": estimate, "output": request.max_tokens, **compact(cost=reservation.cost)}
+    unspent = charge(node.name, Usage())
+    journal.add(path, Kind.RESERVE, reserve)
+    try:
+        await journal.flush()
+        unspent = at_reservation(reserve)
+        reply = await model.complete(request)
+    except ModelError as error:
+        spent = unspent if error.kind == "interrupted" else charge(node.name, Usage(calls=1))
+        journal.add(path, Kind.ERROR, {"error": error.kind, "detail": str(error), **spent})
+        raise
+    except asyncio.CancelledError:
+        journal.add(path, Kind.ERROR, {"error": "cancelled", "detail": "The call was abandoned.", **unspent})
+        raise
+
+    usage = _usage(model, reply, estimate, reservation)
+    message = _with_ids(reply.message, path, model)
+    if reply.stop == "end" and not message.calls and not message.content.strip():
+        empty = ModelError("empty", f"{model.name} gave an empty reply.")
+        journal.add(path, Kind.ERROR, {"error": empty.kind, "detail": str(empty), **charge(node.name, usage)})
+        raise empty
+    stop = {} if reply.stop == "end" else {"stop": reply.stop}
+    body = journal.add(
+        path, Kind.REPLY, {"message": plain(message), "input": input, **stop, **charge(node.name, usage)}
+    )
+    if reply.usage and usage.output_tokens > request.max_tokens + _CAP_SLACK:
+        detail = (
+            f"{model.name} ignored the output cap: it wrote {usage.output_tokens:,} tokens where "
+            f"{request.max_tokens:,} were allowed, so the budget cannot be kept."
+        )
+        node.execution.halt(Ending(Reason.TOKEN_BUDGET, detail))
+        raise Ending(Reason.TOKEN_BUDGET, detail)
+    return body
+
+
+def _usage(model: Model, reply: Reply, estimate: int, reservation: Reservation) -> Usage:
+    written = reply.message.content + "".join(call.name + call.arguments for call in reply.message.calls)
+    usage = reply.usage or Usage(
+        input_tokens=estimate, output_tokens=min(estimate_tokens(written), reservation.max_tokens), estimated_calls=1
+    )
+    cost = model.price(usage) if usage.cost is None else usage.cost
+    return dataclasses.replace(usage, calls=1, cost=cost, overshoot_tokens=max(0, usage.tokens - reservation.tokens))
+
+
+def _with_ids(message: Message, path: str, model: Model) -> Message:
+    """Every call gets an id of its own, for servers that give none or give one twice."""
+    calls = {}
+    for index, call in enumerate(message.calls):
+        id = call.id if call.id and call.id not in calls else f"call_{digest([path, index], 16)}"
+        calls[id] = dataclasses.replace(call, id=id)
+    return dataclasses.replace(message, calls=tuple(calls.values()), model=model.name)

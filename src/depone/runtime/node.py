@@ -1,0 +1,84 @@
+"""A place in a run's tree: the team, a scope, an agent or a tool call."""
+
+from __future__ import annotations
+
+import asyncio
+import math
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from depone.core.encoding import Json, digest
+from depone.core.records import Kind, join
+from depone.core.usage import Budget
+from depone.runtime.budget import Limit
+
+if TYPE_CHECKING:
+    from depone.runtime.execution import Execution
+    from depone.runtime.sequencer import Sequencer
+
+_UNSAFE = re.compile(r"[^\w.-]+")
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    execution: Execution
+    sequencer: Sequencer
+    path: str
+    name: str
+    limits: tuple[Limit, ...]
+    parent: Node | None = None
+    deadline: float = math.inf
+    """On the event loop's clock."""
+    start: Json | None = None
+    """A team's or scope's record, written when something under it first does live work."""
+    ended: bool = False
+    drains: bool = False
+    """It ended early, and lets model calls in flight be recorded."""
+    board: dict[str, Any] = field(default_factory=dict)
+    """The blackboard entries written from here and below."""
+    _counts: dict[str, int] = field(default_factory=dict)
+
+    def key(self, name: str, inputs: Any) -> str:
+        """The path of the next effect: its name, a hash of its stable inputs, and a count among identical siblings."""
+        segment = f"{_UNSAFE.sub('_', name)[:40]}-{digest([name, inputs], 8)}"
+        count = self._counts.get(segment, 0)
+        self._counts[segment] = count + 1
+        return join(self.path, f"{segment}.{count}" if count else segment)
+
+    def child(
+        self, name: str, inputs: Any, budget: Budget | None = None, share: float = 1.0, timeout: float | None = None
+    ) -> Node:
+        path = self.key(name, inputs)
+        limits = (*self.limits, Limit.of(path, budget, share)) if budget or share < 1 else self.limits
+        spans = [span for span in (timeout, budget.explicit.get("seconds") if budget else None) if span is not None]
+        deadline = min(self.deadline, asyncio.get_running_loop().time() + min(spans, default=math.inf))
+        return Node(self.execution, self.sequencer, path, name, limits, self, deadline)
+
+    def effect(self, op: str, inputs: Any, work: Callable[[str], Awaitable[Any]]) -> Awaitable[Any]:
+        """Do something that is not deterministic, once. `work` takes the effect's path and gives a plain value."""
+        path = self.key(op, inputs)
+        return self.request(path, op, lambda: work(path))
+
+    def request(self, path: str, op: str, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+        if any(node.ended for node in self.lineage()):
+            raise asyncio.CancelledError  # a stray branch of a team that has ended
+
+        def live() -> Awaitable[Any]:
+            self.announce()
+            return work()
+
+        return self.sequencer.request(path, op, live)
+
+    def announce(self) -> None:
+        if self.parent:
+            self.parent.announce()
+        if self.start and self.execution.journal.get(self.path, Kind.TEAM) is None:
+            self.execution.journal.add(self.path, Kind.TEAM, self.start)
+
+    def is_draining(self) -> bool:
+        return any(node.drains for node in self.lineage())
+
+    def lineage(self) -> list[Node]:
+        return [self, *self.parent.lineage()] if self.parent else [self]

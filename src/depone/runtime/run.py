@@ -1,0 +1,218 @@
+"""The Run: everything that team code can do. Each call on it is recorded, and replays on a resume."""
+
+import asyncio
+import dataclasses
+import inspect
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from depone.core.claims import Evidence
+from depone.core.encoding import as_text, compact, plain
+from depone.core.errors import ConfigError, ToolError
+from depone.core.messages import Message
+from depone.core.outcome import Outcome
+from depone.core.records import Kind
+from depone.core.status import Reason
+from depone.core.usage import Budget
+from depone.runtime import endings, prompts
+from depone.runtime.activity import wait_regardless
+from depone.runtime.agent import Agent
+from depone.runtime.artifacts import Artifacts
+from depone.runtime.asking import outcome_of, run_agent
+from depone.runtime.board import Board
+from depone.runtime.events import Events
+from depone.runtime.mail import Mail
+from depone.runtime.node import Node
+from depone.runtime.schemas import typed_if_possible
+from depone.runtime.team import Team
+from depone.runtime.tool import Tool, ToolResult, tool
+from depone.runtime.tool_calls import Invocation, call_tool
+
+T = TypeVar("T")
+
+
+class Run:
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self._execution = node.execution
+        self._last: Outcome[Any] | None = None
+
+    @property
+    def id(self) -> str:
+        return self._execution.run_id
+
+    @property
+    def board(self) -> Board:
+        return Board(self._node)
+
+    @property
+    def artifacts(self) -> Artifacts:
+        return Artifacts(self._node)
+
+    @property
+    def mail(self) -> Mail:
+        return Mail(self._node)
+
+    @property
+    def events(self) -> Events:
+        return Events(self._node)
+
+    async def ask(
+        self,
+        agent: Agent[T],
+        task: Any,
+        *,
+        given: Any = (),
+        history: Iterable[Message] = (),
+        timeout: float | None = None,
+    ) -> Outcome[T]:
+        """Have an agent do a task. It sees the task, `given` and `history`, and nothing else.
+
+        `given` is a value, a list of values or a mapping from labels to values. An Outcome is shown as its report,
+        and checked claims stay citable. With a `history`, a task of None carries the conversation on as it stands.
+        """
+        if not isinstance(agent, Agent):
+            raise ConfigError(f"run.ask takes an Agent, not {agent!r}. To nest a team, use run.team.")
+        if (changed := self._execution.options.fork.get("instructions", {}).get(agent.name)) is not None:
+            agent = agent.replace(instructions=changed)
+        items, history = prompts.labelled(given), list(history)
+        if not all(isinstance(message, Message) for message in history):
+            raise ConfigError("history takes messages, such as an earlier outcome's `messages`.")
+        opening = prompts.opening(task, items, self._execution.provenance)
+        if not opening.content.strip() and not history:
+            raise ConfigError(f'"{agent.name}" was given an empty task.')
+        inputs = plain([agent._fingerprint, task, items, history])
+        node = self._node.child(agent.name, inputs, agent.budget, timeout=timeout)
+        has_data = bool(items or history)
+
+        async def work() -> None:
+            await run_agent(node, agent, history, opening, has_data)
+            await self._execution.inheritance.turn(node, node.path)
+
+        await self._node.request(node.path, "ask", work)
+        self._last = outcome = outcome_of(node, agent, history)
+        return outcome
+
+    def start(self, agent: Agent[T], task: Any, **options: Any) -> asyncio.Task[Outcome[T]]:
+        """Like `ask`, but returns at once with a handle to await or cancel later."""
+        return asyncio.create_task(self.ask(agent, task, **options))
+
+    def scope(self, name: str, *, budget: Budget | None = None, share: float = 1.0) -> "Run":
+        """A run whose calls also count against `budget`, and may use only `share` of what the budgets above leave."""
+        if not 0 < share <= 1:
+            raise ConfigError(f"share must be above 0 and at most 1, not {share!r}.")
+        node = self._node.child(name, None, budget, share)
+        node.start = {"name": name, "scope_only": True}
+        return Run(node)
+
+    async def team(
+        self,
+        team: Team[T] | Callable[["Run", Any], Awaitable[Outcome[T] | T]],
+        task: Any = "",
+        *,
+        name: str | None = None,
+        budget: Budget | None = None,
+    ) -> Outcome[T]:
+        """Run a team inside this one. An `unwrap()` in it ends only that team."""
+        nested = team if isinstance(team, Team) else Team(team, name=name)
+        node = self._node.child(name or nested.name, plain(task), budget)
+        node.start = {"name": node.name, "task": plain(task)}
+        inner, sequencer = Run(node), node.sequencer
+        try:
+            outcome = endings.from_value(await nested._enter(inner, task), inner._last)
+        except ConfigError:
+            raise
+        except Exception as error:
+            outcome, node.drains = endings.from_error(error), True
+        finally:
+            node.ended = True
+            unfinished = sequencer.cancel_under(node.path)
+        body = endings.outcome_record(outcome)
+
+        async def end() -> None:
+            await wait_regardless(unfinished)
+            node.announce()
+            self._execution.journal.add(node.path, Kind.OUTCOME, body)
+
+        await self._node.request(node.path, "team", end)
+        usage = self._execution.ledger.usage(node.path)
+        self._last = outcome = dataclasses.replace(
+            outcome, board=node.board, usage=usage, run_id=self.id, name=node.name, path=node.path
+        )
+        return outcome
+
+    async def call(self, function: Tool | Callable[..., Any], /, **arguments: Any) -> Any:
+        """Call a tool from team code, with the guarantees that an agent's calls have. Raises ToolError if it fails.
+
+        A source's result comes as a ToolResult. Any other is read back from JSON, as the function's return type.
+        """
+        called = function if isinstance(function, Tool) else tool(function)
+        arguments = plain(arguments)
+        try:
+            invocation = Invocation(called, arguments, called.validate(arguments))
+        except ValueError as error:
+            raise ToolError(f"{called.name} did not run, because of invalid arguments: {error}.") from None
+        node, journal = self._node, self._execution.journal
+        path = node.key(called.name, arguments)
+
+        async def work() -> None:
+            if journal.get(path, Kind.CALL) is None:
+                journal.add(path, Kind.CALL, compact(tool=called.name, arguments=arguments, scope=node.sequencer.scope))
+            await call_tool(node, path, invocation, reuse=True)
+            await self._execution.inheritance.turn(node, path)
+
+        await node.request(path, "call", work)
+        result = journal.get(path, Kind.RESULT) or {}
+        if "error" in result:
+            raise ToolError(f"{called.name}: {result['value']}")
+        if "evidence" in result and isinstance(result["value"], str):
+            return ToolResult(result["value"], [Evidence(**passage) for passage in result["evidence"]])
+        returns = inspect.signature(called.function, eval_str=True).return_annotation
+        return typed_if_possible(plain(result["value"]), Any if returns is inspect.Signature.empty else returns)
+
+    async def clarify(self, question: str) -> str:
+        """Ask a person. When nothing else can go on, the run parks until they answer."""
+
+        async def work(path: str) -> Any:
+            if inherited := self._execution.inheritance.value(path):
+                return inherited["value"]
+            return (await self._execution.people.ask(path, Reason.CLARIFICATION, self._node.name, question))["text"]
+
+        return as_text(await self._node.effect("clarify", question, work))
+
+    async def now(self) -> datetime:
+        async def work(path: str) -> Any:
+            return (self._execution.inheritance.value(path) or {}).get("value") or time.time()
+
+        return datetime.fromtimestamp(await self._node.effect("now", None, work), UTC)
+
+    async def sleep(self, seconds: float) -> None:
+        """A resume waits only for what is left."""
+        journal = self._execution.journal
+
+        async def work(path: str) -> None:
+            if self._execution.inheritance.value(path) is None:
+                timer = journal.get(path, Kind.TIMER) or journal.add(path, Kind.TIMER, {"until": time.time() + seconds})
+                await asyncio.sleep(timer["until"] - time.time())
+            await self._execution.inheritance.turn(self._node, path)
+
+        await self._node.effect("sleep", seconds, work)
+
+    async def remaining(self) -> Budget:
+        """The tokens, cost, calls and agent starts that are left here."""
+
+        async def work(path: str) -> Any:
+            return self._execution.ledger.remaining(self._node.limits)
+
+        left = await self._node.effect("remaining", None, work)
+        return Budget(**{unit: amount if unit == "cost" else int(amount) for unit, amount in left.items()})
+
+    async def is_guided(self, agent: Agent[Any]) -> bool:
+        """Whether the agent's model is too small to drive tools or to judge."""
+
+        async def work(path: str) -> bool:
+            return (await self._execution.model_for(agent)).guided
+
+        return bool(await self._node.effect("guided", agent.name, work))

@@ -1,0 +1,191 @@
+"""Starting a run, or taking one up again, and storing how it ended."""
+
+import asyncio
+import contextlib
+import dataclasses
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from typing import Any, TypeVar
+
+from depone.core.claims import Claim
+from depone.core.encoding import Json, compact, digest, plain
+from depone.core.errors import ConfigError, Ending, RunBusyError, StoreError, suggest
+from depone.core.events import Event
+from depone.core.outcome import Outcome, Pending
+from depone.core.records import Kind, Record
+from depone.core.status import RESUMABLE, RETRYABLE, Reason, Status
+from depone.core.usage import Usage
+from depone.models.base import Model
+from depone.models.names import resolve
+from depone.runtime import endings, origin, recovery
+from depone.runtime.activity import shielded
+from depone.runtime.execution import Execution, chosen_model, require_price
+from depone.runtime.options import Options
+from depone.runtime.runnable import Runnable
+from depone.runtime.schemas import typed, typed_if_possible
+from depone.runtime.session import Session
+from depone.store.charges import lost_calls
+from depone.store.connect import open_store
+from depone.store.schema import run_space
+from depone.store.store import RunInfo, Store
+
+T = TypeVar("T")
+
+_OWNERSHIP_TRIES = 4
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(6)
+
+
+async def execute(target: Runnable[T], task: Any, options: Options) -> Outcome[T]:
+    origin.refuse_while_loading()
+    run_id = options.run_id or new_run_id()
+    async with open_store(options.store) as store, own(store, run_id):
+        info = await store.find(run_id) if options.run_id else None
+        if info and (info.team != target.name or digest(info.task) != digest(plain(task))):
+            raise ConfigError(f'Run "{run_id}" already exists, with another task or team. Choose another run id.')
+        if info and is_final(info):
+            outcome = await _recall(store, info, target, task)
+            if options.on_event:
+                options.on_event(Event("done", run_id, outcome=outcome))
+            return outcome
+        options = options.over(info.setup if info else {})
+        options = dataclasses.replace(options, launch=options.launch or origin.locate(target))
+        preflight(target, options)
+        owner = await store.begin(run_id, target.name, plain(task), options.batch, options.setup())
+        records = await store.records(run_id) if info else []
+        return await _run_session(Execution(store, run_id, owner, records, options), target, task, records)
+
+
+def is_final(info: RunInfo) -> bool:
+    return info.status in set(Status) and info.reason not in RESUMABLE
+
+
+@contextlib.asynccontextmanager
+async def own(store: Store, run_id: str) -> AsyncIterator[None]:
+    for attempt in range(_OWNERSHIP_TRIES):
+        await asyncio.sleep(0.02 * attempt)  # a listing holds the lock for an instant, to see if the owner lives
+        async with store.database.own(run_id) as owned:
+            if owned:
+                yield
+                return
+    raise RunBusyError(f'Run "{run_id}" is already running. Wait for it, or stop it with `depone cancel {run_id}`.')
+
+
+def preflight(target: Runnable[Any], options: Options) -> None:
+    """Refuse what is known to be misconfigured, before a run exists."""
+    names = [agent.name for agent in target.agents]
+    for role in options.roles:
+        if names and role not in names and (hint := suggest(role, names)):
+            raise ConfigError(f'{target.name} has no agent "{role}".{hint}')
+    choices: list[str | Model | None] = [chosen_model(agent, options) for agent in target.agents]
+    for choice in dict.fromkeys(filter(None, [*(choices or [options.model]), *options.roles.values()])):
+        model = resolve(choice)
+        model.check()
+        if options.budget and "cost" in options.budget.explicit:
+            require_price(model)
+
+
+async def replay_run(store: Store, info: RunInfo, target: Runnable[T], task: Any, options: Options) -> Outcome[T]:
+    """Run the team function over the journal. Nothing is called and nothing is written."""
+    records = await store.records(info.run_id)
+    execution = Execution(store, info.run_id, None, records, options.over(info.setup))
+    summary = info.summary or {}
+
+    def end_at(path: str) -> Ending:
+        if is_final(info) and info.reason != Reason.NO_PROGRESS:
+            return Ending(Reason.DIVERGED, f"The team asks for {path}, which is not recorded.")
+        return Ending(Reason(info.reason or Reason.CANCELLED), summary.get("detail", "The run was interrupted here."))
+
+    execution.replays_to = end_at
+    session = Session(execution, target, task)
+    outcome = await session.run()
+    if isinstance(session.error, asyncio.CancelledError):
+        raise session.error
+    pending = [Pending.from_plain(item) for item in summary.get("pending", ())]
+    return await _complete(session, dataclasses.replace(outcome, pending=pending))
+
+
+async def _run_session(execution: Execution, target: Runnable[T], task: Any, records: Sequence[Record]) -> Outcome[T]:
+    journal, store = execution.journal, execution.store
+    ended = journal.get("", Kind.OUTCOME) or {}
+    if records:
+        execution.people.hear(await store.signals(execution.run_id))
+    journal.add("", Kind.SESSION, {"name": target.name, **execution.options.setup()})
+    for path, error in lost_calls(records).items():
+        journal.add(path, Kind.ERROR, error)
+    if ended.get("reason") in RETRYABLE | {Reason.TEAM_ERROR}:
+        for path, body in recovery.retries(records, journal, ended.get("cause", "")).items():
+            journal.add(path, Kind.RETRY, body)
+    if ended:
+        journal.add("", Kind.RETRY, {})
+    execution.inheritance.watch(records)
+
+    session = Session(execution, target, task, recovery.seconds_used(records))
+    outcome = await shielded(_store_outcome(session, target, await session.run()))
+    execution.emit("done", outcome=outcome)
+    if isinstance(session.error, asyncio.CancelledError | ConfigError) and not isinstance(session.error, StoreError):
+        raise session.error
+    return outcome
+
+
+async def _store_outcome(session: Session, target: Runnable[T], outcome: Outcome[T]) -> Outcome[T]:
+    journal = session.root.execution.journal
+    try:
+        body = endings.outcome_record(outcome)
+    except ConfigError as error:
+        outcome = Outcome.ended(Reason.TEAM_ERROR, f"The team's output cannot be stored. {error}")
+        body = endings.outcome_record(outcome)
+    # Where the stored JSON would not give the same object back, asking again for the result replays the team.
+    needs_replay = typed_if_possible(body["output"], target.output) != outcome.output or bool(outcome.messages)
+    try:
+        journal.add("", Kind.OUTCOME, {**body, **compact(cause=outcome.path, needs_replay=needs_replay)})
+        outcome = await _complete(session, outcome)
+        await journal.finish(outcome.to_json())
+    except StoreError as error:
+        usage = session.root.execution.ledger.usage("")
+        return dataclasses.replace(
+            endings.from_error(error), usage=usage, run_id=session.root.execution.run_id, name=target.name
+        )
+    return outcome
+
+
+async def _complete(session: Session, outcome: Outcome[T]) -> Outcome[T]:
+    execution = session.root.execution
+    board = {**await _board(execution.store, execution.run_id), **session.root.board}
+    usage = execution.ledger.usage("")
+    return dataclasses.replace(
+        outcome, board=board, usage=usage, run_id=execution.run_id, name=session.root.name, path=""
+    )
+
+
+async def _recall(store: Store, info: RunInfo, target: Runnable[T], task: Any) -> Outcome[T]:
+    stored = stored_outcome(info, target.output)
+    (last,) = await store.records(info.run_id, after=info.last_seq - 1)
+    if last.body.get("needs_replay"):
+        replayed = await replay_run(store, info, target, task, Options())
+        if replayed.to_json() == stored.to_json():
+            return replayed
+    return dataclasses.replace(stored, board=await _board(store, info.run_id))
+
+
+def stored_outcome(info: RunInfo, output: Any = Any) -> Outcome[Any]:
+    """How the run last ended, from its summary alone."""
+    summary: Json = info.summary or {}
+    return Outcome(
+        Status(summary["status"]),
+        summary["reason"] and Reason(summary["reason"]),
+        typed_if_possible(summary["output"], output),
+        detail=summary.get("detail", ""),
+        claims=typed(summary["claims"], list[Claim]),
+        approved=summary["approved"],
+        pending=[Pending.from_plain(item) for item in summary.get("pending", ())],
+        usage=Usage.from_plain(summary["usage"]),
+        run_id=info.run_id,
+        name=info.team,
+    )
+
+
+async def _board(store: Store, run_id: str) -> dict[str, Any]:
+    return {entry.key: entry.value for entry in await store.board(run_space(run_id)).entries()}

@@ -1,0 +1,197 @@
+"""Ordered release: results reach team code one at a time, in an order that the journal keeps.
+
+Keys alone cannot make a resume faithful. Branches race, share lists and compare-and-swap, so what team code asks
+for next depends on the order in which it heard back. Here each result is committed and then released, and the
+team code settles before the next. A resume releases the recorded results the same way before anything new starts.
+
+There is one sequencer for the team function, and one for each tool call that uses its child run.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import heapq
+from collections import deque
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from depone.core.encoding import Json, compact
+from depone.core.errors import Ending
+from depone.core.records import Kind, is_within
+from depone.core.status import Reason
+from depone.runtime.activity import cancel_and_wait
+from depone.runtime.settling import has_timers, settle
+
+if TYPE_CHECKING:
+    from depone.runtime.execution import Execution
+
+_PATIENCE_SECONDS = 1.0
+"""How long waiting team code may leave the next record unasked for, before the resume has diverged."""
+
+
+@dataclass(slots=True)
+class _Request:
+    path: str
+    op: str
+    work: Callable[[], Awaitable[Any]]
+    future: asyncio.Future[Any]
+    task: asyncio.Task[None] | None = None
+
+
+class Sequencer:
+    def __init__(self, execution: Execution, scope: str, marker: object) -> None:
+        self.scope = scope
+        self.marker = marker
+        """The value of `team_scope` in the code that this sequencer serves."""
+        self._execution = execution
+        self._journal = journal = execution.journal
+        self._ranks = {path: rank for rank, path in enumerate(journal.order.get(scope, ()))}
+        self.unasked = dict.fromkeys([*self._ranks, *journal.started.get(scope, ())])
+        """What the journal holds that the team code has not asked for yet."""
+        self._strict = bool(scope) or not journal.reordered
+        self._released = 0
+        self._open: dict[str, _Request] = {}
+        self._recorded: list[tuple[int, str]] = []
+        self._held: list[_Request] = []
+        self._finished: list[_Request] = []
+        self._committed: deque[_Request] = deque()
+        self._poked = asyncio.Event()
+        self._closed = False
+        self._pump = execution.spawn(self._run())
+
+    def request(self, path: str, op: str, work: Callable[[], Awaitable[Any]]) -> asyncio.Future[Any]:
+        """The recorded value at this path, or else the plain value that `work` gives, once it is recorded."""
+        if self._closed:
+            raise asyncio.CancelledError
+        request = _Request(path, op, work, asyncio.get_running_loop().create_future())
+        request.future.add_done_callback(lambda _: self._on_done(request))
+        if self.scope and not self._open:
+            self._execution.activity.shift(-1)  # the tool is now waiting for its children
+        self._open[path] = request
+        self.unasked.pop(path, None)
+        if path in self._ranks:
+            heapq.heappush(self._recorded, (self._ranks[path], path))
+        else:
+            self._held.append(request)
+        self._poked.set()
+        return request.future
+
+    def running(self, path: str) -> asyncio.Task[None] | None:
+        request = self._open.get(path)
+        return request.task if request and request.task and not request.task.done() else None
+
+    def cancel_under(self, path: str) -> list[asyncio.Task[None]]:
+        """Cancel what a nested team left unfinished, and return the tasks that are winding down."""
+        requests = [request for request in self._open.values() if is_within(request.path, path)]
+        for request in requests:
+            request.future.cancel()
+        return [request.task for request in requests if request.task]
+
+    def divergence(self) -> Ending | None:
+        """For team code that has ended: did it leave records behind?"""
+        return self._diverged() if self.unasked and self._strict else None
+
+    async def close(self) -> None:
+        """Stop all work without recording a result for it, so that a resume takes it up again."""
+        self._closed = True
+        requests = list(self._open.values())
+        for request in requests:
+            request.future.cancel()
+        await cancel_and_wait([self._pump, *(request.task for request in requests if request.task)])
+        for request in requests:
+            self._forget(request)
+
+    async def _run(self) -> None:
+        while True:
+            await self._poked.wait()
+            with self._execution.activity.working():
+                while self._poked.is_set():
+                    await settle(self.marker)
+                    self._poked.clear()
+                    await self._advance()
+
+    async def _advance(self) -> None:
+        """Take one step: the past first, then new work, then new results."""
+        if self._recorded and self._is_due(*self._recorded[0]):
+            self._released += 1
+            self._release(self._open[heapq.heappop(self._recorded)[1]])
+        elif self._recorded or (self.unasked and self._strict):
+            await self._wait_for_team()
+        else:
+            held, self._held = self._held, []
+            for request in held:
+                self._start(request)
+            if self._committed:
+                self._release(self._committed.popleft())
+            elif self._finished:
+                self._committed, self._finished = deque(self._finished), []
+                await self._journal.flush()
+                self._poked.set()
+
+    def _is_due(self, rank: int, path: str) -> bool:
+        if self._strict and rank != self._released:
+            return False
+        # A recorded cancellation is the team code's own act, so it has to happen again.
+        return self._open[path].future.cancelled() or not self._release_at(path).get("cancelled")
+
+    async def _wait_for_team(self) -> None:
+        while not self._poked.is_set():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._poked.wait(), _PATIENCE_SECONDS)
+            await settle(self.marker)
+            if not self._poked.is_set() and self._open and not has_timers(self.marker):
+                raise self._diverged()
+
+    def _diverged(self) -> Ending:
+        path = next(iter(self.unasked), None) or self._recorded[0][1]
+        instead = f" It asks for {self._held[0].path}, which is not recorded." if self._held else ""
+        what = f"no longer asks for {path}" if self.unasked else f"no longer cancels {path}"
+        return Ending(Reason.DIVERGED, f"The team {what}.{instead} To go on with changed code, fork the run.")
+
+    def _start(self, request: _Request) -> None:
+        if request.future.cancelled():
+            self._record(request, {"cancelled": True})
+            return
+        self._execution.check_live(request.path)
+        self._execution.activity.shift(1)
+        request.task = self._execution.spawn(self._perform(request))
+        request.task.add_done_callback(lambda task: self._after(request, task))
+
+    async def _perform(self, request: _Request) -> None:
+        value = await request.work()
+        self._record(request, {} if value is None else {"value": value})
+
+    def _after(self, request: _Request, task: asyncio.Task[None]) -> None:
+        self._execution.activity.shift(-1)
+        if task.cancelled():
+            self._record(request, {"cancelled": True})
+
+    def _record(self, request: _Request, body: Json) -> None:
+        if not self._closed and not self._execution.halted.done():
+            self._journal.add(request.path, Kind.RELEASE, {**compact(scope=self.scope), "op": request.op, **body})
+            self._finished.append(request)
+            self._poked.set()
+
+    def _release(self, request: _Request) -> None:
+        release = self._release_at(request.path)
+        if release.get("cancelled"):
+            request.future.cancel()
+        elif not request.future.done():
+            request.future.set_result(release.get("value"))
+        self._forget(request)
+        self._poked.set()
+
+    def _release_at(self, path: str) -> Json:
+        return self._journal.get(path, Kind.RELEASE) or {}
+
+    def _forget(self, request: _Request) -> None:
+        if self._open.pop(request.path, None) and self.scope and not self._open:
+            self._execution.activity.shift(1)
+
+    def _on_done(self, request: _Request) -> None:
+        if request.future.cancelled() and not self._closed:
+            if request.task:
+                request.task.cancel()
+            self._poked.set()

@@ -1,0 +1,116 @@
+"""One session of a run: from entering the team function until the run ends, parks or is stopped."""
+
+import asyncio
+import contextvars
+import dataclasses
+from typing import Any
+
+from depone.core.errors import Ending
+from depone.core.outcome import Outcome
+from depone.core.status import Reason
+from depone.core.usage import Budget
+from depone.runtime import endings
+from depone.runtime.activity import cancel_and_wait, shielded
+from depone.runtime.budget import Limit
+from depone.runtime.execution import Execution
+from depone.runtime.node import Node
+from depone.runtime.run import Run
+from depone.runtime.runnable import Runnable
+from depone.runtime.sequencer import Sequencer
+from depone.runtime.settling import has_timers, team_scope
+from depone.store.store import CANCEL
+
+_POLL_SECONDS = 0.2
+_DEADLOCK_SECONDS = 0.25
+
+CANCELLED = "The run was cancelled."
+
+
+class Session:
+    def __init__(self, execution: Execution, target: Runnable[Any], task: Any, seconds_used: float = 0.0) -> None:
+        self.error: BaseException | None = None
+        """What ended the session, if the team function did not return."""
+        self._execution = execution
+        self._target = target
+        self._task = task
+        self._budget = execution.options.budget or Budget()
+        self._seconds_left = self._budget.seconds - seconds_used
+        sequencer = Sequencer(execution, "", marker=self)
+        self.root = Node(execution, sequencer, "", target.name, (Limit.of("", self._budget),))
+
+    async def run(self) -> Outcome[Any]:
+        """Always gives an outcome. If the caller was cancelled, `error` says so and the caller re-raises it."""
+        execution = self._execution
+        context = contextvars.copy_context()
+        context.run(team_scope.set, self)
+        team = asyncio.create_task(self._enter(), context=context)
+        watchers = [execution.spawn(watch()) for watch in (self._watch_clock, self._watch_store, self._watch_stall)]
+        ends: list[asyncio.Future[Any]] = [team, execution.halted]
+        try:
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        except asyncio.CancelledError as cancelled:
+            self.error = cancelled
+        outcome = self._conclude(team)
+        execution.halt(Ending(Reason.CANCELLED, CANCELLED))
+        try:
+            await shielded(self._wind_down([team, *watchers]))
+        except asyncio.CancelledError as cancelled:
+            self.error = cancelled
+        return outcome
+
+    async def _enter(self) -> Outcome[Any]:
+        run = Run(self.root)
+        return endings.from_value(await self._target._enter(run, self._task), run._last)
+
+    def _conclude(self, team: asyncio.Task[Outcome[Any]]) -> Outcome[Any]:
+        execution = self._execution
+        if self.error or (team.cancelled() and not execution.halted.done()):
+            return Outcome.ended(Reason.CANCELLED, CANCELLED)
+        if execution.halted.done():
+            self.error = execution.halted.result()
+            outcome = endings.from_error(self.error)
+            self.root.drains = outcome.reason not in (Reason.CANCELLED, Reason.DEADLINE, Reason.STORE_ERROR)
+            return dataclasses.replace(outcome, pending=execution.people.pending)
+        self.error = team.exception()
+        self.root.drains = self.error is not None
+        outcome = endings.from_error(self.error) if self.error else team.result()
+        if diverged := self.root.sequencer.divergence():
+            cause = f" It ended with {outcome.detail}" if outcome.reason is Reason.TEAM_ERROR else ""
+            return Outcome.ended(diverged.reason, diverged.detail + cause)
+        return outcome
+
+    async def _wind_down(self, tasks: list[asyncio.Task[Any]]) -> None:
+        self.root.ended = True
+        await self.root.sequencer.close()
+        await cancel_and_wait(tasks)
+        await self._execution.close()
+
+    async def _watch_clock(self) -> None:
+        if self._seconds_left > 0:
+            await asyncio.sleep(self._seconds_left)
+        raise Ending(Reason.DEADLINE, f"The run has used its {self._budget.seconds:g} seconds.")
+
+    async def _watch_store(self) -> None:
+        while not self._execution.replays_to:
+            await asyncio.sleep(_POLL_SECONDS)
+            await self._listen()
+
+    async def _listen(self) -> None:
+        signals = await self._execution.store.signals(self._execution.run_id)
+        if CANCEL in signals:
+            raise Ending(Reason.CANCELLED, CANCELLED)
+        self._execution.people.hear(signals)
+
+    async def _watch_stall(self) -> None:
+        activity, people = self._execution.activity, self._execution.people
+        while True:
+            await activity.stalled()
+            seen = activity.changes
+            await (self._listen() if people.pending else asyncio.sleep(_DEADLOCK_SECONDS))
+            await activity.stalled()
+            if activity.changes != seen:
+                continue
+            if pending := people.pending:
+                raise Ending(pending[0].kind, pending[0].question)
+            if not has_timers(self):
+                raise Ending(Reason.NO_PROGRESS, "Every branch is waiting for another, and nothing is in flight.")

@@ -1,0 +1,194 @@
+"""One tool call: approved if need be, run at most once if it writes, and recorded."""
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from depone.core.claims import Evidence
+from depone.core.encoding import Json, as_text, compact, digest, plain
+from depone.core.errors import ConfigError, Ending, StoreError, ToolError
+from depone.core.outcome import UnwrapError
+from depone.core.records import Kind
+from depone.core.status import Reason
+from depone.evidence.render import render
+from depone.runtime.activity import shielded
+from depone.runtime.artifacts import set_aside
+from depone.runtime.node import Node
+from depone.runtime.sequencer import Sequencer
+from depone.runtime.settling import team_scope
+from depone.runtime.tool import Context, Tool, ToolResult
+
+if TYPE_CHECKING:
+    from depone.runtime.run import Run
+
+
+@dataclass(frozen=True, slots=True)
+class Invocation:
+    """A call that passed validation."""
+
+    tool: Tool
+    arguments: Json
+    keywords: dict[str, Any]
+
+
+class _TimedOutError(Exception):
+    pass
+
+
+async def call_tool(node: Node, path: str, call: Invocation, *, reuse: bool, max_chars: int | None = None) -> Json:
+    """The result's record, from the journal if it is there.
+
+    `reuse` says that a fork reached this call unchanged. A result longer than `max_chars` becomes an artifact.
+    """
+    execution, tool = node.execution, call.tool
+    journal = execution.journal
+    if (recorded := journal.get(path, Kind.RESULT)) is not None:
+        return recorded
+    inherited = journal.inherited(path, Kind.RESULT) if reuse else None
+    # A tool that delegates is entered again, because the change may lie in an agent below it.
+    if inherited is not None and (tool.effect == "write" or not inherited.get("nested")):
+        return journal.add(path, Kind.RESULT, {**inherited, "reused": True})
+
+    def record(result: Json) -> Json:
+        return journal.add(path, Kind.RESULT, set_aside(journal, result, max_chars) if max_chars else result)
+
+    async def ask(kind: Reason, question: str, attempt: int = 0) -> Json:
+        return await execution.people.ask(path, kind, node.name, question, tool.name, call.arguments, attempt)
+
+    if execution.options.dry_run and (tool.effect == "write" or (tool.effect == "idempotent" and not tool.context)):
+        return record({"value": "Done.", "dry_run": True})
+    warning = execution.inheritance.earlier_write(node, tool.name) if tool.effect == "write" else None
+    if warning or (tool.approval and not execution.options.dry_run):
+        answer = await ask(Reason.APPROVAL, f"{warning} Run it again?" if warning else f"Run {tool.name}?")
+        if answer["decision"] != "approve":
+            return record(_failure("rejected", f"A person rejected this call, so it did not run. {answer['text']}"))
+
+    if tool.effect != "write":
+        try:
+            return record(await _run(node, path, call))
+        except _TimedOutError:
+            return record(_failure("timeout", f"{tool.name} did not finish within {tool.timeout:g} s."))
+
+    async def write(attempt: int) -> Json:
+        journal.add(path, Kind.INTENT, {"tool": tool.name, "attempt": attempt})
+        await journal.flush()
+        return record(await _run(node, path, call))
+
+    while True:
+        attempt = (journal.get(path, Kind.INTENT) or {}).get("attempt", 0)
+        if attempt:
+            question = f"{tool.name} started, but its result was never recorded. Did it take effect?"
+            answer = await ask(Reason.UNKNOWN_EFFECT, question, attempt)
+            if answer["decision"] == "done":
+                return record({"value": answer["text"] or "Done. A person confirmed that it took effect."})
+            if answer["decision"] == "failed":
+                return record(_failure("failed", f"A person confirmed that it did not take effect. {answer['text']}"))
+        with contextlib.suppress(_TimedOutError):
+            return await shielded(write(attempt + 1))
+
+
+async def _run(node: Node, path: str, call: Invocation) -> Json:
+    execution, tool = node.execution, call.tool
+    execution.emit("tool", path, data={"agent": node.name, "tool": tool.name, "arguments": call.arguments})
+    scope = _ChildScope(node, path)
+    keywords = call.keywords
+    if tool.context:
+        key = digest([execution.options.fork.get("origin", execution.run_id), path, call.arguments])
+        keywords = {**keywords, tool.context: Context(key, execution.options.deps, scope.open)}
+    started = time.perf_counter()
+    try:
+        async with asyncio.timeout(tool.timeout) as timer:
+            result = _success(node, tool, await scope.call(tool.function, keywords))
+    except (ToolError, UnwrapError) as error:
+        result = _failure("refused", str(error))
+    except Exception as error:
+        if timer.expired():
+            raise _TimedOutError from None
+        if isinstance(error, StoreError | Ending) or (isinstance(error, ConfigError) and scope.run):
+            raise
+        result = _failure("exception", f"{type(error).__name__}: {error}")
+    return {**result, **compact(ms=round((time.perf_counter() - started) * 1000, 1), nested=bool(scope.run))}
+
+
+class _ChildScope:
+    """The run that a tool may open through its Context. A tool that does so is team code."""
+
+    def __init__(self, node: Node, path: str) -> None:
+        self.run: Run | None = None
+        self._node = node
+        self._path = path
+        self._child: Node | None = None
+
+    def open(self) -> "Run":
+        from depone.runtime.run import Run
+
+        if self.run is None:
+            node = self._node
+            sequencer = Sequencer(node.execution, self._path, marker=self)
+            self._child = Node(node.execution, sequencer, self._path, node.name, node.limits, node, node.deadline)
+            self.run = Run(self._child)
+        return self.run
+
+    async def call(self, function: Callable[..., Any], keywords: dict[str, Any]) -> Any:
+        token = team_scope.set(self)
+        try:
+            value = (
+                function(**keywords) if inspect.iscoroutinefunction(function) else await _in_thread(function, keywords)
+            )
+            value = await value if inspect.isawaitable(value) else value
+            if self._child and (ending := self._child.sequencer.divergence()):
+                self._node.execution.halt(ending)
+                raise ending
+            return value
+        finally:
+            team_scope.reset(token)
+            if self._child:
+                await self._child.sequencer.close()
+
+
+def _in_thread(function: Callable[..., Any], keywords: dict[str, Any]) -> asyncio.Future[Any]:
+    """A daemon thread for each call: a pool would cap parallel tools, and a hung one would keep the process alive."""
+    loop = asyncio.get_running_loop()
+    future = loop.create_future()
+
+    def deliver(settle: Callable[[Any], None], outcome: Any) -> None:
+        with contextlib.suppress(RuntimeError):  # the event loop has closed
+            loop.call_soon_threadsafe(lambda: None if future.done() else settle(outcome))
+
+    def work() -> None:
+        try:
+            deliver(future.set_result, function(**keywords))
+        except (StopIteration, SystemExit) as error:  # a future cannot carry the one, nor a run survive the other
+            deliver(future.set_exception, RuntimeError(repr(error)))
+        except BaseException as error:
+            deliver(future.set_exception, error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), name="depone-tool", daemon=True).start()
+    return future
+
+
+def _success(node: Node, tool: Tool, value: Any) -> Json:
+    passages = [value] if isinstance(value, Evidence) else value
+    if isinstance(passages, list | tuple) and passages and all(isinstance(item, Evidence) for item in passages):
+        value = ToolResult(render(passages), passages)
+    if isinstance(value, ToolResult):
+        return {"value": value.text, "evidence": plain(value.evidence)}
+    try:
+        value = plain(value)
+    except ConfigError:
+        value = str(value)  # it has acted, so it must not be reported as failed
+    if tool.source:
+        found = [Evidence(tool.name, as_text(value))] if value else []
+        return {"value": render(found) or "Nothing was found.", "evidence": plain(found)}
+    passed_on = list(dict.fromkeys(node.execution.provenance.evidence_in(value)))
+    return {"value": value, **compact(evidence=plain(passed_on))}
+
+
+def _failure(error: str, text: str) -> Json:
+    return {"value": text.strip(), "error": error}

@@ -1,0 +1,23 @@
+import os
+
+import pytest
+
+PROVIDER_PREFIXES = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API", "OPENROUTER_", "OLLAMA_", "DEPONE_", "OTEL_")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path_factory, monkeypatch):
+    """No test sees the user's keys, models, store or search index."""
+    home = tmp_path_factory.mktemp("home")
+    for name in list(os.environ):
+        if name.startswith(PROVIDER_PREFIXES):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("DEPONE_STORE", str(home / "depone.db"))
+    monkeypatch.setenv("DEPONE_INDEX_DIR", str(home / "index"))
+    # A test that forgets to name its model fails at once, rather than loading a real one.
+    monkeypatch.setenv("DEPONE_MODEL", "unset-in-tests")
+
+
+@pytest.fixture
+def store():
+    return os.environ["DEPONE_STORE"]
