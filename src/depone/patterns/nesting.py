@@ -1,0 +1,26 @@
+"""What makes a plain function a pattern."""
+
+import functools
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from depone.core.outcome import Outcome
+from depone.runtime.run import Run
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def pattern(
+    function: Callable[Concatenate[Run, Any, P], Awaitable[Outcome[T]]],
+) -> Callable[Concatenate[Run, Any, P], Coroutine[Any, Any, Outcome[T]]]:
+    """Run `function(run, task, ...)` as a nested team: one branch of the tree, which an `unwrap()` inside it ends."""
+
+    @functools.wraps(function)
+    async def nested(run: Run, task: Any, /, *args: P.args, **kwargs: P.kwargs) -> Outcome[T]:
+        async def body(inner: Run, task: Any) -> Outcome[T]:
+            return await function(inner, task, *args, **kwargs)
+
+        return await run.team(body, task, name=function.__name__)
+
+    return nested
