@@ -1,0 +1,46 @@
+"""Model files from Hugging Face, kept in its ordinary cache. A file that is cached costs no request."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+
+from depone.core.errors import ConfigError, require
+
+
+def cached(repo: str, name: str) -> Path | None:
+    path = _client().try_to_load_from_cache(repo, name)
+    return Path(path) if isinstance(path, str) else None
+
+
+def fetch(repo: str, names: Sequence[str], notify: Callable[[str], None]) -> list[Path]:
+    """Each file's path. Blocks while it downloads, and raises ConfigError if it cannot.
+
+    The hub's client locks each file, moves it into place only when it is whole, and draws a bar on a terminal.
+    """
+    hub = _client()
+    try:
+        paths = {name: cached(repo, name) for name in names}
+        if missing := [name for name, path in paths.items() if path is None]:
+            size = sum(hub.get_hf_file_metadata(hub.hf_hub_url(repo, name)).size or 0 for name in missing)
+            notify(f"Downloading {repo} ({in_units(size)}) from huggingface.co. This happens once.")
+        return [path or Path(hub.hf_hub_download(repo, name)) for name, path in paths.items()]
+    except Exception as error:  # the client raises its own errors, its HTTP library's, and the file system's
+        raise ConfigError(f"{repo} could not be downloaded from huggingface.co ({_cause(error)}).") from error
+
+
+def in_units(size: int) -> str:
+    return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(1, round(size / 1e6))} MB"
+
+
+def _client() -> ModuleType:
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    return require("huggingface_hub", "local")
+
+
+def _cause(error: BaseException) -> str:
+    if status := getattr(getattr(error, "response", None), "status_code", None):
+        return f"HTTP {status}"
+    if error.__cause__:
+        return _cause(error.__cause__)
+    return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
