@@ -9,7 +9,7 @@ demo: $(VENV)/.demo
 	$(BIN)/depone ask "How long do refunds take?" --from examples/handbook --model local:tiny
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -n auto $(PYTEST_ARGS)
+	$(BIN)/pytest -n auto --dist loadgroup $(PYTEST_ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -2,7 +2,17 @@ import os
 
 import pytest
 
-PROVIDER_PREFIXES = ("OPENAI_", "ANTHROPIC_", "GEMINI_", "GOOGLE_API", "OPENROUTER_", "OLLAMA_", "DEPONE_", "OTEL_")
+PROVIDER_PREFIXES = (
+    "OPENAI_",
+    "ANTHROPIC_",
+    "GEMINI_",
+    "GOOGLE_API",
+    "OPENROUTER_",
+    "OLLAMA_",
+    "DEPONE_",
+    "OTEL_",
+    "TEMPORAL_",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -14,6 +24,7 @@ def isolated(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("DEPONE_STORE", str(home / "depone.db"))
     monkeypatch.setenv("DEPONE_INDEX_DIR", str(home / "index"))
+    monkeypatch.setenv("DEPONE_EMBEDDINGS", "0")
     # A test that forgets to name its model fails at once, rather than loading a real one.
     monkeypatch.setenv("DEPONE_MODEL", "unset-in-tests")
 

@@ -1,7 +1,15 @@
 """Depone runs teams of LLM agents: cited, bounded, durable and measured."""
 
 from depone.core.claims import Citation, Claim, Evidence
-from depone.core.errors import ConfigError, DeponeError, RunBusyError, StaleWriteError, StoreError, ToolError
+from depone.core.errors import (
+    ConfigError,
+    DeponeError,
+    RunBusyError,
+    StaleWriteError,
+    StoreError,
+    ToolError,
+    UnknownEffectError,
+)
 from depone.core.events import Event
 from depone.core.messages import Message
 from depone.core.outcome import Outcome, Pending, UnwrapError
@@ -40,6 +48,7 @@ __all__ = [
     "ToolError",
     "ToolResult",
     "Toolset",
+    "UnknownEffectError",
     "UnwrapError",
     "Usage",
     "team",

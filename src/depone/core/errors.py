@@ -28,6 +28,10 @@ class ToolError(DeponeError):
     """Raise this in a tool to tell the model what went wrong, in your own words."""
 
 
+class UnknownEffectError(ToolError):
+    """Raise this in a `write` tool that cannot tell whether it acted. A person is asked, as after a crash."""
+
+
 class StaleWriteError(DeponeError):
     """A blackboard entry changed after it was read."""
 

@@ -80,6 +80,21 @@ class Outcome(Generic[T_co]):
             **compact(detail=self.detail, pending=plain(self.pending)),
         }
 
+    @classmethod
+    def from_json(cls, data: Json) -> "Outcome[Any]":
+        """The reverse of `to_json`. The output stays JSON."""
+        return Outcome(
+            Status(data["status"]),
+            data["reason"] and Reason(data["reason"]),
+            data["output"],
+            detail=data.get("detail", ""),
+            claims=[Claim.model_validate(claim) for claim in data["claims"]],
+            approved=data["approved"],
+            pending=[Pending.from_plain(item) for item in data.get("pending", ())],
+            usage=Usage.from_plain(data["usage"]),
+            run_id=data["run_id"],
+        )
+
     def __plain__(self) -> Json:
         """What another agent is told: the report, never the raw tool results, usage or ids."""
         if self.status is Status.COMPLETED:

@@ -56,7 +56,20 @@ class Agent(Runnable[T]):
         instructions: str,
         *,
         tools: Iterable[ToolLike] = (),
-        output: type[T] | Any,
+        output: type[T],
+        checks: Iterable[Check] = (),
+        model: str | Model | None = None,
+        max_steps: int = 20,
+        budget: Budget | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Agent[Any],
+        name: str,
+        instructions: str,
+        *,
+        tools: Iterable[ToolLike] = (),
+        output: object,
         checks: Iterable[Check] = (),
         model: str | Model | None = None,
         max_steps: int = 20,

@@ -18,7 +18,7 @@ def seconds_used(records: Sequence[Record]) -> float:
         if previous and record.kind != Kind.SESSION:
             used += max(0.0, record.at - previous)
         if record.kind != Kind.INHERITED:
-            previous = record.at
+            previous = max(previous, record.at)  # several workers' records interleave
     return used
 
 

@@ -7,14 +7,12 @@ import secrets
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, TypeVar
 
-from depone.core.claims import Claim
-from depone.core.encoding import Json, compact, digest, plain
+from depone.core.encoding import compact, digest, plain
 from depone.core.errors import ConfigError, Ending, RunBusyError, StoreError, suggest
 from depone.core.events import Event
 from depone.core.outcome import Outcome, Pending
 from depone.core.records import Kind, Record
 from depone.core.status import RESUMABLE, RETRYABLE, Reason, Status
-from depone.core.usage import Usage
 from depone.models.base import Model
 from depone.models.names import resolve
 from depone.runtime import endings, origin, recovery
@@ -22,8 +20,9 @@ from depone.runtime.activity import shielded
 from depone.runtime.execution import Execution, chosen_model, require_price
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
-from depone.runtime.schemas import typed, typed_if_possible
+from depone.runtime.schemas import typed_if_possible
 from depone.runtime.session import Session
+from depone.runtime.tool import Toolset
 from depone.store.charges import lost_calls
 from depone.store.connect import open_store
 from depone.store.schema import run_space
@@ -79,6 +78,8 @@ def preflight(target: Runnable[Any], options: Options) -> None:
     for role in options.roles:
         if names and role not in names and (hint := suggest(role, names)):
             raise ConfigError(f'{target.name} has no agent "{role}".{hint}')
+    for toolset in {id(t): t for a in target.agents for t in a.tools if isinstance(t, Toolset)}.values():
+        toolset.check()
     choices: list[str | Model | None] = [chosen_model(agent, options) for agent in target.agents]
     for choice in dict.fromkeys(filter(None, [*(choices or [options.model]), *options.roles.values()])):
         model = resolve(choice)
@@ -161,30 +162,14 @@ async def _complete(session: Session, outcome: Outcome[T]) -> Outcome[T]:
 
 
 async def _recall(store: Store, info: RunInfo, target: Runnable[T], task: Any) -> Outcome[T]:
-    stored = stored_outcome(info, target.output)
+    stored = Outcome.from_json(info.summary or {})
     (last,) = await store.records(info.run_id, after=info.last_seq - 1)
     if last.body.get("needs_replay"):
         replayed = await replay_run(store, info, target, task, Options())
         if replayed.to_json() == stored.to_json():
             return replayed
-    return dataclasses.replace(stored, board=await _board(store, info.run_id))
-
-
-def stored_outcome(info: RunInfo, output: Any = Any) -> Outcome[Any]:
-    """How the run last ended, from its summary alone."""
-    summary: Json = info.summary or {}
-    return Outcome(
-        Status(summary["status"]),
-        summary["reason"] and Reason(summary["reason"]),
-        typed_if_possible(summary["output"], output),
-        detail=summary.get("detail", ""),
-        claims=typed(summary["claims"], list[Claim]),
-        approved=summary["approved"],
-        pending=[Pending.from_plain(item) for item in summary.get("pending", ())],
-        usage=Usage.from_plain(summary["usage"]),
-        run_id=info.run_id,
-        name=info.team,
-    )
+    output = typed_if_possible(stored.output, target.output)
+    return dataclasses.replace(stored, output=output, name=info.team, board=await _board(store, info.run_id))
 
 
 async def _board(store: Store, run_id: str) -> dict[str, Any]:

@@ -104,6 +104,9 @@ class Tool:
 class Toolset(ABC):
     """Several tools that share something, such as a folder or a server."""
 
+    def check(self) -> None:  # noqa: B027 - not every toolset can tell in advance
+        """Raise ConfigError for what is known to be wrong, such as a missing folder. Called before the run starts."""
+
     @abstractmethod
     def open(self, notify: Callable[[str], None]) -> AbstractAsyncContextManager[Sequence[Tool]]:
         """Entered once in each run, when first needed, and left in the same task when the run ends."""

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 from depone.core.claims import Evidence
 from depone.core.encoding import Json, as_text, compact, digest, plain
-from depone.core.errors import ConfigError, Ending, StoreError, ToolError
+from depone.core.errors import ConfigError, Ending, StoreError, ToolError, UnknownEffectError
 from depone.core.outcome import UnwrapError
 from depone.core.records import Kind
 from depone.core.status import Reason
+from depone.evidence.echoes import without_echoes
 from depone.evidence.render import render
 from depone.runtime.activity import shielded
 from depone.runtime.artifacts import set_aside
@@ -35,10 +36,6 @@ class Invocation:
     tool: Tool
     arguments: Json
     keywords: dict[str, Any]
-
-
-class _TimedOutError(Exception):
-    pass
 
 
 async def call_tool(node: Node, path: str, call: Invocation, *, reuse: bool, max_chars: int | None = None) -> Json:
@@ -72,8 +69,8 @@ async def call_tool(node: Node, path: str, call: Invocation, *, reuse: bool, max
     if tool.effect != "write":
         try:
             return record(await _run(node, path, call))
-        except _TimedOutError:
-            return record(_failure("timeout", f"{tool.name} did not finish within {tool.timeout:g} s."))
+        except UnknownEffectError as error:
+            return record(_failure("timeout", str(error)))
 
     async def write(attempt: int) -> Json:
         journal.add(path, Kind.INTENT, {"tool": tool.name, "attempt": attempt})
@@ -89,7 +86,7 @@ async def call_tool(node: Node, path: str, call: Invocation, *, reuse: bool, max
                 return record({"value": answer["text"] or "Done. A person confirmed that it took effect."})
             if answer["decision"] == "failed":
                 return record(_failure("failed", f"A person confirmed that it did not take effect. {answer['text']}"))
-        with contextlib.suppress(_TimedOutError):
+        with contextlib.suppress(UnknownEffectError):
             return await shielded(write(attempt + 1))
 
 
@@ -104,12 +101,14 @@ async def _run(node: Node, path: str, call: Invocation) -> Json:
     started = time.perf_counter()
     try:
         async with asyncio.timeout(tool.timeout) as timer:
-            result = _success(node, tool, await scope.call(tool.function, keywords))
+            result = _success(node, call, await scope.call(tool.function, keywords))
+    except UnknownEffectError:
+        raise
     except (ToolError, UnwrapError) as error:
         result = _failure("refused", str(error))
     except Exception as error:
         if timer.expired():
-            raise _TimedOutError from None
+            raise UnknownEffectError(f"{tool.name} did not finish within {tool.timeout:g} s.") from None
         if isinstance(error, StoreError | Ending) or (isinstance(error, ConfigError) and scope.run):
             raise
         result = _failure("exception", f"{type(error).__name__}: {error}")
@@ -173,7 +172,7 @@ def _in_thread(function: Callable[..., Any], keywords: dict[str, Any]) -> asynci
     return future
 
 
-def _success(node: Node, tool: Tool, value: Any) -> Json:
+def _success(node: Node, call: Invocation, value: Any) -> Json:
     passages = [value] if isinstance(value, Evidence) else value
     if isinstance(passages, list | tuple) and passages and all(isinstance(item, Evidence) for item in passages):
         value = ToolResult(render(passages), passages)
@@ -183,11 +182,19 @@ def _success(node: Node, tool: Tool, value: Any) -> Json:
         value = plain(value)
     except ConfigError:
         value = str(value)  # it has acted, so it must not be reported as failed
-    if tool.source:
-        found = [Evidence(tool.name, as_text(value))] if value else []
-        return {"value": render(found) or "Nothing was found.", "evidence": plain(found)}
+    if call.tool.source:
+        return _as_source(call, as_text(value) if value else "")
     passed_on = list(dict.fromkeys(node.execution.provenance.evidence_in(value)))
     return {"value": value, **compact(evidence=plain(passed_on))}
+
+
+def _as_source(call: Invocation, text: str) -> Json:
+    """All that it returned is evidence, except what only repeats the model's own arguments."""
+    if not text:
+        return {"value": "Nothing was found.", "evidence": []}
+    name, pieces = call.tool.name, without_echoes(text, call.arguments)
+    note = "" if pieces == [text] else "\n(Words that repeat your own arguments cannot be quoted.)"
+    return {"value": render([Evidence(name, text)]) + note, "evidence": plain([Evidence(name, p) for p in pieces])}
 
 
 def _failure(error: str, text: str) -> Json:

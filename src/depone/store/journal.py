@@ -26,7 +26,7 @@ class Index:
         self.reordered = False
         """A failure was taken back after later work had begun, so the recorded order has gaps."""
         for record in records:
-            self._index(record)
+            self.apply(record)
 
     def get(self, path: str, kind: Kind) -> Json | None:
         return self._bodies.get((path, kind))
@@ -38,7 +38,7 @@ class Index:
     def all_inherited(self, kind: Kind) -> dict[str, Json]:
         return {path: body for (path, found), body in self._inherited.items() if found == kind}
 
-    def _index(self, record: Record) -> None:
+    def apply(self, record: Record) -> None:
         path, body = record.path, record.body
         if record.kind == Kind.INHERITED:
             self._inherited[path, body["kind"]] = body["body"]
@@ -78,7 +78,7 @@ class Journal(Index):
     def add(self, path: str, kind: Kind, body: Json) -> Json:
         """Record something. It is durable within moments, and certainly once `flush` returns."""
         record = Record(path, kind, body, time.time())
-        self._index(record)
+        self.apply(record)
         if self._owner:
             self._records.append(record)
             if not self._timer and not self._writer:

@@ -119,10 +119,10 @@ class Sqlite:
                     connection.execute("SAVEPOINT job")
                 try:
                     job.result = _drive(job.script, connection)
-                except sqlite3.Error:
-                    raise
                 except Exception as error:
-                    job.error = error
+                    if _code(error) in _ADVICE:
+                        raise
+                    job.error = self._explain(error) if isinstance(error, sqlite3.Error) else error
                     if job.writes:
                         connection.execute("ROLLBACK TO job" if shares else "ROLLBACK")
             connection.commit()
@@ -152,8 +152,12 @@ class Sqlite:
     def _explain(self, error: Exception) -> StoreError:
         if isinstance(error, StoreError):
             return error
-        advice = _ADVICE.get(getattr(error, "sqlite_errorcode", 0) & 0xFF) or getattr(error, "strerror", None) or error
+        advice = _ADVICE.get(_code(error)) or getattr(error, "strerror", None) or error
         return StoreError(f"The store {self._path} cannot be used: {advice}.")
+
+
+def _code(error: Exception) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
 def _enter_wal_mode(connection: sqlite3.Connection) -> None:
@@ -163,7 +167,7 @@ def _enter_wal_mode(connection: sqlite3.Connection) -> None:
         try:
             connection.execute("PRAGMA journal_mode=WAL")
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
         else:

@@ -1,0 +1,265 @@
+"""Working with stored runs: the Python side of `depone approve`, `resume`, `replay`, `fork` and the rest.
+
+Where a function needs the team's code, pass `team=`. Without it the team is loaded from where the run found it,
+which works for built-in teams, team files, and teams at the top level of a module.
+"""
+
+import dataclasses
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Any, Unpack
+
+from depone.core.encoding import plain
+from depone.core.errors import ConfigError, RunBusyError
+from depone.core.messages import Message
+from depone.core.outcome import Outcome, Pending
+from depone.core.status import Reason
+from depone.models.base import Model
+from depone.runtime import forks, runner, steering
+from depone.runtime.options import Options, RunOptions
+from depone.runtime.runnable import Runnable, options_from
+from depone.runtime.schemas import typed_if_possible
+from depone.store import archive
+from depone.store.connect import Location, open_store
+from depone.store.store import RUNNING, RunInfo, Store
+
+__all__ = [
+    "answer",
+    "approve",
+    "cancel",
+    "delete",
+    "export",
+    "fork",
+    "import_",
+    "pending",
+    "reject",
+    "replay",
+    "resume",
+    "step_again",
+]
+
+
+async def pending(run_id: str, *, store: Location = None) -> list[Pending]:
+    """What the run is waiting for a person to settle."""
+    async with open_store(store) as opened:
+        return await steering.open_pending(opened, run_id)
+
+
+async def resume(run_id: str, /, *, team: Runnable[Any] | None = None, **options: Unpack[RunOptions]) -> Outcome[Any]:
+    """Go on from where the run stopped. Options that are left out keep their earlier values."""
+    return await continue_run(run_id, team, options_from(options))
+
+
+async def approve(
+    run_id: str, /, *, pending: str | None = None, team: Runnable[Any] | None = None, **options: Unpack[RunOptions]
+) -> Outcome[Any]:
+    """Let a tool call run, with exactly the arguments that are pending, and go on."""
+    return await settle(run_id, "approve", "", pending, team, options_from(options))
+
+
+async def reject(
+    run_id: str,
+    /,
+    why: str = "",
+    *,
+    pending: str | None = None,
+    team: Runnable[Any] | None = None,
+    **options: Unpack[RunOptions],
+) -> Outcome[Any]:
+    """Refuse a tool call, tell the agent why, and go on."""
+    return await settle(run_id, "reject", why, pending, team, options_from(options))
+
+
+async def answer(
+    run_id: str,
+    /,
+    text: str,
+    *,
+    pending: str | None = None,
+    team: Runnable[Any] | None = None,
+    **options: Unpack[RunOptions],
+) -> Outcome[Any]:
+    """Answer a question and go on. For an unknown effect, say `done`, `retry` or `failed`, then any note."""
+    return await settle(run_id, "answer", text, pending, team, options_from(options))
+
+
+async def cancel(run_id: str, *, store: Location = None) -> None:
+    """Stop the run, in whichever process it is, and return once it has stopped."""
+    async with open_store(store) as opened:
+        await steering.cancel(opened, run_id)
+
+
+async def replay(
+    run: str | os.PathLike[str], *, team: Runnable[Any] | None = None, store: Location = None
+) -> Outcome[Any]:
+    """Run the team over its journal, with no model called and no tool executed.
+
+    `run` is a run id, or the Path of an exported run. The outcome is `failed: diverged` if the team now asks for
+    something else, or ends otherwise than it did.
+    """
+    if not isinstance(run, str):
+        with tempfile.TemporaryDirectory() as folder:
+            scratch = Path(folder, "replay.db")
+            return await replay(await import_(run, store=scratch), team=team, store=scratch)
+    async with open_store(store) as opened:
+        info = await opened.get(run)
+        team = team_of(info, team)
+        outcome = await runner.replay_run(opened, info, team, _task_of(info, team), Options())
+    now, then = outcome.to_json(), info.summary if info.status != RUNNING else None
+    for field in ("status", "reason", "output", "approved") if then and outcome.reason is not Reason.DIVERGED else ():
+        if then and now[field] != then[field]:
+            detail = f"Every step matched, but the {field} is now {now[field]!r:.200} and was {then[field]!r:.200}."
+            return Outcome.ended(Reason.DIVERGED, detail, output=outcome.output, run_id=run, usage=outcome.usage)
+    return outcome
+
+
+async def step_again(
+    run_id: str, step: str | int, *, model: str | Model | None = None, store: Location = None
+) -> Message:
+    """Send one step's recorded input to a model again, and return what it says. No tool runs."""
+    async with open_store(store) as opened:
+        return (await forks.step_again(opened, run_id, str(step), model, logging.getLogger("depone").warning)).message
+
+
+async def fork(
+    parent: str,
+    *,
+    team: Runnable[Any] | None = None,
+    task: Any = None,
+    instructions: Mapping[str, str] | None = None,
+    board: Mapping[str, Any] | None = None,
+    **options: Unpack[RunOptions],
+) -> Outcome[Any]:
+    """A new run that reuses every call which the changes leave as it was.
+
+    `instructions` are by agent name. A `board` value takes the place of the first version of that entry.
+    A `write` that the parent made is reused if the fork reaches it unchanged, and otherwise needs approval.
+    """
+    return await fork_run(parent, team, task, instructions or {}, board or {}, options_from(options))
+
+
+async def export(run_id: str, file: str | os.PathLike[str], *, store: Location = None) -> None:
+    """Write the run to one file, which holds every prompt, reply and tool result."""
+    async with open_store(store) as opened:
+        text = await archive.export_run(opened, run_id)
+    try:
+        with open(file, "w", encoding="ascii", opener=lambda path, flags: os.open(path, flags, 0o600)) as stream:
+            stream.write(text)
+    except OSError as error:
+        raise ConfigError(f"{file} cannot be written: {error.strerror}.") from error
+
+
+async def import_(file: str | os.PathLike[str], *, run_id: str | None = None, store: Location = None) -> str:
+    """Add an exported run to the store, and return its id."""
+    try:
+        if Path(file).stat().st_size > archive.MAX_BYTES:
+            raise ConfigError(f"{file} is larger than the {archive.MAX_BYTES >> 20:,} MB that can be imported.")
+        data = Path(file).read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{file} cannot be read: {error.strerror}.") from error
+    async with open_store(store) as opened:
+        return await archive.import_run(opened, data, os.fspath(file), Options(run_id=run_id).run_id)
+
+
+async def delete(*run_ids: str, older_than: timedelta | None = None, store: Location = None) -> list[str]:
+    """Remove runs, and the content that only they used. By age, runs that are live or wait for a person are kept."""
+    async with open_store(store) as opened:
+        doomed = [await opened.get(run_id) for run_id in run_ids]
+        for info in doomed:
+            if await opened.state(info) == RUNNING:
+                raise RunBusyError(f'Run "{info.run_id}" is running. Cancel it first.')
+        if older_than is not None:
+            old = await opened.runs(before=time.time() - older_than.total_seconds(), limit=2**62)
+            doomed += [info for info in old if await opened.state(info) not in (RUNNING, "waiting")]
+        ids = list(dict.fromkeys(info.run_id for info in doomed))
+        await opened.delete(ids)
+    return ids
+
+
+# What follows is shared with the command line and the servers, which have more to say in Options.
+
+
+def team_of(info: RunInfo, team: Runnable[Any] | None = None) -> Runnable[Any]:
+    if team:
+        return team
+    if not info.setup.get("launch"):
+        raise ConfigError(
+            f'Run "{info.run_id}" does not say where its team, {info.team}, is. '
+            "Name it with --team FILE.py:NAME, or with team= in Python."
+        )
+    from depone import teams
+
+    return teams.from_launch(info.setup["launch"])
+
+
+async def continue_run(run_id: str, team: Runnable[Any] | None, options: Options) -> Outcome[Any]:
+    async with open_store(options.store) as store:
+        info = await store.get(run_id)
+        team = team_of(info, team)
+        return await runner.execute(
+            team, _task_of(info, team), dataclasses.replace(options, store=store, run_id=run_id)
+        )
+
+
+async def settle(
+    run_id: str,
+    decision: steering.Decision,
+    text: str,
+    pending: str | None,
+    team: Runnable[Any] | None,
+    options: Options,
+) -> Outcome[Any]:
+    async with open_store(options.store) as store:
+        team = team_of(await store.get(run_id), team)
+        await _decide(store, run_id, decision, text, pending)
+        while True:
+            # A live owner hears the decision by itself, unless it parks first. Either way, go on when it is done.
+            await steering.wait_until_idle(store, run_id)
+            if (info := await store.get(run_id)).reason == Reason.CANCELLED:
+                return Outcome.from_json(info.summary or {})
+            try:
+                return await continue_run(run_id, team, options)
+            except RunBusyError:
+                continue
+
+
+async def fork_run(
+    parent: str,
+    team: Runnable[Any] | None,
+    task: Any,
+    instructions: Mapping[str, str],
+    board: Mapping[str, Any],
+    options: Options,
+) -> Outcome[Any]:
+    async with open_store(options.store) as store:
+        info = await store.get(parent)
+        if await store.state(info) == RUNNING:
+            raise RunBusyError(f'Run "{parent}" is still running. Wait for it or cancel it, then fork it.')
+        team = team_of(info, team)
+        runner.preflight(team, options.over(info.setup))
+        run_id = options.run_id or runner.new_run_id()
+        await forks.create_fork(
+            store, info, run_id, team.name, info.task if task is None else task, instructions, board
+        )
+        return await continue_run(run_id, team, options)
+
+
+async def _decide(store: Store, run_id: str, decision: steering.Decision, text: str, pending: str | None) -> None:
+    item = steering.choose(run_id, await steering.open_pending(store, run_id), pending)
+    if decision == "answer" and item.kind is Reason.UNKNOWN_EFFECT:
+        word, _, note = text.strip().partition(" ")
+        decision = next(
+            (known for known in steering.DECISIONS[item.kind] if known == word.lower().rstrip(":,.")), decision
+        )
+        text = note.strip()
+    await steering.decide(store, run_id, decision, text, item.id)
+
+
+def _task_of(info: RunInfo, team: Runnable[Any]) -> Any:
+    task = typed_if_possible(info.task, getattr(team, "task_type", Any))
+    return task if plain(task) == info.task else info.task
