@@ -1,1 +1,5 @@
-"""cli"""
+"""The `depone` command."""
+
+from depone.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,3 @@
+from depone.cli import main
+
+main()

@@ -1,0 +1,147 @@
+"""Commands on what a run recorded: `replay`, `fork`, `export`, `import` and `delete`."""
+
+import asyncio
+import json
+import re
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from depone.cli import options as o
+from depone.cli.decisions import with_team
+from depone.cli.printing import format_from, print_outcome
+from depone.cli.running import finish
+from depone.cli.terminal import print_json, printable, tell
+from depone.core.encoding import plain
+from depone.core.errors import ConfigError
+from depone.core.status import Reason, Status
+
+commands = typer.Typer()
+
+_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+@commands.command()
+def replay(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or an exported .json file.")],
+    team: o.TeamOption = None,
+    step: Annotated[
+        str | None, typer.Option(metavar="STEP", help="Instead, send this one step's input to the model again.")
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option("--model", "-m", metavar="MODEL", help="With --step: another model.")
+    ] = None,
+    store: o.StoreOption = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Run a team over its journal, offline. Exits 0 if it does what it did, and 1 where it diverges."""
+    from depone import runs, teams
+
+    if step is not None:
+        reply = asyncio.run(runs.step_again(run, step, model=model, store=store))
+        lines = [reply.content, *(f"{call.name} {call.arguments}" for call in reply.calls)]
+        print_json(plain(reply)) if as_json else print(printable("\n".join(filter(None, lines))))
+        return
+    if model:
+        raise ConfigError("A replay calls no model. Use --step with --model, or `depone fork`.")
+    if run.endswith(".json") and Path(run).exists():
+        outcome = asyncio.run(runs.replay(Path(run), team=teams.load(team) if team else None))
+    else:
+        outcome = asyncio.run(runs.replay(run, team=with_team(run, team, o.options(None, store))[0], store=store))
+    print_outcome(outcome, format_from(as_json), store)
+    if outcome.reason is Reason.DIVERGED:
+        raise typer.Exit(Status.FAILED.exit_code)
+    tell("The replay matches the record.")
+
+
+@commands.command()
+def fork(
+    parent: o.RunArgument,
+    task: Annotated[str | None, typer.Option(metavar="TEXT", help="Another task.")] = None,
+    prompt: Annotated[
+        list[str] | None, typer.Option(metavar="ROLE=TEXT", help="Other instructions for an agent. May be repeated.")
+    ] = None,
+    board: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="Another first value, as JSON or text, for an entry.")
+    ] = None,
+    team: o.TeamOption = None,
+    model: o.Models = None,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+    store: o.StoreOption = None,
+    run_id: o.RunId = None,
+    as_json: o.AsJson = False,
+    as_markdown: o.AsMarkdown = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Make a new run from an old one, and pay only for what your changes affect."""
+    from depone import runs
+
+    instructions = o.pairs(prompt, "--prompt", "ROLE=TEXT")
+    entries = {key: _json_or_text(value) for key, value in o.pairs(board, "--board", "KEY=VALUE").items()}
+    code, options = with_team(parent, team, o.options(model, store, tokens=max_tokens, cost=max_cost, run_id=run_id))
+    finish(
+        lambda options: runs.fork_run(parent, code, task, instructions, entries, options),
+        options,
+        format_from(as_json, as_markdown),
+        quiet=quiet,
+        team=code,
+    )
+
+
+@commands.command()
+def export(
+    run_id: o.RunArgument, file: Annotated[Path, typer.Argument(metavar="FILE")], store: o.StoreOption = None
+) -> None:
+    """Write a run to one JSON file."""
+    from depone import runs
+
+    asyncio.run(runs.export(run_id, file, store=store))
+    tell(f"Wrote {file}. It holds every prompt, reply and tool result of the run.")
+
+
+@commands.command("import")
+def import_(
+    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    run_id: Annotated[str | None, typer.Option(metavar="ID", help="Import it under another id.")] = None,
+    store: o.StoreOption = None,
+) -> None:
+    """Add an exported run to the store, and print its id."""
+    from depone import runs
+
+    print(printable(asyncio.run(runs.import_(file, run_id=run_id, store=store))))
+
+
+@commands.command()
+def delete(
+    run_ids: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...")] = None,
+    older_than: Annotated[
+        str | None, typer.Option(metavar="AGE", help="Such as 30d or 12h. Keeps runs that wait for a person.")
+    ] = None,
+    store: o.StoreOption = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Remove runs, with the content that only they used."""
+    from depone import runs
+
+    if not run_ids and older_than is None:
+        raise ConfigError("Name the runs to delete, or give --older-than.")
+    age = None if older_than is None else _age(older_than)
+    deleted = asyncio.run(runs.delete(*run_ids or (), older_than=age, store=store))
+    print_json({"deleted": deleted}) if as_json else tell(f"Deleted {len(deleted):,} run{'s' * (len(deleted) != 1)}.")
+
+
+def _age(text: str) -> timedelta:
+    match = re.fullmatch(r"(\d{1,6}) ?(m|min|minutes?|h|hours?|d|days?|w|weeks?)", text.strip().lower())
+    if not match:
+        raise ConfigError(f'--older-than takes an age such as 30d, 12h, 2w or 45m, not "{text}".')
+    return timedelta(**{_UNITS[match[2][0]]: int(match[1])})
+
+
+def _json_or_text(value: str) -> Any:
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        return value

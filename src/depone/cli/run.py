@@ -1,0 +1,148 @@
+"""`depone ask` and `depone run`."""
+
+import functools
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from depone.cli import options as o
+from depone.cli.printing import format_from
+from depone.cli.running import finish
+from depone.cli.terminal import tell
+from depone.core.errors import ConfigError
+
+commands = typer.Typer()
+
+
+@commands.command()
+def ask(
+    question: Annotated[str, typer.Argument(metavar="QUESTION")],
+    more: Annotated[list[Path] | None, typer.Argument(metavar="", hidden=True)] = None,
+    sources: o.Sources = None,
+    effort: o.Effort = None,
+    model: o.Models = None,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+    max_calls: o.MaxCalls = None,
+    max_seconds: o.MaxSeconds = None,
+    store: o.StoreOption = None,
+    run_id: o.RunId = None,
+    as_json: o.AsJson = False,
+    as_markdown: o.AsMarkdown = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Answer a question from your files, with checked citations."""
+    from depone import teams
+    from depone.runtime.runner import execute
+
+    if not sources:
+        raise ConfigError('Say where to look: depone ask "QUESTION" --from FOLDER')
+    paths, settings = _paths(sources, more), o.settings_from(None, effort)
+    if not (question := _read(question)).strip():
+        raise ConfigError("The question is empty.")
+    team = teams.load("research", sources=paths, settings=settings)
+    limits: dict[str, Any] = {"tokens": max_tokens, "cost": max_cost, "calls": max_calls, "seconds": max_seconds}
+    launch = teams.launch("research", paths, settings)
+    options = o.options(model, store, team=team, run_id=run_id, launch=launch, **limits)
+    finish(
+        functools.partial(execute, team, question), options, format_from(as_json, as_markdown), quiet=quiet, team=team
+    )
+
+
+@commands.command()
+def run(
+    reference: o.TeamArgument,
+    task: Annotated[str, typer.Argument(metavar="[TASK]", help="With --input, a template. - reads stdin.")] = "",
+    more: Annotated[list[Path] | None, typer.Argument(metavar="", hidden=True)] = None,
+    sources: o.Sources = None,
+    setting: o.Settings = None,
+    effort: o.Effort = None,
+    model: o.Models = None,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+    max_calls: o.MaxCalls = None,
+    max_seconds: o.MaxSeconds = None,
+    max_agents: o.MaxAgents = None,
+    concurrency: o.Concurrency = None,
+    store: o.StoreOption = None,
+    run_id: o.RunId = None,
+    as_json: o.AsJson = False,
+    as_markdown: o.AsMarkdown = False,
+    quiet: o.Quiet = False,
+    input: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Run once for each row of a CSV, XLSX or JSON Lines file.")
+    ] = None,
+    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Where a batch's results go.")] = None,
+    max_total_tokens: Annotated[int | None, typer.Option(min=0, metavar="N", help="A whole batch's tokens.")] = None,
+    max_total_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", help="A whole batch's cost.")] = None,
+    temporal: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on Temporal workers.")] = None,
+    detach: Annotated[bool, typer.Option("--detach", help="With --temporal: submit, and do not wait.")] = False,
+) -> None:
+    """Run a team on a task, or on every row of a spreadsheet."""
+    from depone import teams
+    from depone.runtime.runner import execute
+
+    if not input and (output or max_total_tokens is not None or max_total_cost is not None):
+        raise ConfigError("--output and --max-total-* are for batches, so they need --input.")
+    if detach and not temporal:
+        raise ConfigError("--detach needs --temporal.")
+    paths, settings, format = (
+        _paths(sources or [], more),
+        o.settings_from(setting, effort),
+        format_from(as_json, as_markdown),
+    )
+    team = teams.load(reference, sources=paths, settings=settings)
+    options = o.options(
+        model, store, team=team, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds,
+        agents=max_agents, run_id=run_id, concurrency=concurrency, launch=teams.launch(reference, paths, settings),
+    )  # fmt: skip
+    for note in getattr(team, "notes", ()):
+        tell(note)
+    task = _read(task)
+    runner = execute
+    if temporal:
+        from depone.cli.worker import submitter
+
+        runner = submitter(temporal, detach=detach)
+    if input:
+        from depone.cli.batch import run_batch
+
+        run_batch(
+            team, task, input, output, options, total_tokens=max_total_tokens, total_cost=max_total_cost,
+            as_json=as_json, quiet=quiet, run_row=runner,
+        )  # fmt: skip
+        return
+    finish(functools.partial(runner, team, _typed(task, team)), options, format, quiet=quiet, team=team)
+
+
+def _paths(sources: list[Path], more: list[Path] | None) -> list[Path]:
+    """`--from a b`, as a shell's `*` gives it, means the same as `--from a --from b`."""
+    for extra in more or ():
+        if not sources or not extra.exists():
+            raise ConfigError(f'"{extra}" is not a file or folder. If it is part of the task, put the task in quotes.')
+    return [*sources, *(more or ())]
+
+
+def _read(task: str) -> str:
+    return sys.stdin.buffer.read().decode("utf-8-sig", "replace").strip() if task == "-" else task
+
+
+def _typed(task: str, team: object) -> Any:
+    """A Python team whose task is not text takes it as JSON."""
+    from pydantic import ValidationError
+
+    from depone.runtime.schemas import adapter_for, explain
+
+    wanted = getattr(team, "task_type", Any)
+    if wanted in (Any, str):
+        return task
+    try:
+        return adapter_for(wanted).validate_json(task)
+    except ValidationError as error:
+        try:
+            return adapter_for(wanted).validate_python(task)
+        except ValidationError:
+            name = getattr(wanted, "__name__", wanted)
+            raise ConfigError(f"This team takes a {name} as its task, written as JSON. {explain(error)}.") from None

@@ -1,0 +1,132 @@
+"""A run in the foreground: progress, signals, questions at the terminal, and the exit code."""
+
+import asyncio
+import contextlib
+import dataclasses
+import functools
+import os
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from typing import Any, NoReturn, TypeAlias
+
+import typer
+
+from depone.cli.printing import Format, describe, print_outcome
+from depone.cli.progress import progress
+from depone.cli.terminal import tell
+from depone.core.events import Event
+from depone.core.outcome import Outcome, Pending
+from depone.core.status import Reason, Status
+from depone.runtime.options import Options
+from depone.runtime.runnable import Runnable
+
+Start: TypeAlias = Callable[[Options], Awaitable[Outcome[Any]]]
+
+_PROMPTS = {
+    Reason.APPROVAL: ("[y]es, [n]o, or Enter to decide later: ", {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}),
+    Reason.UNKNOWN_EFFECT: ("done, retry, failed, or Enter to decide later: ", {w: w for w in ("done", "retry", "failed")}),
+}  # fmt: skip
+
+
+def finish(
+    start: Start, options: Options, format: Format, *, quiet: bool = False, team: Runnable[Any] | None = None
+) -> NoReturn:
+    """Run to an outcome, print it, and exit with its status's code."""
+    outcome = attend(start, options, quiet=quiet)
+    while outcome.status is Status.WAITING and format != "json" and _ask_now(outcome, options):
+        from depone import runs
+
+        outcome = attend(functools.partial(runs.continue_run, outcome.run_id, team), options, quiet=quiet)
+    print_outcome(outcome, format, options.store if isinstance(options.store, str) else None)
+    raise typer.Exit(outcome.status.exit_code)
+
+
+def attend(start: Start, options: Options, *, quiet: bool = False) -> Outcome[Any]:
+    """One session. SIGINT and SIGTERM stop it as `cancelled`, with all that was recorded kept."""
+    ended: list[Outcome[Any]] = []
+    with progress(quiet=quiet) as show, _tracing() as trace:
+
+        def on_event(event: Event) -> None:
+            if event.outcome:
+                ended.append(event.outcome)
+            for listener in filter(None, (show, trace, options.on_event)):
+                listener(event)
+
+        try:
+            return interruptible(start(dataclasses.replace(options, on_event=on_event)))
+        except asyncio.CancelledError:
+            if ended:
+                return ended[-1]
+    tell("Interrupted.")
+    raise typer.Exit(Status.STOPPED.exit_code)
+
+
+def interruptible(work: Awaitable[Any]) -> Any:
+    """The first SIGINT or SIGTERM cancels the work, and this raises CancelledError. A second ends the process."""
+
+    async def main() -> Any:
+        loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
+        hints: list[asyncio.TimerHandle] = []
+
+        def stop() -> None:
+            if hints:
+                os._exit(Status.STOPPED.exit_code)  # safe: the journal is made to survive a kill
+            hints.append(loop.call_later(1, tell, "Finishing a write that has begun. Interrupt again to quit now."))
+            task.cancel()
+
+        numbers = (signal.SIGINT, signal.SIGTERM)
+        previous = {number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop)) for number in numbers}
+        try:
+            return await task
+        finally:
+            for number, handler in previous.items():
+                signal.signal(number, handler)
+            for hint in hints:
+                hint.cancel()
+
+    return asyncio.run(main())
+
+
+def _tracing() -> contextlib.AbstractContextManager[Callable[[Event], None] | None]:
+    if not any(name.startswith("OTEL_") for name in os.environ):
+        return contextlib.nullcontext()
+    from depone.serve.spans import spans_from_environment
+
+    return spans_from_environment()
+
+
+def _ask_now(outcome: Outcome[Any], options: Options) -> bool:
+    """At a terminal, put what is pending to the person there. Says whether they settled any of it."""
+    if not (sys.stdin.isatty() and sys.stderr.isatty()):
+        return False
+    from depone.runtime.steering import decide
+    from depone.store.connect import open_store
+
+    async def leave(item: Pending, decision: Any, text: str) -> None:
+        async with open_store(options.store) as store:
+            await decide(store, outcome.run_id, decision, text, item.id)
+
+    settled = False
+    with contextlib.suppress(EOFError, KeyboardInterrupt):
+        for item in outcome.pending:
+            if answer := _prompt(item):
+                asyncio.run(leave(item, *answer))
+                settled = True
+        return settled
+    tell("")
+    return False
+
+
+def _prompt(item: Pending) -> tuple[str, str] | None:
+    tell(describe(item))
+    prompt, choices = _PROMPTS.get(item.kind, ("Your answer, or Enter to answer later: ", None))
+    while True:
+        print(prompt, end="", file=sys.stderr, flush=True)
+        if not (line := input().strip()):
+            return None
+        if choices is None:
+            return "answer", line
+        word, _, note = line.partition(" ")
+        if decision := choices.get(word.lower().rstrip(",:.")):
+            return decision, note

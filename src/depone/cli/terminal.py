@@ -1,0 +1,57 @@
+"""Writing to a terminal. Text from models and files passes through here, and stays text."""
+
+import json
+import re
+import sys
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+# Controls other than tab and newline, the marks that reorder text, and lone surrogates.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+STATUS_STYLES = {"completed": "green", "failed": "red", "blocked": "yellow", "stopped": "yellow", "waiting": "cyan"}
+
+
+def printable(text: str) -> str:
+    """With escapes spelt out, so that a terminal shows them rather than obeys them."""
+    return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int = 80) -> str:
+    line = printable(" ".join(text[: width * 4].split()))
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def console(*, stderr: bool = False) -> "Console":
+    """Without markup, so that brackets in a text mean nothing. Off a terminal, lines are never cut or wrapped."""
+    from rich.console import Console
+
+    width = None if (sys.stderr if stderr else sys.stdout).isatty() else 10_000
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=width)
+
+
+def styled(text: str, style: str = "") -> "Text":
+    from rich.text import Text
+
+    return Text(printable(text), style)
+
+
+def table(*columns: str, right: tuple[str, ...] = ()) -> "Table":
+    from rich.table import Table
+
+    grid = Table(box=None, pad_edge=False, header_style="bold")
+    for column in columns:
+        grid.add_column(styled(column), justify="right" if column in right else "left", overflow="fold")
+    return grid
+
+
+def tell(text: str) -> None:
+    """Progress and advice, which go to stderr."""
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
