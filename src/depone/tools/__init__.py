@@ -1,1 +1,38 @@
-"""tools"""
+"""The tools that come with Depone. Each loads when it is first named."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from depone.tools.arithmetic import calculator
+    from depone.tools.asking import ask_user
+    from depone.tools.fetching import web
+    from depone.tools.mcp_client import mcp
+    from depone.tools.remote import remote_agent
+    from depone.tools.sandbox import python
+    from depone.tools.sources import Files, files
+    from depone.tools.tables import sql
+
+__all__ = ["Files", "ask_user", "calculator", "files", "mcp", "python", "remote_agent", "sql", "web"]
+
+_HOMES = {
+    "Files": "sources",
+    "ask_user": "asking",
+    "calculator": "arithmetic",
+    "files": "sources",
+    "mcp": "mcp_client",
+    "python": "sandbox",
+    "remote_agent": "remote",
+    "sql": "tables",
+    "web": "fetching",
+}
+
+if not TYPE_CHECKING:  # so that a type checker still finds a misspelt name
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

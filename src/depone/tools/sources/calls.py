@@ -1,0 +1,122 @@
+"""The tools as a model sees them. Their docstrings are its instructions."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field
+
+from depone.core.claims import Evidence
+from depone.core.errors import ConfigError, ToolError
+from depone.evidence.render import render
+from depone.runtime.tool import Tool, ToolResult, tool
+from depone.tools.readers.formats import read_blocks
+from depone.tools.readers.limits import UnreadableError
+from depone.tools.readers.text import BINARY
+from depone.tools.sources.grep import Pattern, grep
+from depone.tools.sources.library import EMPTY, Library
+from depone.tools.sources.passages import with_headers
+from depone.tools.sources.ranges import Range, read_range
+from depone.tools.sources.tree import File, globs
+
+_LISTED = 200
+_Count = Annotated[int, Field(ge=1)]
+
+
+class Calls:
+    def __init__(self, library: Library) -> None:
+        self._library = library
+
+    def tools(self) -> list[Tool]:
+        sources = [tool(call, effect="read", source=True) for call in (self.search, self.grep, self.read_file)]
+        return [*sources, tool(self.list_files, effect="read")]
+
+    def search(self, query: str, limit: _Count = 6) -> ToolResult:
+        """Find the passages of the files that best match a question or some keywords, best first. Start here.
+
+        Ask about one thing at a time. `limit` is at most 50.
+        """
+        found = self._library.search(query, min(limit, 50))
+        notes = [] if found else ["Nothing matches. Try other words, or list_files to see what there is."]
+        return _result(found, [*notes, *unread(self._library.problems(), 3)])
+
+    def grep(
+        self,
+        pattern: str,
+        path: str = "",
+        context: Annotated[int, Field(ge=0)] = 0,
+        match_case: bool = False,
+        limit: _Count = 40,
+    ) -> ToolResult:
+        """Find the lines that match a regular expression, in file order. Use it for exact names, ids and codes.
+
+        `path` narrows it to a source, a folder or a glob such as *.csv. `context` adds lines around each match.
+        """
+        compiled = Pattern(pattern, match_case=match_case)
+        found, notes = grep(self._select(path), compiled, min(context, 10), min(limit, 200))
+        if not found:
+            notes = ["No line matches.", *notes, *unread(self._library.problems(), 3)]
+        return _result(with_headers(found), notes)
+
+    def read_file(
+        self,
+        source: str,
+        start: _Count = 1,
+        lines: _Count = 200,
+        page: _Count | None = None,
+        sheet: str | None = None,
+        column: _Count = 1,
+    ) -> ToolResult:
+        """Read a source from line or row `start`. The result says how to read on.
+
+        Give `page` for a PDF or slides, and `sheet` for a workbook. `column` starts within a very long line.
+        """
+        file = self._library.find(source)
+        try:
+            blocks, note = read_range(read_blocks(Path(file.path)), Range(start, lines, page, sheet, column))
+        except UnreadableError as error:
+            raise ToolError(f'"{file.source}" cannot be read: {error.cause}.') from error
+        return _result(with_headers((file.source, block) for block in blocks), [note])
+
+    def list_files(self, path: str = "") -> ToolResult:
+        """List the sources with their sizes, and those that cannot be read. `path` narrows it to a folder or a glob."""
+        files = self._select(path)
+        lines = [f"{file.source} ({file.size:,} bytes)" for file in files[:_LISTED]]
+        notes = [] if files else ["There are no files."]
+        if len(files) > _LISTED:
+            folders = Counter(file.source.rpartition("/")[0] or "." for file in files[_LISTED:]).most_common(30)
+            rest = ", ".join(f"{folder}/ ({count:,})" for folder, count in folders)
+            notes.append(f"{len(files) - _LISTED:,} more are in {rest}. Give a path to list them.")
+        return ToolResult("\n".join([*lines, *(f"[{note}]" for note in notes + unread(self._library.problems(), 30))]))
+
+    def _select(self, path: str) -> list[File]:
+        files = self._library.readable()
+        path = path.strip().removeprefix("./").strip("/")
+        if path in ("", "."):
+            return files
+        try:
+            named = [file for file in files if f"{file.source}/".startswith(f"{path}/")]
+            spec = globs([] if named else [path[:200]])
+            return (
+                named or [file for file in files if spec.match_file(file.source.lower())] or [self._library.find(path)]
+            )
+        except ConfigError as error:
+            raise ToolError(str(error)) from error
+
+
+def unread(problems: Mapping[str, str], most: int) -> list[str]:
+    """Sentences on what could not be read, naming at most `most` files with a cause each."""
+    binary = [source for source, problem in problems.items() if problem == BINARY]
+    named = [f'"{source}": {problem}.' for source, problem in problems.items() if problem not in (BINARY, EMPTY)]
+    notes = [f"Not read: {sentence}" for sentence in named[:most]]
+    if len(named) > most:
+        notes.append(f"Not read, in whole or in part: {len(named) - most:,} more files.")
+    if binary:
+        rest = f" and {len(binary) - 3:,} more" if len(binary) > 3 else ""
+        notes.append(f"Skipped as not text: {', '.join(binary[:3])}{rest}.")
+    return notes
+
+
+def _result(evidence: Sequence[Evidence], notes: Sequence[str]) -> ToolResult:
+    return ToolResult("\n\n".join(filter(None, [render(evidence), *(f"[{note}]" for note in notes)])), evidence)

@@ -1,0 +1,196 @@
+"""The search index: one SQLite file for each choice of roots and filters, so no search can see past its own."""
+
+import contextlib
+import hashlib
+import json
+import os
+import sqlite3
+import time
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from depone.core.encoding import digest
+from depone.tools.readers.block import Block
+from depone.tools.sources.passages import shortened
+from depone.tools.sources.tree import Tree
+from depone.tools.sources.words import TOKENIZER, query_terms, searchable
+
+# Raise it when reading, cutting or `searchable` changes. A row leaves `words` only if given exactly as it went in.
+_VERSION = 1_000 + int(unicodedata.unidata_version.split(".")[0])
+_UNUSED_SECONDS = 30 * 24 * 3600
+_MAX_SCORED = 8_000
+_SCHEMA = (
+    "CREATE TABLE files (source TEXT PRIMARY KEY, stamp TEXT, readable INT, problem TEXT)",
+    "CREATE TABLE passages (id INTEGER PRIMARY KEY AUTOINCREMENT, source TEXT, key INT,"
+    " line INT, page INT, sheet TEXT, row INT, heading TEXT, header TEXT, text TEXT)",
+    "CREATE INDEX passages_by_source ON passages (source)",
+    "CREATE INDEX passages_by_key ON passages (key)",
+    f"CREATE VIRTUAL TABLE words USING fts5 (title, heading, body, content='', tokenize=\"{TOKENIZER}\")",
+    "CREATE TABLE vectors (id INTEGER PRIMARY KEY AUTOINCREMENT, key INT UNIQUE, vector BLOB)",
+    f"PRAGMA user_version = {_VERSION}",
+)
+_PASSAGE = "SELECT id, key, source, text, line, page, sheet, row, heading, header FROM passages"
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """What is known of one version of a file."""
+
+    stamp: str
+    readable: bool
+    problem: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Passage:
+    id: int
+    key: int
+    """A hash of `in_context`, so that an embedding outlives an edit elsewhere in the file."""
+    source: str
+    block: Block
+
+
+def in_context(source: str, block: Block) -> str:
+    return "\n".join(filter(None, [_title(source), block.heading, block.text]))
+
+
+def index_folder() -> Path:
+    import platformdirs
+
+    chosen = os.environ.get("DEPONE_INDEX_DIR")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("depone") / "index"
+
+
+class Index:
+    """Each call has a connection of its own, so threads and processes share an index through SQLite's locks."""
+
+    def __init__(self, folder: Path, tree: Tree) -> None:
+        name = digest([[os.fsencode(root).hex() for root in tree.roots], tree.include, tree.exclude], 24)
+        self.path = folder / f"{name}.index"
+
+    def create(self) -> None:
+        """Make sure that it exists. Raises sqlite3.DatabaseError if what is there must be discarded."""
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path.touch(mode=0o600)
+        with self._connect() as db:
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+        if version == 0:
+            with self._connect(write=True) as db:
+                if db.execute("PRAGMA user_version").fetchone()[0] == 0:
+                    for statement in _SCHEMA:
+                        db.execute(statement)
+            self._drop_unused()
+        elif version != _VERSION:
+            raise sqlite3.DatabaseError("the index is of another version")
+
+    def discard(self) -> None:
+        for suffix in ("-journal", ""):
+            Path(f"{self.path}{suffix}").unlink(missing_ok=True)
+
+    def _drop_unused(self) -> None:
+        for other in self.path.parent.glob(f"{'[0-9a-f]' * 24}.index"):
+            with contextlib.suppress(OSError):
+                if time.time() - other.stat().st_mtime > _UNUSED_SECONDS:
+                    other.unlink()
+
+    @contextlib.contextmanager
+    def _connect(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+        connection = sqlite3.connect(f"{self.path.as_uri()}?mode=rw", uri=True, timeout=120, isolation_level=None)
+        with contextlib.closing(connection) as db, db:
+            db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield db
+
+    def entries(self) -> dict[str, Entry]:
+        with self._connect() as db:
+            return {source: Entry(*rest) for source, *rest in db.execute("SELECT * FROM files")}
+
+    def replace(self, changes: Iterable[tuple[str, Entry | None, Sequence[Block]]]) -> None:
+        """Put each file's passages in place of those it had. A file with no entry is gone."""
+        with self._connect(write=True) as db:
+            dropped = []
+            for source, entry, blocks in changes:
+                for old in map(_passage, db.execute(f"{_PASSAGE} WHERE source = ?", [source]).fetchall()):
+                    row = [old.id, *_columns(source, old.block)]
+                    db.execute("INSERT INTO words (words, rowid, title, heading, body) VALUES ('delete',?,?,?,?)", row)
+                    dropped.append([old.key])
+                db.execute("DELETE FROM passages WHERE source = ?", [source])
+                db.execute("DELETE FROM files WHERE source = ?", [source])
+                if entry:
+                    db.execute(
+                        "INSERT INTO files VALUES (?,?,?,?)", [source, entry.stamp, entry.readable, entry.problem]
+                    )
+                for block in blocks:
+                    _insert(db, source, block)
+            unused = "NOT EXISTS (SELECT 1 FROM passages WHERE passages.key = vectors.key)"
+            db.executemany(f"DELETE FROM vectors WHERE key = ? AND {unused}", dropped)
+
+    def matching(self, query: str, limit: int) -> list[tuple[Passage, float]]:
+        """Passages with their BM25 scores, best first."""
+        terms, pairs = query_terms(query)
+        if not terms:
+            return []
+        with self._connect() as db:
+            scores = db.execute(
+                "SELECT rowid, -bm25(words, 2, 2, 1) AS score FROM words WHERE words MATCH ?"
+                " AND +rowid IN (SELECT rowid FROM words WHERE words MATCH ?) ORDER BY score DESC, rowid LIMIT ?",
+                [" OR ".join(terms), _worth_scoring(db, terms), limit],
+            ).fetchall()
+            return [(_passage(db.execute(f"{_PASSAGE} WHERE id = ?", [id]).fetchone()), score) for id, score in scores]
+
+    def with_keys(self, keys: Iterable[int]) -> list[Passage]:
+        with self._connect() as db:
+            return [_passage(row) for key in keys for row in db.execute(f"{_PASSAGE} WHERE key = ? LIMIT 1", [key])]
+
+    def without_vectors(self, after: int, limit: int) -> list[Passage]:
+        with self._connect() as db:
+            lacking = "NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.key = passages.key)"
+            rows = db.execute(f"{_PASSAGE} WHERE id > ? AND {lacking} ORDER BY id LIMIT ?", [after, limit])
+            return list(map(_passage, rows))
+
+    def add_vectors(self, vectors: Iterable[tuple[int, bytes]]) -> None:
+        with self._connect(write=True) as db:
+            db.executemany("INSERT OR IGNORE INTO vectors (key, vector) VALUES (?,?)", vectors)
+
+    def vectors(self, after: int) -> list[tuple[int, int, bytes]]:
+        with self._connect() as db:
+            return db.execute("SELECT id, key, vector FROM vectors WHERE id > ? ORDER BY id", [after]).fetchall()
+
+
+def _worth_scoring(db: sqlite3.Connection, terms: Sequence[str]) -> str:
+    """Scoring is what takes time. In a large index, only passages with one of the rarer words are scored."""
+    count = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
+    counts = {term: db.execute(count, [term, _MAX_SCORED + 1]).fetchone()[0] for term in terms}
+    rare, total = [], 0
+    for term in sorted(filter(counts.get, terms), key=counts.__getitem__):
+        if (total := total + counts[term]) <= _MAX_SCORED:
+            rare.append(term)
+    everything = " AND ".join(filter(counts.get, terms))
+    if not rare and everything and db.execute(count, [everything, 50]).fetchone()[0] == 50:
+        return everything
+    return " OR ".join(rare or terms)
+
+
+def _title(source: str) -> str:
+    stem = source.removesuffix(Path(source).suffix)
+    return stem.replace("_", " ").replace("/", " / ")
+
+
+def _columns(source: str, block: Block) -> list[str]:
+    header = block.header.text[:300] if block.header else ""
+    return [searchable(_title(source)), searchable(f"{block.heading} {header}"), searchable(block.text)]
+
+
+def _insert(db: sqlite3.Connection, source: str, block: Block) -> None:
+    key = int.from_bytes(hashlib.blake2b(in_context(source, block).encode(), digest_size=8).digest(), signed=True)
+    top = block.header and shortened(block.header)
+    header = top and json.dumps([top.text, top.line, top.page, top.sheet, top.row])
+    row = [source, key, block.line, block.page, block.sheet, block.row, block.heading, header, block.text]
+    id = db.execute("INSERT INTO passages VALUES (NULL,?,?,?,?,?,?,?,?,?)", row).lastrowid
+    db.execute("INSERT INTO words (rowid, title, heading, body) VALUES (?,?,?,?)", [id, *_columns(source, block)])
+
+
+def _passage(row: Sequence[object]) -> Passage:
+    id, key, source, *block, header = row
+    return Passage(id, key, source, Block(*block, header and Block(*json.loads(header))))  # type: ignore[arg-type,call-arg]

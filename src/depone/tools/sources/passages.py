@@ -1,0 +1,52 @@
+"""Cutting blocks into passages of a size to rank and to show."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from depone.core.claims import Evidence
+from depone.tools.readers.block import Block
+
+PASSAGE_CHARS = 1_200
+_HEADER_CHARS = 2_000
+# Best first. No cut falls inside a word or number if it can be helped: "15 days" must not become "5 days".
+_BREAKS = ("\n\n", ".\n", "\n", ". ", "。", " ", "\t", ";", ",")
+_VISIBLE = re.compile(r"\S")
+
+
+def cut(text: str, start: int, size: int) -> int:
+    """Where a piece of at most `size` characters from `start` had best end."""
+    if len(text) - start <= size:
+        return len(text)
+    for mark in _BREAKS:
+        if (found := text.rfind(mark, start + size // 4, start + size)) >= 0:
+            return found + len(mark)
+    return start + size
+
+
+def split(block: Block) -> Iterator[Block]:
+    text, position, lines = block.text, 0, 0
+    while visible := _VISIBLE.search(text, position):
+        start = max(text.rfind("\n", position, visible.start()) + 1, position, visible.start() - 100)
+        lines += text.count("\n", position, start)
+        position = cut(text, start, PASSAGE_CHARS)
+        yield block.part(start, start + len(text[start:position].rstrip()), lines)
+        lines += text.count("\n", start, position)
+
+
+def with_headers(found: Iterable[tuple[str, Block]]) -> list[Evidence]:
+    """The blocks as evidence, with a table's header ahead of the first rows that need it."""
+    evidence: list[Evidence] = []
+    headed: set[tuple[str, str | None]] = set()
+    for source, block in found:
+        if (header := block.header) and (source, block.sheet) not in headed:
+            top, first = header.row or header.line or 0, block.row or block.line or 0
+            if first > top:
+                evidence.append(shortened(header).evidence(source))
+            if first + block.text.count("\n") >= top:
+                headed.add((source, block.sheet))
+        evidence.append(block.evidence(source))
+    return evidence
+
+
+def shortened(header: Block) -> Block:
+    return header.part(0, len(header.text[: cut(header.text, 0, _HEADER_CHARS)].rstrip()))

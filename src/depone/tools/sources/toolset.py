@@ -1,0 +1,155 @@
+"""`files(...)`: folders and files as a set of tools."""
+
+import asyncio
+import contextlib
+import os
+import threading
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TypeAlias
+
+from depone.core.claims import Evidence
+from depone.core.errors import ConfigError
+from depone.runtime.tool import Tool, Toolset
+from depone.tools.readers.formats import read_blocks
+from depone.tools.readers.limits import UnreadableError
+from depone.tools.sources.index import index_folder
+from depone.tools.sources.library import EMPTY, Library
+from depone.tools.sources.passages import split
+from depone.tools.sources.tree import File, Tree
+
+Root: TypeAlias = str | os.PathLike[str]
+
+_redirection: "ContextVar[tuple[tuple[Path, ...], dict[Files, Files]] | None]" = ContextVar("roots", default=None)
+
+
+def files(
+    *roots: Root,
+    include: str | Iterable[str] = (),
+    exclude: str | Iterable[str] = (),
+    allow_empty: bool = False,
+) -> "Files":
+    """Tools to search and read these folders or files, and nothing outside them. Nothing is read until a run starts.
+
+    `include` and `exclude` are patterns as in .gitignore. With `allow_empty`, having nothing to read is no error.
+    """
+    return Files(Tree(_absolute(roots), _patterns(include), _patterns(exclude)), allow_empty)
+
+
+@contextlib.contextmanager
+def redirected(*roots: Root) -> Iterator[None]:
+    """In runs started inside, every `files(...)` reads these roots instead of its own, and keeps its filters."""
+    token = _redirection.set((_absolute(roots), {}))
+    try:
+        yield
+    finally:
+        _redirection.reset(token)
+
+
+class Files(Toolset):
+    """What `files` returns. Any number of agents, runs and threads may share one."""
+
+    def __init__(self, tree: Tree, allow_empty: bool) -> None:
+        self._tree = tree
+        self._allow_empty = allow_empty
+        self._lock = threading.Lock()
+        self._opened: tuple[Path, Library] | None = None
+
+    def __repr__(self) -> str:
+        return f"files({', '.join(repr(str(root)) for root in self.roots)})"
+
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        return self._here._tree.roots
+
+    def with_roots(self, *roots: Root) -> "Files":
+        """The same tools and filters over other folders or files."""
+        return Files(Tree(_absolute(roots), self._tree.include, self._tree.exclude), self._allow_empty)
+
+    def check(self) -> None:
+        """Raise ConfigError if a root is missing or nothing can be read. It stops at the first file that can."""
+        for root in self.roots:
+            if not os.path.exists(root):  # noqa: PTH110 - Path.exists raises where a parent is closed to us
+                raise ConfigError(f"There is no folder or file at {root}.")
+        if self._allow_empty:
+            return
+        first = ""
+        for file in self._here._tree.walk(avoid=index_folder()):
+            if not (problem := _problem(file)):
+                return
+            first = first or f' ("{file.source}": {problem})'
+        where = " or ".join(map(str, self.roots))
+        if first:
+            raise ConfigError(f"Nothing in {where} can be read{first}.")
+        if self._tree.include or self._tree.exclude:
+            raise ConfigError(f"No file in {where} passes the include and exclude patterns.")
+        raise ConfigError(f"There are no files to read in {where}: it is empty, or all are hidden or git-ignored.")
+
+    def paths(self) -> dict[str, Path]:
+        """Every file that is covered, by its source's name. None is opened, so some may not be readable."""
+        found = self._here._tree.walk(avoid=index_folder())
+        return dict(sorted((file.source, Path(file.path)) for file in found if not file.problem))
+
+    def sources(self) -> list[str]:
+        """The names of the files that can be read, as citations give them."""
+        self._library.refresh()
+        return [file.source for file in self._library.readable()]
+
+    def passages(self) -> Iterator[Evidence]:
+        """Every passage that a search could find, in the order of the files, read as it is asked for."""
+        for source, path in self.paths().items():
+            with contextlib.suppress(UnreadableError):
+                yield from (passage.evidence(source) for block in read_blocks(path) for passage in split(block))
+
+    def search(self, query: str, limit: int = 6) -> list[Evidence]:
+        """The `limit` best passages, best first. Rows of a table come after its header, which is not counted."""
+        return self._library.search(query, limit)
+
+    @contextlib.asynccontextmanager
+    async def open(self, notify: Callable[[str], None]) -> AsyncIterator[Sequence[Tool]]:
+        from depone.tools.sources.calls import Calls, unread
+
+        library, stop = self._library, threading.Event()
+        try:
+            await asyncio.to_thread(self.check)
+            await asyncio.to_thread(library.refresh, stop)
+        finally:
+            stop.set()
+        for note in unread(library.problems(), 20):
+            notify(note)
+        yield Calls(library).tools()
+
+    @property
+    def _library(self) -> Library:
+        here, folder = self._here, index_folder()
+        with here._lock:
+            if here._opened is None or here._opened[0] != folder:
+                here._opened = folder, Library(here._tree)
+            return here._opened[1]
+
+    @property
+    def _here(self) -> "Files":
+        """This toolset, or the one that stands in for it under `redirected`."""
+        if (redirection := _redirection.get()) is None:
+            return self
+        roots, stand_ins = redirection
+        return stand_ins.setdefault(self, self.with_roots(*roots))
+
+
+def _absolute(roots: Sequence[Root]) -> tuple[Path, ...]:
+    if not roots or not all(isinstance(root, str | os.PathLike) and os.fspath(root) for root in roots):
+        raise ConfigError('files() takes one or more paths, such as files("handbook", "notes.md").')
+    # abspath, unlike resolve, takes out `..` without touching the disk.
+    return tuple(dict.fromkeys(Path(os.path.abspath(os.path.expanduser(root))) for root in roots))  # noqa: PTH100, PTH111
+
+
+def _patterns(given: str | Iterable[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
+def _problem(file: File) -> str:
+    try:
+        return file.problem or ("" if any(block.text.strip() for block in read_blocks(Path(file.path))) else EMPTY)
+    except UnreadableError as error:
+        return error.cause

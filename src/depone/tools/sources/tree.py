@@ -1,0 +1,183 @@
+"""Which files are sources, and under what names. No tool reaches a file except through this walk."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+from depone.core.errors import ConfigError
+from depone.tools.readers.limits import UnreadableError
+from depone.tools.readers.text import read_text
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
+
+# Each .gitignore in force, outermost first, with its folder.
+_Rules: TypeAlias = tuple[tuple[str, "GitIgnoreSpec"], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    source: str
+    path: str
+    """With no link in it."""
+    stamp: str = ""
+    """Changes whenever the content may have."""
+    problem: str = ""
+    """Why it is never opened."""
+
+    @property
+    def size(self) -> int:
+        return int(self.stamp.partition(":")[0] or 0)
+
+    def is_unchanged(self) -> bool:
+        try:
+            return _stamp(os.lstat(self.path)) == self.stamp
+        except OSError:
+            return False
+
+    def is_in_place(self) -> bool:
+        """Whether it is still a regular file, with no link put in its way since the walk."""
+        return os.path.realpath(self.path) == self.path and Path(self.path).is_file()
+
+
+@dataclass(frozen=True, slots=True)
+class Tree:
+    roots: tuple[Path, ...]
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def walk(self, avoid: Path) -> Iterator[File]:
+        """Every file that is not hidden, git-ignored, filtered out or in the folder `avoid`."""
+        include, exclude = globs(self.include), globs(self.exclude)
+        seen: set[str] = set()
+        avoided = os.path.realpath(avoid)
+        for root, label in _labels(self.roots).items():
+            real = root.resolve()
+            if real.is_dir():
+                prefix, found = f"{label}/" if label else "", _descend(str(real), avoided, _rules_above(real))
+            elif real.is_file():
+                prefix, found = label.removesuffix(_printable(root.name)), iter([_root_file(root.name, real)])
+            else:
+                continue
+            for file in found:
+                name, source = file.source.lower(), prefix + file.source
+                names = {name, source.lower()}
+                wanted = not self.include or any(map(include.match_file, names))
+                if wanted and not (self.exclude and any(map(exclude.match_file, names))) and file.path not in seen:
+                    seen.add(file.path)
+                    yield File(source, file.path, file.stamp, file.problem)
+
+
+def globs(patterns: Sequence[str]) -> "GitIgnoreSpec":
+    """Patterns as in .gitignore, to be matched against names in lower case."""
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(pattern.lower().removeprefix("./") for pattern in patterns)
+    except ValueError as error:
+        raise ConfigError(f"{error}. Write patterns as in .gitignore, such as *.md or logs/**.") from error
+
+
+def _labels(roots: Sequence[Path]) -> dict[Path, str]:
+    """Nothing for a lone root. Otherwise its name, after as many of its parents' as tell it from the others."""
+    if len(roots) == 1:
+        return {roots[0]: ""}
+    depths = dict.fromkeys(roots, 1)
+    while True:
+        labels = {root: "/".join(root.parts[1:][-depth:]) for root, depth in depths.items()}
+        clashing = [
+            root
+            for root in roots
+            if depths[root] < len(root.parts)
+            and any(other != root and f"{labels[other]}/".startswith(f"{labels[root]}/") for other in roots)
+        ]
+        if not clashing:
+            return {root: _printable(label) for root, label in labels.items()}
+        for root in clashing:
+            depths[root] += 1
+
+
+def _root_file(name: str, real: Path) -> File:
+    return File(_printable(name), str(real), _stamp(real.stat()))
+
+
+def _descend(root: str, avoid: str, above: _Rules) -> Iterator[File]:
+    pending = [(root, "", above)]
+    while pending:
+        folder, prefix, rules = pending.pop()
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except OSError as error:
+            yield File(prefix or ".", folder, problem=str(error.strerror).lower())
+            continue
+        if any(entry.name == ".gitignore" for entry in entries):
+            rules += _rules_in(Path(folder))
+        for entry in entries:
+            is_folder = entry.is_dir(follow_symlinks=False)
+            # Office keeps a `~$` file beside each open document.
+            if entry.name.startswith((".", "~$")) or _is_ignored(entry.path, is_folder, rules):
+                continue
+            name = prefix + _printable(entry.name)
+            if is_folder:
+                if entry.path != avoid:
+                    pending.append((entry.path, f"{name}/", rules))
+            elif entry.is_symlink():
+                # What a link points to inside the root is found under its own name, if it may be read at all.
+                if not Path(os.path.realpath(entry.path)).is_relative_to(root):
+                    yield File(name, entry.path, problem="it is a link that leads out of the folder")
+            elif not entry.is_file():
+                yield File(name, entry.path, problem="it is not a regular file")
+            else:
+                try:
+                    yield File(name, entry.path, _stamp(entry.stat()))
+                except OSError as error:
+                    yield File(name, entry.path, problem=str(error.strerror).lower())
+
+
+def _rules_above(root: Path) -> _Rules:
+    """The rules of the repository around the root, unless they ignore the very folder that the user asked for."""
+    rules: _Rules = ()
+    for folder in (root, *root.parents):
+        if folder != root:
+            rules = _rules_in(folder) + rules
+        if os.path.lexists(folder / ".git"):
+            return () if _is_ignored(str(root / "any"), False, rules) else rules
+    return ()
+
+
+def _rules_in(folder: Path) -> _Rules:
+    from pathspec import GitIgnoreSpec
+
+    path = folder / ".gitignore"
+    try:
+        lines = read_text(path).split("\n") if path.is_file() else []
+    except (UnreadableError, OSError):
+        return ()
+    patterns = []
+    for line in lines:
+        try:
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+        except ValueError:
+            continue  # as git does
+    return ((str(folder).rstrip(os.sep), GitIgnoreSpec(patterns)),) if patterns else ()
+
+
+def _is_ignored(path: str, is_folder: bool, rules: _Rules) -> bool:
+    for folder, spec in reversed(rules):
+        verdict = spec.check_file(path[len(folder) + 1 :] + "/" * is_folder).include
+        if verdict is not None:
+            return verdict
+    return False
+
+
+def _stamp(status: os.stat_result) -> str:
+    # The change time catches an edit that keeps the size and puts the modification time back.
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{status.st_ino}"
+
+
+def _printable(name: str) -> str:
+    """A name may hold bytes that are not text, or a line break. A source's name may not."""
+    return name if name.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)

@@ -1,0 +1,42 @@
+"""Text and queries as the full-text index takes them."""
+
+import itertools
+import re
+import unicodedata
+
+TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
+_MAX_TERMS = 48
+# Scripts that do not set words or their endings apart are indexed as overlapping pairs of characters.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
+_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
+_HAS_HUMP = re.compile(r"[A-Z](?<=[a-z]{2}[A-Z])[a-z]")
+_ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt\\])")
+_COMMON = frozenset(
+    """a about an and any are as at be been but by can could did do does for from had has have how i if in into is it
+    its many me much my of on or our s should so than that the their them then there these they this to was we were
+    what when where which who whom whose why will with would you your""".split()  # noqa: SIM905
+)
+
+
+def searchable(text: str) -> str:
+    """The text with its words set apart. It is indexed and never shown."""
+    if "\\" in text:  # JSON spells "é" as \u00e9
+        text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode()).replace("\u00ad", "")
+        text = _UNSPACED.sub(lambda run: f" {' '.join(run[0][i : i + 2] for i in range(len(run[0])))} ", text)
+    if _HAS_HUMP.search(text):  # maxRetryCount is also found by "retry"
+        text += "".join(f" {_HUMP.sub(' ', word)}" for word in text.split() if _HAS_HUMP.search(word))
+    return text
+
+
+def query_terms(query: str) -> tuple[list[str], list[str]]:
+    """A query's words, and its pairs of neighbours, each quoted so that nothing in it is FTS5 syntax."""
+    spaced = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in searchable(query[:2_000]))
+    # In capitals, IT and WHO are names.
+    words = [(word.lower(), word.lower() in _COMMON and not (word[1:] and word.isupper())) for word in spaced.split()]
+    telling = [word for word, common in words if not common] or [word for word, _ in words]
+    lone = {run for run in _UNSPACED.findall(query) if len(run) == 1}
+    terms = [f'"{word}"*' if word in lone else f'"{word}"' for word in dict.fromkeys(telling)]
+    pairs = [f'"{a} {b}"' for (a, skip_a), (b, skip_b) in itertools.pairwise(words) if not (skip_a or skip_b)]
+    return terms[:_MAX_TERMS], list(dict.fromkeys(pairs))[:_MAX_TERMS]
