@@ -24,13 +24,23 @@ MIGRATIONS: list[list[str]] = [
             space TEXT NOT NULL, key TEXT NOT NULL, version BIGINT NOT NULL, value TEXT NOT NULL,
             author TEXT NOT NULL, at DOUBLE PRECISION NOT NULL, token TEXT NOT NULL,
             PRIMARY KEY (space, key, version), UNIQUE (space, token))""",
+        """CREATE TABLE events (
+            space TEXT NOT NULL, place BIGINT NOT NULL, topic TEXT NOT NULL, key TEXT NOT NULL, envelope TEXT NOT NULL,
+            PRIMARY KEY (space, place), UNIQUE (space, topic, key))""",
+        "CREATE INDEX events_by_topic ON events (space, topic, place)",
+        """CREATE TABLE deliveries (
+            space TEXT NOT NULL, topic TEXT NOT NULL, grp TEXT NOT NULL, place BIGINT NOT NULL,
+            attempts BIGINT NOT NULL, consumer TEXT, due DOUBLE PRECISION, error TEXT,
+            PRIMARY KEY (space, topic, grp, place))""",
+        "CREATE INDEX deliveries_by_consumer ON deliveries (space, topic, grp, consumer)",
+        "CREATE INDEX deliveries_by_due ON deliveries (space, topic, grp, due)",
     ],
 ]
 VERSION = len(MIGRATIONS)
 
 RUN_TABLES = ("runs", "owners", "records", "content_uses", "signals")
 """Tables whose rows belong to one run, by `run_id`."""
-SPACE_TABLES = ("board",)
+SPACE_TABLES = ("board", "events", "deliveries")
 """Tables whose rows belong to a `space`: one run's own, or one that runs share."""
 
 

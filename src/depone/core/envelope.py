@@ -1,0 +1,47 @@
+"""The one envelope that every message and event travels in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+from depone.core.encoding import Json, plain
+from depone.core.errors import ConfigError
+
+T_co = TypeVar("T_co", covariant=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Envelope(Generic[T_co]):
+    id: str
+    kind: Literal["message", "request", "reply", "event"]
+    sender: str
+    recipient: str
+    """A mailbox or, for an event, its topic."""
+    body: T_co
+    correlation_id: str
+    """The id of the envelope that began this exchange."""
+    causation_id: str | None
+    """The id of the envelope that this one was sent because of."""
+    idempotency_key: str
+    timestamp: float
+    schema_version: int = 1
+    """The version of the body's schema, as its sender states it."""
+
+    def to_json(self) -> Json:
+        """Every field, as it is stored."""
+        return {name: plain(getattr(self, name)) for name in self.__slots__}
+
+    def __plain__(self) -> Json:
+        """What an agent is told. Ids and times stay out of prompts, and so out of the keys of effects."""
+        return {"from": self.sender, "body": plain(self.body)}
+
+
+def causal_chain(envelopes: Iterable[Envelope[Any]], id: str) -> list[Envelope[Any]]:
+    """The envelope with this id and all that led to it, first cause first, as far back as `envelopes` reach."""
+    unvisited = {envelope.id: envelope for envelope in envelopes}
+    if id not in unvisited:
+        raise ConfigError(f'There is no message or event "{id}".')
+    chain = [unvisited.pop(id)]
+    while (cause := chain[-1].causation_id) in unvisited:
+        chain.append(unvisited.pop(cause))
+    return chain[::-1]
