@@ -4,7 +4,11 @@ from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
 from depone.tools.readers.block import Block, Warn
+from depone.tools.readers.html import html_blocks
 from depone.tools.readers.limits import UnreadableError, format_of, reading
+from depone.tools.readers.mail import mail_blocks
+from depone.tools.readers.office import slide_blocks, word_blocks
+from depone.tools.readers.pdf import pdf_blocks
 from depone.tools.readers.tables import WORKBOOKS, csv_blocks, workbook_blocks
 from depone.tools.readers.text import markdown_blocks, plain_blocks
 
@@ -12,6 +16,11 @@ _READERS: dict[str, Callable[[Path, Warn], Iterator[Block]]] = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), markdown_blocks),
     **dict.fromkeys((".csv", ".tsv"), csv_blocks),
     **dict.fromkeys(WORKBOOKS, workbook_blocks),
+    **dict.fromkeys((".html", ".htm", ".xhtml"), html_blocks),
+    ".eml": mail_blocks,
+    ".pdf": pdf_blocks,
+    ".docx": word_blocks,
+    ".pptx": slide_blocks,
 }
 _SAVE_AS = {
     **dict.fromkeys((".doc", ".odt", ".rtf", ".pages"), ".docx"),

@@ -17,6 +17,7 @@ MAX_UNPACKED_BYTES = 200 * MB
 MAX_STREAMED_CHARS = 4_000 * MB
 """For compressed text, whose size on disk says nothing."""
 
+ENCRYPTED = "it is encrypted; save a copy without the password"
 _OLE = b"\xd0\xcf\x11\xe0"
 
 
@@ -74,7 +75,7 @@ def read_archive(path: Path) -> io.BytesIO:
     data = read_bytes(path)
     if data.startswith(_OLE):
         if "EncryptedPackage".encode("utf-16-le") in data:
-            raise UnreadableError("it is encrypted; save a copy without the password")
+            raise UnreadableError(ENCRYPTED)
         return io.BytesIO(data)
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:

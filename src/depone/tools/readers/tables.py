@@ -13,7 +13,7 @@ from pathlib import Path
 
 from depone.core.errors import require
 from depone.tools.readers.block import Block, Warn, one_line
-from depone.tools.readers.limits import MAX_FILE_BYTES, UnreadableError, format_of, read_archive, reading
+from depone.tools.readers.limits import ENCRYPTED, MAX_FILE_BYTES, UnreadableError, format_of, read_archive, reading
 from depone.tools.readers.text import plain_blocks, read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -46,8 +46,14 @@ def read_rows(path: str | os.PathLike[str], *, titles: bool = False) -> list[Row
 
 
 def _csv_rows(text: str, *, strict: bool = False) -> Iterator[Row]:
+    declared = _SEP.match(text)
+    return _parse("\n" + text[declared.end() :] if declared else text, csv_delimiter(text), strict)
+
+
+def csv_delimiter(text: str) -> str:
+    """The one that a `sep=` line declares, or else the one that gives the first rows the most even width."""
     if declared := _SEP.match(text):
-        return _parse("\n" + text[declared.end() :], declared[1], strict)
+        return declared[1]
 
     def fit(delimiter: str) -> tuple[bool, float, int]:
         # csv.Sniffer gives up on a title row, and takes decimal commas for delimiters.
@@ -58,7 +64,7 @@ def _csv_rows(text: str, *, strict: bool = False) -> Iterator[Row]:
         named = width > 1 and (len(top[0].cells) > 1 or count > 1)
         return named, count / max(len(top), 1), width
 
-    return _parse(text, max(",;\t|" if "|" in text.partition("\n")[0] else ",;\t", key=fit), strict)
+    return max(",;\t|" if "|" in text.partition("\n")[0] else ",;\t", key=fit)
 
 
 def _parse(text: str, delimiter: str, strict: bool) -> Iterator[Row]:
@@ -81,7 +87,7 @@ def _sheets(path: Path) -> Iterator[list[Row]]:
     try:
         workbook = calamine.CalamineWorkbook.from_filelike(read_archive(path))
     except calamine.PasswordError:
-        raise UnreadableError("it is encrypted; save a copy without the password") from None
+        raise UnreadableError(ENCRYPTED) from None
     with workbook:
         for name in workbook.sheet_names:
             sheet = workbook.get_sheet_by_name(name)

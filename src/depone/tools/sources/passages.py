@@ -36,14 +36,14 @@ def split(block: Block) -> Iterator[Block]:
 def with_headers(found: Iterable[tuple[str, Block]]) -> list[Evidence]:
     """The blocks as evidence, with a table's header ahead of the first rows that need it."""
     evidence: list[Evidence] = []
-    headed: set[tuple[str, str | None]] = set()
+    headed: set[tuple[str, Block]] = set()
     for source, block in found:
-        if (header := block.header) and (source, block.sheet) not in headed:
+        if block.header and (source, header := shortened(block.header)) not in headed:
             top, first = header.row or header.line or 0, block.row or block.line or 0
-            if first > top:
-                evidence.append(shortened(header).evidence(source))
+            if first > top or not (top or header.text in block.text):
+                evidence.append(header.evidence(source))
             if first + block.text.count("\n") >= top:
-                headed.add((source, block.sheet))
+                headed.add((source, header))
         evidence.append(block.evidence(source))
     return evidence
 
