@@ -32,3 +32,12 @@ def isolated(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def store():
     return os.environ["DEPONE_STORE"]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seeds", type=int, default=4, help="how many random teams the crash tests build")
+
+
+def pytest_generate_tests(metafunc):
+    if "team_seed" in metafunc.fixturenames:
+        metafunc.parametrize("team_seed", range(metafunc.config.getoption("seeds")))

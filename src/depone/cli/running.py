@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import typer
 
@@ -21,12 +21,19 @@ from depone.core.status import Reason, Status
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
 
+T = TypeVar("T")
 Start: TypeAlias = Callable[[Options], Awaitable[Outcome[Any]]]
 
 _PROMPTS = {
-    Reason.APPROVAL: ("[y]es, [n]o, or Enter to decide later: ", {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"}),
-    Reason.UNKNOWN_EFFECT: ("done, retry, failed, or Enter to decide later: ", {w: w for w in ("done", "retry", "failed")}),
-}  # fmt: skip
+    Reason.APPROVAL: (
+        "[y]es, [n]o, or Enter to decide later: ",
+        {"y": "approve", "yes": "approve", "n": "reject", "no": "reject"},
+    ),
+    Reason.UNKNOWN_EFFECT: (
+        "done, retry, failed, or Enter to decide later: ",
+        {w: w for w in ("done", "retry", "failed")},
+    ),
+}
 
 
 def finish(
@@ -62,10 +69,10 @@ def attend(start: Start, options: Options, *, quiet: bool = False) -> Outcome[An
     raise typer.Exit(Status.STOPPED.exit_code)
 
 
-def interruptible(work: Awaitable[Any]) -> Any:
+def interruptible(work: Awaitable[T]) -> T:
     """The first SIGINT or SIGTERM cancels the work, and this raises CancelledError. A second ends the process."""
 
-    async def main() -> Any:
+    async def main() -> T:
         loop, task = asyncio.get_running_loop(), asyncio.ensure_future(work)
         hints: list[asyncio.TimerHandle] = []
 

@@ -54,7 +54,7 @@ def _check_claim(claim: Claim, sources: dict[str, list[Evidence]], calculations:
         raise _RefusedError("it has no citation. Quote a source, or leave the claim out.")
     citations = [_check_citation(citation, sources) for citation in claim.citations]
     stated = set().union(*(numbers.stated_in(citation.quote) for citation in citations))
-    claimed = numbers.numbers_in(_without_source_names(claim))
+    claimed = numbers.claimed_in(_without_source_names(claim))
     used: list[str] = []
     for number in sorted(claimed - stated):
         steps = numbers.derive(number, stated, calculations)

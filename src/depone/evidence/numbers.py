@@ -24,12 +24,16 @@ def numbers_in(text: str) -> set[Decimal]:
     return {Decimal(match.replace(",", "")) for match in _NUMBER.findall(text)}
 
 
+def claimed_in(text: str) -> set[Decimal]:
+    """Spelling a number out does not hide it. But words up to "three" mostly count things, as in "one of"."""
+    return numbers_in(text) | {number for number in _spelt(text) if number > 3}
+
+
 def stated_in(quote: str) -> set[Decimal]:
     """Every number a quote can be read to state, in digits or in English words."""
-    spelt = {Decimal(sum(_WORDS[word.lower()] for word in words if word)) for words in _SPELT.findall(quote)}
     # In a row such as "7,250,red", the commas may part cells rather than thousands.
     is_row = re.search(r"[^\d\s],\S|\S,[^\d\s]", quote)
-    return numbers_in(quote) | spelt | (numbers_in(quote.replace(",", " ")) if is_row else set())
+    return numbers_in(quote) | _spelt(quote) | (numbers_in(quote.replace(",", " ")) if is_row else set())
 
 
 def derive(number: Decimal, stated: set[Decimal], calculations: Iterable[str]) -> list[str] | None:
@@ -54,3 +58,7 @@ def derive(number: Decimal, stated: set[Decimal], calculations: Iterable[str]) -
             for value in numbers_in(result):
                 steps.setdefault(value, list(dict.fromkeys([*(step for used in known for step in used), calculation])))
     return steps_to(number)
+
+
+def _spelt(text: str) -> set[Decimal]:
+    return {Decimal(sum(_WORDS[word.lower()] for word in words if word)) for words in _SPELT.findall(text)}

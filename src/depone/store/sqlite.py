@@ -122,7 +122,8 @@ class Sqlite:
                 except Exception as error:
                     if _code(error) in _ADVICE:
                         raise
-                    job.error = self._explain(error) if isinstance(error, sqlite3.Error) else error
+                    is_refusal = isinstance(error, sqlite3.Error | UnicodeEncodeError | OverflowError)
+                    job.error = self._explain(error) if is_refusal else error
                     if job.writes:
                         connection.execute("ROLLBACK TO job" if shares else "ROLLBACK")
             connection.commit()
