@@ -1,6 +1,7 @@
 """Depone runs teams of LLM agents: cited, bounded, durable and measured."""
 
 from depone.core.claims import Citation, Claim, Evidence
+from depone.core.envelope import Envelope
 from depone.core.errors import (
     ConfigError,
     DeponeError,
@@ -32,6 +33,7 @@ __all__ = [
     "ConfigError",
     "Context",
     "DeponeError",
+    "Envelope",
     "Event",
     "Evidence",
     "Message",

@@ -4,7 +4,10 @@ from depone import Claim, Evidence
 from depone.evidence.check import check_claims
 from depone.testing import claim
 
-TEXT = "Refunds take 15 business days, or 2.5 days by card.\nIt’s a “no fuss”\n  policy — always.\nThe cap is $1,200 for thirty-one orders."
+TEXT = """Refunds take 15 business days, or 2.5 days by card.
+It’s a “no fuss”
+  policy — always.
+The cap is $1,200 for thirty-one orders."""
 EVIDENCE = [Evidence("a.md", TEXT, line=10), Evidence("2024-b.md", "Shipping is free over 50 euros.", line=1)]
 
 

@@ -1,4 +1,4 @@
-"""A crash at every journal boundary of a random team. Run more with `pytest tests/runtime/test_crashes.py --seeds 200`."""
+"""A crash at every journal boundary of a random team. For more teams, pass pytest `--seeds 200`."""
 
 import itertools
 from collections import Counter

@@ -52,7 +52,7 @@ def finish(
 def attend(start: Start, options: Options, *, quiet: bool = False) -> Outcome[Any]:
     """One session. SIGINT and SIGTERM stop it as `cancelled`, with all that was recorded kept."""
     ended: list[Outcome[Any]] = []
-    with progress(quiet=quiet) as show, _tracing() as trace:
+    with progress(quiet=quiet) as show, tracing() as trace:
 
         def on_event(event: Event) -> None:
             if event.outcome:
@@ -95,7 +95,7 @@ def interruptible(work: Awaitable[T]) -> T:
     return asyncio.run(main())
 
 
-def _tracing() -> contextlib.AbstractContextManager[Callable[[Event], None] | None]:
+def tracing() -> contextlib.AbstractContextManager[Callable[[Event], None] | None]:
     if not any(name.startswith("OTEL_") for name in os.environ):
         return contextlib.nullcontext()
     from depone.serve.spans import spans_from_environment

@@ -9,6 +9,7 @@ from depone.cli.printing import print_outcome
 from depone.cli.terminal import STATUS_STYLES, console, one_line, print_json, styled, tell
 from depone.core.claims import Evidence
 from depone.core.encoding import Json, as_text, compact, plain
+from depone.core.envelope import causal_chain
 from depone.core.errors import ConfigError
 from depone.core.messages import Message
 from depone.core.outcome import Outcome
@@ -77,7 +78,22 @@ async def show_board(store: Store, run_id: str, as_json: bool) -> None:
 
 
 async def show_messages(store: Store, run_id: str, message_id: str | None, as_json: bool) -> None:
-    raise ConfigError("not yet")
+    """All of them in order, or the chain of causes that led to one."""
+    envelopes = await store.events(run_space(run_id)).history()
+    if message_id:
+        envelopes = causal_chain(envelopes, message_id)
+    if as_json:
+        print_json([envelope.to_json() for envelope in envelopes])
+        return
+    if not envelopes:
+        tell("This run sent no messages and published no events.")
+    out = console()
+    for envelope in envelopes:
+        cause = f", caused by {envelope.causation_id}" if envelope.causation_id else ""
+        out.print(
+            styled(f"{envelope.sender} -> {envelope.recipient}", "bold") + styled(f"  {envelope.id}{cause}", "dim")
+        )
+        out.print(styled(as_text(envelope.body) + "\n"), soft_wrap=True)
 
 
 async def show_diagnosis(store: Store, run_id: str, as_json: bool) -> None:

@@ -19,6 +19,7 @@ class Reason(StrEnum):
     MODEL_ERROR = "model_error"
     TOOL_ERROR = "tool_error"
     INVALID_OUTPUT = "invalid_output"
+    INVALID_INPUT = "invalid_input"
     REFUSAL = "refusal"
     TEAM_ERROR = "team_error"
     STORE_ERROR = "store_error"
@@ -59,6 +60,7 @@ _STATUSES = {
     Reason.MODEL_ERROR: Status.FAILED,
     Reason.TOOL_ERROR: Status.FAILED,
     Reason.INVALID_OUTPUT: Status.FAILED,
+    Reason.INVALID_INPUT: Status.FAILED,
     Reason.REFUSAL: Status.FAILED,
     Reason.TEAM_ERROR: Status.FAILED,
     Reason.STORE_ERROR: Status.FAILED,

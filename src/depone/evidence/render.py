@@ -17,7 +17,7 @@ def render(evidence: Iterable[Evidence]) -> str:
             heading += f', sheet "{passage.sheet}"'
         text = passage.text
         if first := passage.row or passage.line:
-            text = "\n".join(f"{number}| {line}" for number, line in enumerate(text.split("\n"), first))
+            text = "\n".join(f"{n}| {line}" for n, line in enumerate(text.split("\n"), first) if line.strip())
         blocks.append(text if heading == previous else f"\n[{heading}]\n{text}")
         previous = heading
     return "\n".join(blocks).lstrip("\n")

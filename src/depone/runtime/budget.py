@@ -35,10 +35,10 @@ class Limit:
     needs_prices: bool = False
 
     @classmethod
-    def of(cls, path: str, budget: Budget | None, share: float = 1.0) -> "Limit":
-        explicit = budget.explicit if budget else {}
-        limits = budget.model_dump() if budget and not path else explicit
-        return cls(path, {unit: limits[unit] for unit in _REASONS if unit in limits}, share, "cost" in explicit)
+    def of(cls, path: str, budget: Budget) -> "Limit":
+        explicit = budget.explicit
+        limits = explicit if path else budget.model_dump()
+        return cls(path, {unit: limits[unit] for unit in _REASONS if unit in limits}, needs_prices="cost" in explicit)
 
 
 class Need(NamedTuple):
@@ -124,8 +124,8 @@ class Ledger:
         self._settled.set()
 
     def _hold(self, reservation: Reservation, sign: int) -> None:
-        for limit in reservation.limits:
-            held = self._accounts[limit.path].held
+        for path in {limit.path for limit in reservation.limits}:
+            held = self._accounts[path].held
             held["calls"] += sign
             held["tokens"] += sign * reservation.tokens
             # With nothing in flight the sum is exactly zero, whatever rounding left behind.

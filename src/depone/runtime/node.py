@@ -47,11 +47,9 @@ class Node:
         self._counts[segment] = count + 1
         return join(self.path, f"{segment}.{count}" if count else segment)
 
-    def child(
-        self, name: str, inputs: Any, budget: Budget | None = None, share: float = 1.0, timeout: float | None = None
-    ) -> Node:
+    def child(self, name: str, inputs: Any, budget: Budget | None = None, timeout: float | None = None) -> Node:
         path = self.key(name, inputs)
-        limits = (*self.limits, Limit.of(path, budget, share)) if budget or share < 1 else self.limits
+        limits = (*self.limits, Limit.of(path, budget)) if budget else self.limits
         spans = [span for span in (timeout, budget.explicit.get("seconds") if budget else None) if span is not None]
         deadline = min(self.deadline, asyncio.get_running_loop().time() + min(spans, default=math.inf))
         return Node(self.execution, self.sequencer, path, name, limits, self, deadline)

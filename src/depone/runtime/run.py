@@ -22,6 +22,7 @@ from depone.runtime.agent import Agent
 from depone.runtime.artifacts import Artifacts
 from depone.runtime.asking import outcome_of, run_agent
 from depone.runtime.board import Board
+from depone.runtime.budget import Limit
 from depone.runtime.events import Events
 from depone.runtime.mail import Mail
 from depone.runtime.node import Node
@@ -103,7 +104,11 @@ class Run:
         """A run whose calls also count against `budget`, and may use only `share` of what the budgets above leave."""
         if not 0 < share <= 1:
             raise ConfigError(f"share must be above 0 and at most 1, not {share!r}.")
-        node = self._node.child(name, None, budget, share)
+        node = self._node.child(name, None, budget)
+        if share < 1:
+            # Inside a tool the share is of the calling agent's account, or parallel calls would each take one.
+            caller = self._node.parent if self._node.path == self._node.sequencer.scope else None
+            node.limits += (Limit((caller or node).path, {}, share),)
         node.start = {"name": name, "scope_only": True}
         return Run(node)
 

@@ -13,6 +13,7 @@ from depone.core.records import Record
 from depone.store import schema
 from depone.store.blackboard import Blackboard, SqlBlackboard
 from depone.store.database import LOCK, Database, Row, Script, insert, query
+from depone.store.events import EventLog, SqlEventLog
 
 RUNNING = "running"
 INTERRUPTED = "interrupted"
@@ -59,6 +60,9 @@ class Store:
 
     def board(self, space: str) -> Blackboard:
         return SqlBlackboard(self.database, space)
+
+    def events(self, space: str) -> EventLog:
+        return SqlEventLog(self.database, space)
 
     async def find(self, run_id: str) -> RunInfo | None:
         rows = await self.database.read(query("SELECT * FROM runs WHERE run_id = ?", run_id))
