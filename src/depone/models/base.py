@@ -11,7 +11,9 @@ from depone.core.messages import Message, ToolSpec
 from depone.core.usage import Usage
 
 StopReason: TypeAlias = Literal["end", "length", "refusal", "pause"]
-ErrorKind: TypeAlias = Literal["rate_limit", "server", "unreachable", "interrupted", "empty", "context", "rejected"]
+ErrorKind: TypeAlias = Literal[
+    "rate_limit", "server", "unreachable", "interrupted", "empty", "context", "rejected", "unsupported"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +43,7 @@ class ModelError(DeponeError):
 
     `interrupted` means that the server may have done the work, so the call is charged at its reservation.
     `rejected` covers what no retry can mend: a bad request, a bad key, an exhausted quota.
+    `unsupported` means that the server refused an optional field, which the next request will leave out.
     """
 
     def __init__(self, kind: ErrorKind, message: str, *, retry_after: float | None = None) -> None:

@@ -1,0 +1,149 @@
+"""The Chat Completions wire, which most servers speak."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, cast
+
+from depone.core.encoding import Json, compact
+from depone.core.messages import Message, ToolSpec
+from depone.models import history
+from depone.models.base import Reply, Request
+from depone.models.chat_replies import ChatAssembler, content_of, read_reply
+from depone.models.failures import ServerError
+from depone.models.strict import strict_schema
+from depone.models.think_tags import AnswerStream, is_unopened
+from depone.models.wire import Assembler, WireModel, setting_of
+
+if TYPE_CHECKING:
+    from openai.types.chat import (
+        ChatCompletionAssistantMessageParam,
+        ChatCompletionFunctionToolParam,
+        ChatCompletionMessageFunctionToolCallParam,
+        ChatCompletionMessageParam,
+    )
+    from openai.types.chat.completion_create_params import CompletionCreateParamsBase
+    from openai.types.shared_params import ResponseFormatJSONSchema
+
+_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+"""Gemini refuses a call that it did not sign, unless it is marked so."""
+_NOTED = Message("assistant", "Noted.")
+_HISTORY_HABITS = {
+    "no reasoning": r"\breasoning(_content|_details)?\b.{0,80}(unsupported|not (supported|permitted|allowed))",
+    "alternates": r"role 'user' after role 'tool'|roles must alternate",
+}
+
+
+class ChatModel(WireModel):
+    """`chat:`, `gemini:` and `openrouter:` models. See Settings for the keywords."""
+
+    _prefixes: ClassVar[tuple[str, ...]] = ("chat", "gemini", "openrouter")
+    _path = "/chat/completions"
+    _optional: ClassVar[Mapping[str, str]] = {
+        "stream_options": r"stream_options|include_usage",
+        "response_format": r"response.?format|json.?schema|structured.?output|grammar|response.?schema",
+        "max_tokens": r"max_completion_tokens|(unknown|unsupported|unrecognized|extra).{0,80}max_tokens",
+        "max_completion_tokens": r"max_completion_tokens",
+    }
+
+    def _fields(self, request: Request) -> Mapping[str, Any]:
+        habits = self._habits
+        fields: CompletionCreateParamsBase = {"model": self._id, "messages": ()}
+        # Servers that know only the old name ignore the new one in silence. Those that want the new one say so.
+        if "no max_completion_tokens" not in habits and (self._is_openai or "no max_tokens" in habits):
+            fields["max_completion_tokens"] = request.max_tokens
+        else:
+            fields["max_tokens"] = request.max_tokens
+        if effort := self._settings.get("reasoning_effort"):
+            fields["reasoning_effort"] = effort
+        if request.on_text and "no stream_options" not in habits:
+            fields["stream_options"] = {"include_usage": True}
+        # Most servers enforce the format from the first token, which leaves the model no way to call a tool.
+        can_format = (self._is_openai or not request.tools) and not request.grammar
+        if request.schema and can_format and "no response_format" not in habits:
+            fields["response_format"] = self._format(request.schema)
+        ours = {name: value for name, value in fields.items() if name != "messages"}
+        return ours | compact(stream=request.on_text is not None, grammar=request.grammar)
+
+    def _format(self, schema: Json) -> ResponseFormatJSONSchema:
+        has_strict_mode = self._is_openai or self._prefix == "openrouter"
+        if has_strict_mode and (strict := strict_schema(schema, require_all=True, recursion=True)):
+            return {"type": "json_schema", "json_schema": {"name": "output", "schema": strict, "strict": True}}
+        return {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
+
+    def _lists(self, request: Request) -> Mapping[str, Iterable[bytes]]:
+        messages = history.paired(request.messages, self.name)
+        # Under a grammar the caller may have begun the reply on purpose.
+        if not messages or (messages[-1].role == "assistant" and not request.grammar):
+            messages.append(history.CONTINUE)
+        if "alternates" in self._habits:
+            messages = _alternating(messages)
+        setting = "unwanted" if "no reasoning" in self._habits else setting_of(request.system)
+        system = [history.to_bytes({"role": "system", "content": request.system})] if request.system else []
+        return {
+            "messages": system + self._encoded(messages, setting, self._message),
+            "tools": self._tools(request.tools, _tool),
+        }
+
+    def _message(self, message: Message, private: Json) -> list[ChatCompletionMessageParam]:
+        text = history.text_of(message)
+        if message.role == "user":
+            return [{"role": "user", "content": text}]
+        if message.role == "tool":
+            return [{"role": "tool", "tool_call_id": message.call_id, "content": text}]
+        # Gemini's signatures hold under any system prompt, and it insists on them.
+        own = message.private if message.model == self.name and isinstance(message.private, dict) else {}
+        extras = dict(enumerate(own.get("call_extras") or ([_UNSIGNED] if self._is_gemini else [])))
+        assistant: ChatCompletionAssistantMessageParam = {"role": "assistant", "content": text or None}
+        calls = []
+        for index, call in enumerate(message.calls):
+            entry: ChatCompletionMessageFunctionToolCallParam = {
+                "id": call.id,
+                "type": "function",
+                "function": {"name": history.name_of(call), "arguments": history.arguments_of(call)[1]},
+            }
+            calls.append({**entry, **compact(extra_content=extras.get(index))})
+        beyond_openai = {**private.get("reasoning", {}), **compact(extra_content=own.get("extra_content"))}
+        return [cast("ChatCompletionMessageParam", {**assistant, **compact(tool_calls=calls), **beyond_openai})]
+
+    def _assembler(self, on_text: Callable[[str], None]) -> Assembler:
+        return ChatAssembler(AnswerStream(on_text, unopened="unopened reasoning" in self._habits))
+
+    def _reply(self, document: Json, request: Request) -> Reply:
+        if is_unopened(content_of(document)):
+            self._habits.add("unopened reasoning")
+        takes_cost = self._prefix == "openrouter" and not self._own_price
+        return read_reply(document, setting_of(request.system), takes_cost=takes_cost)
+
+    def _learn(self, error: ServerError, request: Request, fields: Json) -> bool:
+        for habit, words in _HISTORY_HABITS.items():
+            if re.search(words, f"{error.location} {error.message}", re.IGNORECASE):
+                self._habits.add(habit)
+                return True
+        return super()._learn(error, request, fields)
+
+    @property
+    def _is_openai(self) -> bool:
+        return self._address.host.endswith(("api.openai.com", ".openai.azure.com"))
+
+    @property
+    def _is_gemini(self) -> bool:
+        return self._prefix == "gemini" or self._address.host.endswith(".googleapis.com")
+
+
+def _tool(tool: ToolSpec, parameters: Json) -> ChatCompletionFunctionToolParam:
+    return {
+        "type": "function",
+        "function": {"name": tool.name, "description": tool.description, "parameters": parameters},
+    }
+
+
+def _alternating(messages: list[Message]) -> list[Message]:
+    """For chat templates that let the user speak only after the assistant."""
+    spaced: list[Message] = []
+    for message in messages:
+        if message.role == "user" and spaced and spaced[-1].role != "assistant":
+            spaced.append(_NOTED)
+        spaced.append(message)
+    return spaced

@@ -1,0 +1,116 @@
+"""What a server says when it will not answer: read, sorted by what a retry could do, and cleared of secrets."""
+
+import html
+import json
+import math
+import re
+import time
+from collections.abc import Iterable, Mapping
+from typing import Any
+from urllib.parse import quote
+
+from depone.models.base import ErrorKind
+
+_SHOWN_CHARS = 400
+_READ_CHARS = 20_000
+_SHORTEST_SECRET = 4
+_TOO_LONG = re.compile(
+    r"context[ _](length|window|size|limit)|(prompt|input) is too long|input token count.{0,40}exceeds"
+    r"|maximum (prompt|model) length|request_too_large",
+    re.IGNORECASE,
+)
+# Not the bare word "quota", which Gemini uses for its limits by the minute.
+_OUT_OF_CREDIT = re.compile(
+    r"insufficient[ _](quota|credits|balance)|credit[ _]balance|spend(ing)?[ _]limit|billing_hard_limit|PerDay",
+    re.IGNORECASE,
+)
+_STATUS_OF = {"rate_limit": 429, "overloaded": 529, "invalid_": 400, "authentication": 401, "permission": 403}
+
+
+class ServerError(Exception):
+    """An error status, or an error in the body of a reply that began well. It may hold secrets."""
+
+    def __init__(self, status: int, body: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(status)
+        self.status = status
+        self.body = body[:_READ_CHARS]
+        self.retry_after = _retry_after(headers or {}, self.body)
+
+    @classmethod
+    def within(cls, error: Any) -> "ServerError":
+        """The status that such an error would have had, if it had come before the reply began."""
+        fields = error if isinstance(error, dict) else {}
+        code, label = fields.get("code"), f"{fields.get('type')} {fields.get('code')}"
+        named = next((status for words, status in _STATUS_OF.items() if words in label), 500)
+        return cls(code if isinstance(code, int) and 400 <= code < 600 else named, json.dumps(error))
+
+    @property
+    def kind(self) -> ErrorKind:
+        if _OUT_OF_CREDIT.search(self.body):
+            return "rejected"
+        if self.status == 429:
+            return "rate_limit"
+        if self.status == 413 or (self.status in (400, 422, 500) and _TOO_LONG.search(self.body)):
+            return "context"
+        return "server" if self.status in (408, 409) or self.status >= 500 else "rejected"
+
+    @property
+    def message(self) -> str:
+        try:
+            return _message_in(json.loads(self.body))
+        except (ValueError, RecursionError):
+            visible = re.sub(r"(?is)<(script|style)\b.*?(</\1>|$)|<[^<>]*>", " ", self.body)
+            return html.unescape(visible)
+
+    @property
+    def location(self) -> str:
+        """The field at fault, where a server names it apart from its message. The body may echo every other."""
+        return " ".join(re.findall(r'"(?:param|loc)":\s*("[^"]*"|\[[^\[\]]*\])', self.body))
+
+
+def _message_in(value: Any) -> str:
+    if isinstance(value, list):
+        return "; ".join(map(_message_in, value))
+    if isinstance(value, dict):
+        for name in ("error", "message", "detail", "msg"):
+            if value.get(name):
+                # OpenRouter's own message says only that the provider failed.
+                cause = metadata.get("raw") if isinstance(metadata := value.get("metadata"), dict) else None
+                return _message_in(value[name]) + (f": {cause}" if cause else "")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
+    from email.utils import parsedate_to_datetime
+
+    in_body = re.search(r'"retryDelay":\s*"([\d.]+)s"', body)
+    value = headers.get("retry-after") or (in_body[1] if in_body else "")
+    for read in (
+        lambda: float(headers.get("retry-after-ms", "")) / 1000,
+        lambda: float(value),
+        lambda: parsedate_to_datetime(value).timestamp() - time.time(),
+    ):
+        try:
+            seconds: float = read()
+        except (ValueError, OverflowError):
+            continue
+        return seconds if 0 < seconds < math.inf else None
+    return None
+
+
+def redact(text: str, secrets: Iterable[str]) -> str:
+    spellings = {
+        spelling
+        for secret in secrets
+        if len(secret) >= _SHORTEST_SECRET
+        for spelling in (secret, quote(secret, safe=""), json.dumps(secret)[1:-1], secret.replace("/", "\\/"))
+    }
+    for spelling in sorted(spellings, key=len, reverse=True):
+        text = text.replace(spelling, "[hidden]")
+    return text
+
+
+def one_line(text: str, secrets: Iterable[str]) -> str:
+    """Someone else's words, fit for an error. Secrets go first, so that the cut cannot leave half of one."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in redact(text, secrets)).split())
+    return (line if len(line) <= _SHOWN_CHARS else line[:_SHOWN_CHARS] + "…").rstrip(".")

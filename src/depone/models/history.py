@@ -1,0 +1,95 @@
+"""Any history, as one that every provider accepts.
+
+A history may come from another model, another agent or the user's own code. What is sent has one result for each
+call, straight after it; ids that are unique; arguments that are a JSON object; and no empty message.
+"""
+
+import dataclasses
+import json
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from depone.core.encoding import Json, digest
+from depone.core.messages import Message, ToolCall
+
+CONTINUE = Message("user", "Continue.")
+_PLACEHOLDERS = {"user": CONTINUE.content, "assistant": "(no reply)", "tool": "(no output)"}
+_PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_UNPARSED_CHARS = 2_000
+_dumps = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
+
+
+def to_bytes(value: Any) -> bytes:
+    """A lone surrogate becomes "?": servers refuse one even as an escape."""
+    return _dumps(value).encode(errors="replace")
+
+
+def paired(messages: Sequence[Message], model: str) -> list[Message]:
+    """The messages with calls and results matched up. One that needs no change is passed on, with its encodings."""
+    sent: list[Message] = []
+    used: set[str] = set()
+    unanswered: dict[str, str] = {}
+    for message in messages:
+        if message.role == "tool" and (id := unanswered.pop(message.call_id, None)):
+            sent.append(message if id == message.call_id else _with_ids(message, [id]))
+            continue
+        if unanswered:
+            sent += _missing_results(unanswered)
+        if message.role == "tool":
+            quoted = message.content.replace("</data", "&lt;/data")
+            message = Message("user", f'<data from="a tool">\n{quoted}\n</data>')
+        elif message.calls:
+            renamed = False
+            ids = []
+            for call in message.calls:
+                id = call.id
+                # A model gets its own ids back in any form: some keep a tool's name or a signature in them.
+                if id in used or not (id and (message.model == model or _PORTABLE_ID.fullmatch(id))):
+                    id, renamed = digest([id, len(used)], 10)[:9], True
+                used.add(id)
+                ids.append(id)
+                unanswered[id if call.id in unanswered else call.id] = id
+            message = _with_ids(message, ids) if renamed else message
+        sent.append(message)
+    return sent + _missing_results(unanswered)
+
+
+def _missing_results(unanswered: dict[str, str]) -> list[Message]:
+    results = [Message("tool", "This call has no result.", call_id=id, is_error=True) for id in unanswered.values()]
+    unanswered.clear()
+    return results
+
+
+def _with_ids(message: Message, ids: list[str]) -> Message:
+    key = f"ids {ids}"
+    if key not in message.encoded:
+        calls = tuple(dataclasses.replace(call, id=id) for call, id in zip(message.calls, ids, strict=False))
+        message.encoded[key] = dataclasses.replace(message, calls=calls, call_id="" if calls else ids[0])
+    renamed: Message = message.encoded[key]
+    return renamed
+
+
+def text_of(message: Message) -> str:
+    """Empty only for a message that holds calls and nothing else."""
+    if message.content.strip():
+        return message.content
+    return "" if message.calls else _PLACEHOLDERS[message.role]
+
+
+def name_of(call: ToolCall) -> str:
+    """A model may have made the name up."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
+
+
+def arguments_of(call: ToolCall) -> tuple[Json, str]:
+    """The arguments as an object, and as its text: the model's own, where that is sound."""
+    text = call.arguments.strip() or "{}"
+    try:
+        if isinstance(value := json.loads(text), dict):
+            _dumps(value).encode()
+            return value, text
+    except (ValueError, RecursionError):
+        pass
+    value = {"unparsed": text[:_UNPARSED_CHARS]}
+    return value, _dumps(value)

@@ -1,0 +1,103 @@
+"""What a model's tokens cost: as the user says, or else as genai-prices lists it."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from depone.core.errors import ConfigError
+from depone.core.usage import Usage
+from depone.models.services import SERVICES, Address
+from depone.models.settings import is_price
+
+_SOLD_ONLY = re.compile(r"gpt-(?!oss)|o\d|chatgpt|claude|gemini|grok", re.IGNORECASE)
+"""Models that nobody can host for themselves, so an unknown server is a gateway to their maker."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rates:
+    """US dollars for a million tokens, in a request of more than `above` input tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write: float
+    above: int = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Price:
+    tiers: tuple[Rates, ...]
+    """The highest threshold first."""
+
+    @classmethod
+    def flat(cls, rates: Sequence[float]) -> Self:
+        """Cached tokens cost what other input does, unless their rates are given."""
+        input, output, cache_read, cache_write = (*rates, rates[0], rates[0])[:4]
+        return cls((Rates(input, output, cache_read, cache_write),))
+
+    def of(self, usage: Usage) -> float:
+        rates = next(rates for rates in self.tiers if usage.input_tokens > rates.above)
+        fresh = max(0, usage.input_tokens - usage.cached_tokens - usage.cache_write_tokens)
+        cached = usage.cached_tokens * rates.cache_read + usage.cache_write_tokens * rates.cache_write
+        return (fresh * rates.input + cached + usage.output_tokens * rates.output) / 1e6
+
+
+def price_from_environment(model: str) -> Price | None:
+    prices = {}
+    for entry in filter(None, map(str.strip, os.environ.get("DEPONE_PRICES", "").split(","))):
+        name, _, numbers = entry.rpartition("=")
+        try:
+            rates = [float(number) for number in numbers.split("/")]
+        except ValueError:
+            rates = []
+        if not name or not is_price(rates):
+            raise ConfigError(
+                f'DEPONE_PRICES has "{entry}" where it needs MODEL=INPUT/OUTPUT, in dollars for a million tokens, '
+                'such as "chat:mine=0.5/1.5,ollama:qwen3=0/0".'
+            )
+        prices[name.strip()] = Price.flat(rates)
+    return prices.get(model)
+
+
+def listed_price(prefix: str, name: str, address: Address) -> Price | None:
+    """The list is slow to load and to apply, so it is loaded only if it could help, and its rates are taken out."""
+    lookups: list[tuple[str | None, str | None]] = []
+    if price_list := SERVICES[prefix].price_list:
+        lookups.append((price_list, None))
+    if prefix == "chat" and address.base.startswith("https:"):
+        lookups.append((None, address.base))
+    if prefix == "chat" and _SOLD_ONLY.match(name):
+        lookups.append((None, None))
+    for provider, url in lookups:
+        from genai_prices.data_snapshot import get_snapshot
+
+        try:
+            _, listed = get_snapshot().find_provider_model(name, None, provider, url)
+        except LookupError:
+            continue
+        return _from_listing(listed.get_prices(datetime.now(UTC)), is_free=name.endswith(":free"))
+    return None
+
+
+def _from_listing(listing: Any, *, is_free: bool) -> Price | None:
+    if listing.input_mtok is None:
+        return Price.flat((0, 0)) if is_free else None
+    columns = [listing.input_mtok, listing.output_mtok or 0]
+    columns += [
+        listing.input_mtok if rate is None else rate for rate in (listing.cache_read_mtok, listing.cache_write_mtok)
+    ]
+
+    def rates(above: int) -> Rates:
+        input, output, cache_read, cache_write = (_rate(column, above) for column in columns)
+        return Rates(input, output, cache_read, cache_write, above)
+
+    thresholds = {-1, *(tier.start for column in columns for tier in getattr(column, "tiers", ()))}
+    return Price(tuple(map(rates, sorted(thresholds, reverse=True))))
+
+
+def _rate(column: Any, above: int) -> float:
+    reached = [tier.price for tier in getattr(column, "tiers", ()) if tier.start <= above]
+    return float(reached[-1] if reached else getattr(column, "base", column))

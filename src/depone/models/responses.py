@@ -1,0 +1,162 @@
+"""OpenAI's Responses wire. Nothing is stored at OpenAI: reasoning travels with the history, encrypted."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from depone.core.encoding import Json, compact
+from depone.core.messages import Message, ToolCall, ToolSpec
+from depone.core.usage import Usage
+from depone.models import history
+from depone.models.base import Reply, Request, StopReason
+from depone.models.failures import ServerError
+from depone.models.strict import strict_schema
+from depone.models.think_tags import AnswerStream, answer_in
+from depone.models.wire import Assembler, WireModel, count_in, setting_of, text_in
+
+if TYPE_CHECKING:
+    from openai.types.responses import FunctionToolParam, ResponseFunctionToolCallParam, ResponseInputItemParam
+    from openai.types.responses.response_create_params import ResponseCreateParamsBase
+
+_SMALLEST_CAP = 16
+
+
+class ResponsesModel(WireModel):
+    """`openai:` models. See Settings for the keywords."""
+
+    _prefixes: ClassVar[tuple[str, ...]] = ("openai",)
+    _path = "/responses"
+    _optional: ClassVar[Mapping[str, str]] = {
+        "text": r"text\.format|response_format|json.?schema",
+        "include": r"encrypted content is not supported|['\"]include['\"\[]",
+        "prompt_cache_key": r"prompt_cache_key",
+    }
+
+    def _fields(self, request: Request) -> Mapping[str, Any]:
+        fields: ResponseCreateParamsBase = {
+            "model": self._id,
+            "max_output_tokens": max(request.max_tokens, _SMALLEST_CAP),
+            "store": False,
+            # Sends the calls that share a prefix to the machine that has it cached.
+            "prompt_cache_key": setting_of(request.system),
+        }
+        if request.system:
+            fields["instructions"] = request.system
+        if self._reasons:
+            fields["include"] = ["reasoning.encrypted_content"]
+        if effort := self._settings.get("reasoning_effort"):
+            fields["reasoning"] = {"effort": effort}
+        if request.schema and (strict := strict_schema(request.schema, require_all=True, recursion=True)):
+            fields["text"] = {"format": {"type": "json_schema", "name": "output", "schema": strict, "strict": True}}
+        accepted = {name: value for name, value in fields.items() if f"no {name}" not in self._habits}
+        return accepted | compact(stream=request.on_text is not None)
+
+    def _lists(self, request: Request) -> Mapping[str, Iterable[bytes]]:
+        messages = history.paired(request.messages, self.name)
+        if not messages or messages[-1].role == "assistant":
+            messages.append(history.CONTINUE)
+        return {
+            "input": self._encoded(messages, setting_of(request.system), _items),
+            "tools": self._tools(request.tools, _tool),
+        }
+
+    def _assembler(self, on_text: Callable[[str], None]) -> Assembler:
+        return _Assembler(AnswerStream(on_text, unopened=False))
+
+    def _reply(self, document: Json, request: Request) -> Reply:
+        if document.get("status") == "failed":
+            raise ServerError.within(document.get("error") or "the response failed")
+        output = document.get("output") or []
+        calls = tuple(_call(item) for item in output if item.get("type") == "function_call")
+        said = [item for item in output if item.get("type") == "message"]
+        # Commentary is what the model says as it works. Beside a final answer, it would spoil the JSON.
+        final = [item for item in said if item.get("phase") != "commentary"] or said
+        parts = [part for item in final for part in item.get("content") or ()]
+        refusal = "".join(text_in(part.get("refusal")) for part in parts)
+        text = answer_in("".join(text_in(part.get("text")) for part in parts)) or refusal
+
+        stop: StopReason = "refusal" if refusal else "end"
+        if document.get("status") == "incomplete":
+            is_filtered = (document.get("incomplete_details") or {}).get("reason") == "content_filter"
+            stop = "refusal" if is_filtered else "length"
+        # A reasoning item is refused without the item that followed it.
+        is_whole = bool(output) and output[-1].get("type") != "reasoning"
+        has_private = any(item.get("type") == "reasoning" or item.get("phase") for item in output)
+        private = {"items": output, "setting": setting_of(request.system)} if is_whole and has_private else None
+        return Reply(Message("assistant", text, calls, private=private), _usage(document.get("usage")), stop)
+
+
+def _tool(tool: ToolSpec, parameters: Json) -> FunctionToolParam:
+    # Strict is the default here, and would make the model fill in every optional argument.
+    return {
+        "type": "function",
+        "name": tool.name,
+        "description": tool.description,
+        "parameters": parameters,
+        "strict": False,
+    }
+
+
+def _items(message: Message, private: Json) -> list[ResponseInputItemParam]:
+    text = history.text_of(message)
+    if message.role == "tool":
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": text}]
+    calls: list[ResponseFunctionToolCallParam] = [
+        {
+            "type": "function_call",
+            "call_id": call.id,
+            "name": history.name_of(call),
+            "arguments": history.arguments_of(call)[1],
+        }
+        for call in message.calls
+    ]
+    if private:
+        remaining = iter(calls)
+        return [item | next(remaining) if item.get("type") == "function_call" else item for item in private["items"]]
+    said: list[ResponseInputItemParam] = [{"type": "message", "role": message.role, "content": text}] if text else []
+    return [*said, *calls]
+
+
+def _call(item: Json) -> ToolCall:
+    arguments = item.get("arguments") or ""
+    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
+    return ToolCall(text_in(item.get("call_id")), text_in(item.get("name")), text)
+
+
+def _usage(usage: Any) -> Usage | None:
+    if not (input_tokens := count_in(usage, "input_tokens")):
+        return None
+    return Usage(
+        input_tokens=input_tokens,
+        output_tokens=count_in(usage, "output_tokens"),
+        cached_tokens=count_in(usage, "input_tokens_details", "cached_tokens"),
+        cache_write_tokens=count_in(usage, "input_tokens_details", "cache_write_tokens"),
+        reasoning_tokens=count_in(usage, "output_tokens_details", "reasoning_tokens"),
+    )
+
+
+class _Assembler:
+    def __init__(self, answer: AnswerStream) -> None:
+        self._answer = answer
+        self._text: list[str] = []
+        self._items: list[Json] = []
+        self._response: Json | None = None
+
+    def add(self, event: Json) -> None:
+        match event.get("type"):
+            case "response.output_text.delta":
+                self._text.append(text := text_in(event.get("delta")))
+                self._answer.feed(text)
+            case "response.output_item.done":
+                self._items.append(event["item"])
+            case "response.completed" | "response.incomplete" | "response.failed" as kind:
+                self._response = {"status": kind.removeprefix("response."), **event["response"]}
+
+    def document(self, *, saw_done: bool) -> Json | None:
+        if self._response is None:
+            return None
+        self._answer.finish("".join(self._text))
+        # Some servers leave out of the last event the items that they have already sent.
+        return {**self._response, "output": self._response.get("output") or self._items}

@@ -1,0 +1,157 @@
+"""HTTP for every wire: one session an event loop, proxies and certificates, and replies of bounded size."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import os
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
+
+from depone.core.errors import ConfigError
+from depone.models.services import Address
+from depone.models.throttle import Throttle
+
+if TYPE_CHECKING:
+    import ssl
+
+    import aiohttp
+
+MAX_REPLY_BYTES = 64 * 2**20
+_CONNECT_SECONDS = 15.0
+_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_DIR")
+
+
+class ReplyTooLargeError(Exception):
+    pass
+
+
+@dataclass
+class Client:
+    """What the runs on one event loop share."""
+
+    session: aiohttp.ClientSession
+    closer: AsyncGenerator[None, None]
+    throttles: defaultdict[str, Throttle] = field(default_factory=lambda: defaultdict(Throttle))
+
+
+_clients: dict[asyncio.AbstractEventLoop, Client] = {}
+
+
+async def client() -> Client:
+    loop = asyncio.get_running_loop()
+    if loop not in _clients:
+        import aiohttp
+
+        # Runs and throttles limit the connections. aiohttp's own limit of 100 would queue the rest unseen.
+        session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0), cookie_jar=aiohttp.DummyCookieJar())
+        _clients[loop] = Client(session, _close_with(loop))
+        await anext(_clients[loop].closer)
+    return _clients[loop]
+
+
+async def _close_with(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, None]:
+    """A loop has no hook for its end, but it does close the generators left suspended on it."""
+    try:
+        yield
+    finally:
+        await _clients.pop(loop).session.close()
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    """How an address is reached. It is worked out once: aiohttp's `trust_env` would use a thread for each request."""
+
+    options: dict[str, Any] = field(repr=False)
+    secrets: tuple[str, ...] = field(repr=False)
+
+    @classmethod
+    def to(cls, address: Address, silence: float) -> Route:
+        import aiohttp
+
+        timeout = aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS, sock_read=silence)
+        # A redirect would carry the key and the prompt to an address that the user did not choose.
+        options: dict[str, Any] = {"timeout": timeout, "allow_redirects": False}
+        if address.base.startswith("https:"):
+            for variable in _CERTIFICATE_VARIABLES:
+                if path := os.environ.get(variable):
+                    options["ssl"] = _trusting(variable, path)
+                    break
+        if not (proxy := _proxy_for(address)):
+            return cls(options, ())
+        password = urlsplit(proxy).password or ""
+        return cls({**options, "proxy": proxy}, (password, unquote(password)))
+
+
+def _proxy_for(address: Address) -> str | None:
+    if address.is_loopback:
+        return None
+    import urllib.request
+
+    parts, proxies = urlsplit(address.base), urllib.request.getproxies()
+    scheme = parts.scheme if parts.scheme in proxies else "all"
+    if scheme not in proxies or urllib.request.proxy_bypass(parts.netloc):
+        return None
+    proxy = proxies[scheme] if "://" in proxies[scheme] else f"http://{proxies[scheme]}"
+    try:
+        parts = urlsplit(proxy)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return proxy
+    except ValueError:
+        pass
+    raise ConfigError(f"{scheme.upper()}_PROXY must be an http or https address, such as http://proxy:3128.")
+
+
+@functools.cache
+def _trusting(variable: str, path: str) -> ssl.SSLContext:
+    import ssl
+    from pathlib import Path
+
+    try:
+        return (
+            ssl.create_default_context(capath=path) if Path(path).is_dir() else ssl.create_default_context(cafile=path)
+        )
+    except OSError as error:
+        raise ConfigError(f"{variable} names {path}, which cannot be read as certificates: {error}.") from None
+
+
+async def chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    size = 0
+    while chunk := await response.content.readany():
+        if (size := size + len(chunk)) > MAX_REPLY_BYTES:
+            raise ReplyTooLargeError
+        yield chunk
+
+
+async def read(response: aiohttp.ClientResponse) -> str:
+    return b"".join([chunk async for chunk in chunks(response)]).decode("utf-8-sig", errors="replace")
+
+
+class EventStream:
+    """Server-sent events, from bytes cut anywhere. Only their data matters: every wire names its events in it."""
+
+    def __init__(self) -> None:
+        self._unfinished: list[bytes] = []
+        self._data: list[bytes] = []
+        self._after_return = False
+
+    def feed(self, chunk: bytes) -> list[str]:
+        if self._after_return:
+            chunk = chunk.removeprefix(b"\n")
+        self._after_return = chunk.endswith(b"\r")
+        events = []
+        for piece in chunk.splitlines(keepends=True):
+            self._unfinished.append(piece)
+            if not piece.endswith((b"\n", b"\r")):
+                break
+            line = b"".join(self._unfinished).rstrip(b"\r\n").removeprefix(b"\xef\xbb\xbf")
+            self._unfinished.clear()
+            if line.startswith(b"data:"):
+                self._data.append(line[5:])
+            elif not line and self._data:
+                events.append(b"\n".join(self._data).strip().decode(errors="replace"))
+                self._data.clear()
+        return list(filter(None, events))

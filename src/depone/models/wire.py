@@ -1,0 +1,377 @@
+"""What the three wires share: settings, keys, the request, and learning what a server will not take."""
+
+import asyncio
+import dataclasses
+import functools
+import inspect
+import json
+import os
+import re
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Unpack
+
+from depone.core.encoding import Json, digest
+from depone.core.errors import ConfigError
+from depone.core.messages import Message, ToolSpec
+from depone.core.usage import Usage
+from depone.models import transport
+from depone.models.base import Model, ModelError, Reply, Request
+from depone.models.failures import ServerError, one_line, redact
+from depone.models.history import to_bytes
+from depone.models.prices import Price, listed_price, price_from_environment
+from depone.models.services import SERVICES, Address, address_of
+from depone.models.settings import Settings, check_settings
+
+if TYPE_CHECKING:
+    import aiohttp
+
+REASONING_MAX_TOKENS = 16_000
+"""Reasoning counts against the output cap, and the usual cap can run out before the answer starts."""
+_REASONS = re.compile(
+    r"\b(o\d|gpt-([5-9]|oss)|claude|gemini|grok|qwen3|qwq|deepseek|magistral|glm|kimi)|think|reason", re.IGNORECASE
+)
+_SILENCE_SECONDS = 600.0
+_KEY_HEADERS = {"authorization", "x-api-key", "api-key"}
+_REAL_KEY_CHARS = 20
+"""A shorter key may be a stand-in, such as "ollama", which an answer is free to contain."""
+_CACHED = 256
+_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+
+_learnt: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+"""Each server's habits, by address and model. They outlive a run, so that a batch pays for a lesson once."""
+
+
+class Assembler(Protocol):
+    """Builds, from a stream's events, the document that the server would have sent whole."""
+
+    def add(self, event: Json) -> None: ...
+
+    def document(self, *, saw_done: bool) -> Json | None:
+        """None if the stream stopped early."""
+
+
+class WireModel(Model):
+    _prefixes: ClassVar[tuple[str, ...]]
+    """The services that speak this wire. A name with no prefix belongs to the first."""
+    _path: str
+    _optional: ClassVar[Mapping[str, str]]
+    """The fields that a request can do without, and the words by which a server's refusal points to each."""
+
+    def __init__(self, name: str, **settings: Unpack[Settings]) -> None:
+        from depone.models.names import resolve
+
+        prefix, colon, rest = name.partition(":")
+        self._prefix, self._id = (prefix, rest) if colon and prefix in self._prefixes else (self._prefixes[0], name)
+        self.name = f"{self._prefix}:{self._id}"
+        if not self._id.strip():
+            raise ConfigError(f'"{self.name}" needs the name of a model after the colon.')
+        check_settings(self.name, settings)
+        self._settings = settings
+        effort = settings.get("reasoning_effort")
+        self._reasons = effort != "none" if effort else _REASONS.search(self._id) is not None
+        self.max_tokens = settings.get("max_tokens") or (REASONING_MAX_TOKENS if self._reasons else Model.max_tokens)
+        self.context_window = settings.get("context_window")
+        self.fallback = resolve(fallback) if (fallback := settings.get("fallback")) else None
+        self._by_identity: dict[int, tuple[Any, Any]] = {}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    def check(self) -> None:
+        _ = self._route, self._own_price
+        if not callable(self._settings.get("api_key")):
+            self._fixed_key()
+        if self.fallback:
+            self.fallback.check()
+
+    def price(self, usage: Usage) -> float | None:
+        price = self._own_price or self._listed_price
+        return price.of(usage) if price else None
+
+    async def complete(self, request: Request) -> Reply:
+        import aiohttp
+
+        key = await self._key()
+        client = await transport.client()
+        throttle = client.throttles[self._address.base]
+        async with throttle:
+            fields, body = self._body(request)
+            url, headers = self._address.url(self._path), self._headers(key)
+            try:
+                async with client.session.post(url, data=body, headers=headers, **self._route.options) as response:
+                    reply = await self._receive(response, request)
+            except ServerError as error:
+                if error.kind == "rate_limit":
+                    throttle.refused(error.retry_after)
+                failure = self._refused(error, request, fields, key)
+            except (aiohttp.ClientError, OSError, transport.ReplyTooLargeError) as error:
+                failure = self._broken(error, key)
+            else:
+                throttle.succeeded()
+                return _without(key, reply)
+        raise failure  # out here it has no context, which would hold the request's headers
+
+    # What each wire supplies.
+
+    @abstractmethod
+    def _fields(self, request: Request) -> Mapping[str, Any]:
+        """The body, less the messages and tools."""
+
+    @abstractmethod
+    def _lists(self, request: Request) -> Mapping[str, Iterable[bytes]]:
+        """The messages and tools, already encoded."""
+
+    @abstractmethod
+    def _assembler(self, on_text: Callable[[str], None]) -> Assembler: ...
+
+    @abstractmethod
+    def _reply(self, document: Json, request: Request) -> Reply: ...
+
+    def _key_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    def _advice(self, status: int | None) -> str:
+        """What to do about an error status, or, for None, about a server that cannot be reached."""
+        source = "base_url" if self._settings.get("base_url") else SERVICES[self._prefix].url_variable
+        if status is None:
+            return f"check that the server is running, and that {source} is right"
+        if status in (401, 403):
+            return f"check {'api_key' if self._settings.get('api_key') else self._key_variables[0]}"
+        return f"check the model's name and {source}" if status in (404, 405) or 300 <= status < 400 else ""
+
+    # The request.
+
+    def _body(self, request: Request) -> tuple[Json, bytes]:
+        fields = dict(self._fields(request))
+        if (temperature := self._settings.get("temperature")) is not None:
+            fields["temperature"] = temperature
+        for name, value in (self._settings.get("extra_body") or {}).items():
+            both_objects = isinstance(value, Mapping) and isinstance(fields.get(name), dict)
+            fields[name] = {**fields[name], **value} if both_objects else value
+        parts = [to_bytes(fields)[:-1]]
+        for name, items in self._lists(request).items():
+            if joined := b",".join(items):
+                parts += (b',"%s":[' % name.encode(), joined, b"]")
+        return fields, b"".join([*parts, b"}"])
+
+    def _encoded(
+        self, messages: Sequence[Message], setting: str, encode: Callable[[Message, Json], Sequence[object]]
+    ) -> list[bytes]:
+        """Each message's items, encoded once.
+
+        Signed reasoning holds only for the model that made it, in the `setting` in which it did. So `encode` is
+        given a message's private fields there, and none anywhere else.
+        """
+        key = f"{self.name} {setting}"
+
+        def first_time(message: Message) -> bytes:
+            private = message.private if message.model == self.name and isinstance(message.private, dict) else {}
+            items = encode(message, private if private.get("setting") == setting else {})
+            data = message.encoded[key] = to_bytes(items)[1:-1]
+            return data
+
+        return [message.encoded.get(key) or first_time(message) for message in messages]
+
+    def _tools(self, tools: Sequence[ToolSpec], encode: Callable[[ToolSpec, Json], object]) -> list[bytes]:
+        """A spec is built afresh for each request, but its schema is the same object every time."""
+        encoded = []
+        for tool in tools:
+            known = self._by_identity.get(id(tool.parameters))
+            if known is None or known[0] != tool:
+                if len(self._by_identity) >= _CACHED:
+                    self._by_identity.clear()
+                parameters = {"type": "object", "properties": {}, **tool.parameters}
+                known = self._by_identity[id(tool.parameters)] = (tool, to_bytes(encode(tool, parameters)))
+            encoded.append(known[1])
+        return encoded
+
+    def _headers(self, key: str) -> dict[str, str]:
+        headers = {"content-type": "application/json", "user-agent": "depone", **self._key_headers(key)}
+        if self._address.basic_auth:
+            headers["authorization"] = self._address.basic_auth
+        return headers | self._own_headers
+
+    async def _key(self) -> str:
+        if not callable(source := self._settings.get("api_key")):
+            return self._fixed_key()
+        try:
+            key = await asyncio.to_thread(source)
+            return self._clean(await key if inspect.isawaitable(key) else key, "What api_key returned")
+        except Exception as error:
+            said = str(error) if isinstance(error, ConfigError) else f"It raised {type(error).__name__}."
+            raise ModelError("rejected", f"The api_key function of {self.name} gave no key. {said}") from error
+
+    def _fixed_key(self) -> str:
+        if key := self._settings.get("api_key"):
+            return self._clean(key, "api_key")
+        is_named = bool(self._settings.get("api_key_env"))
+        if self._prefix == "chat" and self._settings.get("base_url") and not is_named:
+            return ""  # OPENAI_API_KEY belongs to the server at OPENAI_BASE_URL, not to this one
+        for variable in self._key_variables:
+            if key := os.environ.get(variable, "").strip():
+                return self._clean(key, variable)
+        has_other = self._address.basic_auth or _KEY_HEADERS & self._own_headers.keys()
+        if is_named or (SERVICES[self._prefix].needs_key and not has_other):
+            raise ConfigError(f"{self.name} needs a key: set {self._key_variables[0]}.")
+        return ""
+
+    @staticmethod
+    def _clean(key: object, source: str) -> str:
+        if not isinstance(key, str) or not (key.strip().isascii() and key.strip().isprintable()):
+            raise ConfigError(f"{source} is not a key: a key is one line of ASCII text.")
+        return key.strip()
+
+    # The reply.
+
+    async def _receive(self, response: "aiohttp.ClientResponse", request: Request) -> Reply:
+        if response.status >= 300:
+            raise ServerError(response.status, await transport.read(response), response.headers)
+        text = ""
+        try:
+            if response.content_type == "text/event-stream":
+                return self._reply(await self._assemble(response, request), request)
+            text = await transport.read(response)
+            reply = self._reply(_document(text), request)
+        except _MALFORMED:
+            raise ServerError(response.status, text) from None
+        if request.on_text and reply.message.content:  # it was asked to stream, and did not
+            request.on_text(reply.message.content)
+        return reply
+
+    async def _assemble(self, response: "aiohttp.ClientResponse", request: Request) -> Json:
+        assembler, stream = self._assembler(request.on_text or (lambda text: None)), transport.EventStream()
+        saw_done = False
+
+        def take(chunk: bytes) -> None:
+            nonlocal saw_done
+            for data in stream.feed(chunk):
+                if data == "[DONE]":
+                    saw_done = True
+                else:
+                    assembler.add(_document(data))
+
+        async for chunk in transport.chunks(response):
+            take(chunk)
+        take(b"\n\n")
+        if (document := assembler.document(saw_done=saw_done)) is None:
+            raise ConnectionResetError("the stream ended early")
+        return document
+
+    def _refused(self, error: ServerError, request: Request, fields: Json, key: str) -> ModelError:
+        said = one_line(error.message, self._secrets(key))
+        said = f": {said}" if said else ""
+        if error.status < 300:
+            message = f"{self.name}: {self._address.base} sent a reply that is not of this API{said}."
+            return ModelError("interrupted", message)
+        advice = self._advice(error.status)
+        message = f"{self.name} failed with HTTP {error.status}{said}{f'; {advice}' if advice else ''}."
+        if error.status in (400, 422, 500, 501) and self._learn(error, request, fields):
+            return ModelError("unsupported", message, retry_after=0.001)
+        return ModelError(error.kind, message, retry_after=error.retry_after)
+
+    def _learn(self, error: ServerError, request: Request, fields: Json) -> bool:
+        """Says whether the next request will leave out something that the server refused in this one."""
+        is_our_cap = request.max_tokens > Model.max_tokens and not self._settings.get("max_tokens")
+        if is_our_cap and re.search(rf"\b{request.max_tokens}\b", error.message):
+            self.max_tokens = Model.max_tokens
+            return True
+        if error.kind == "context":
+            return False
+        for name, words in self._optional.items():
+            is_ours = name in fields and name not in (self._settings.get("extra_body") or {})
+            if is_ours and re.search(words, error.message + " " + error.location, re.IGNORECASE):
+                self._habits.add(f"no {name}")
+                return name not in self._fields(request) or self._fields(request)[name] != fields[name]
+        return False
+
+    def _broken(self, error: Exception, key: str) -> ModelError:
+        import aiohttp
+
+        where = self._address.base + (" through the proxy" if "proxy" in self._route.options else "")
+        if isinstance(error, transport.ReplyTooLargeError):
+            return ModelError("rejected", f"{self.name} sent a reply of over {transport.MAX_REPLY_BYTES >> 20} MB.")
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            advice = "set SSL_CERT_FILE to the certificate of the authority that signed it"
+            return ModelError("rejected", f"{self.name}: the certificate of {where} is not trusted; {advice}.")
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            return ModelError("unreachable", f"{self.name}: the proxy refused to connect, with HTTP {error.status}.")
+        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.InvalidURL):
+            return ModelError("unreachable", f"Cannot reach {self.name} at {where}: {self._advice(None)}.")
+        if isinstance(error, TimeoutError):
+            seconds = self._route.options["timeout"].sock_read
+            return ModelError(
+                "interrupted", f"{self.name} sent nothing for {seconds:g} s; its timeout setting allows more."
+            )
+        cause = one_line(str(error), self._secrets(key)) or type(error).__name__
+        return ModelError("interrupted", f"The connection to {self.name} at {where} broke: {cause}.")
+
+    def _secrets(self, key: str) -> list[str]:
+        in_headers = (word for value in self._own_headers.values() for word in value.split() if len(word) >= 8)
+        return [key, *in_headers, *self._address.secrets, *self._route.secrets]
+
+    # Worked out on first use, so that a model can be built before the environment is set.
+
+    @functools.cached_property
+    def _address(self) -> Address:
+        return address_of(self._prefix, self.name, self._settings.get("base_url"))
+
+    @functools.cached_property
+    def _route(self) -> transport.Route:
+        return transport.Route.to(self._address, self._settings.get("timeout") or _SILENCE_SECONDS)
+
+    @functools.cached_property
+    def _habits(self) -> set[str]:
+        return _learnt[self._address.base, self.name]
+
+    @functools.cached_property
+    def _own_price(self) -> Price | None:
+        return Price.flat(rates) if (rates := self._settings.get("price")) else price_from_environment(self.name)
+
+    @functools.cached_property
+    def _listed_price(self) -> Price | None:
+        return listed_price(self._prefix, self._id, self._address)
+
+    @functools.cached_property
+    def _own_headers(self) -> dict[str, str]:
+        return {name.lower(): value for name, value in (self._settings.get("headers") or {}).items()}
+
+    @property
+    def _key_variables(self) -> tuple[str, ...]:
+        return (name,) if (name := self._settings.get("api_key_env")) else SERVICES[self._prefix].key_variables
+
+
+@functools.lru_cache(maxsize=_CACHED)
+def setting_of(*parts: str | bytes) -> str:
+    """A short name for what reasoning was signed over."""
+    return digest(list(map(repr, parts)), 8)
+
+
+def text_in(value: Any) -> str:
+    """A field that should hold text. Null counts as none; anything else makes the reply malformed."""
+    if value is not None and not isinstance(value, str):
+        raise TypeError("not text")
+    return value or ""
+
+
+def count_in(usage: Any, *path: str) -> int:
+    for name in path:
+        usage = usage.get(name) if isinstance(usage, dict) else None
+    return int(usage) if isinstance(usage, int | float) and 0 < usage < 2**40 else 0
+
+
+def _document(text: str) -> Json:
+    document: Json = json.loads(text, strict=False, parse_constant=lambda name: None)
+    if isinstance(document, list):  # as Gemini wraps its errors
+        document = document[0]
+    if document.get("error") or document.get("type") == "error":
+        raise ServerError.within(document.get("error") or document)
+    return document
+
+
+def _without(key: str, reply: Reply) -> Reply:
+    """The reply is about to be recorded, and a server that echoes its request would put the key in it."""
+    if len(key) < _REAL_KEY_CHARS or key not in (text := json.dumps(reply.message.__plain__())):
+        return reply
+    return dataclasses.replace(reply, message=Message.from_plain(json.loads(redact(text, [key]))))
