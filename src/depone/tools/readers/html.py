@@ -48,7 +48,7 @@ class _Parser(HTMLParser):
         if tag in _UNSEEN:
             self._unseen = self._unseen or tag
         elif tag in _HEADINGS and not self._unseen:
-            if self._has_body:
+            if self._has_body and self.getpos()[0] > self._last:  # no line is in two blocks
                 self.end_block()
             self._title = []
         self._separate(tag)
@@ -57,7 +57,8 @@ class _Parser(HTMLParser):
         if tag == self._unseen:
             self._unseen = ""
         elif tag in _HEADINGS and self._title is not None:
-            self._outline.enter(_HEADINGS[tag], one_line("".join(self._title)))
+            if not self._has_body:
+                self._outline.enter(_HEADINGS[tag], one_line("".join(self._title)))
             self._title = None
         self._separate(tag)
 

@@ -58,12 +58,13 @@ class _Places:
 
 
 def _message(message: EmailMessage, places: _Places, warn: Warn) -> Iterator[Block]:
-    # A header that is folded over several lines is cited at the line where it starts.
-    lines = {
-        line: f"{name}: {_clean(message.policy.header_fetch_parse(name, value))}"
-        for (name, value), line in zip(message.raw_items(), places.header_lines(message), strict=True)
-        if line and name.lower() in _SHOWN
-    }
+    lines: dict[int, str] = {}
+    for (name, value), line in zip(message.raw_items(), places.header_lines(message), strict=True):
+        if line and name.lower() in _SHOWN:
+            # Encoded words may be folded anywhere, so a header with any is given whole, at the line where it starts.
+            folds = [value] if "=?" in value else value.split("\n")
+            text = "\n".join(_clean(message.policy.header_fetch_parse("subject", fold)) for fold in folds)
+            lines.update(enumerate(f"{name}: {text}".split("\n"), line))
     if lines:
         yield Block("\n".join(lines.get(line, "") for line in range(min(lines), max(lines) + 1)), min(lines))
     yield from _parts(message, places, warn)

@@ -1,7 +1,7 @@
 """The tools as a model sees them. Their docstrings are its instructions."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +16,8 @@ from depone.tools.readers.limits import UnreadableError
 from depone.tools.readers.text import BINARY
 from depone.tools.sources.grep import Pattern, grep
 from depone.tools.sources.library import EMPTY, Library
+from depone.tools.sources.log_lines import Level, Window
+from depone.tools.sources.logs import is_log, summarize
 from depone.tools.sources.passages import with_headers
 from depone.tools.sources.ranges import Range, read_range
 from depone.tools.sources.tree import File, globs
@@ -29,7 +31,10 @@ class Calls:
         self._library = library
 
     def tools(self) -> list[Tool]:
-        sources = [tool(call, effect="read", source=True) for call in (self.search, self.grep, self.read_file)]
+        calls: list[Callable[..., ToolResult]] = [self.search, self.grep, self.read_file]
+        if any(is_log(file.source) for file in self._library.readable()):
+            calls.append(self.read_log)
+        sources = [tool(call, effect="read", source=True) for call in calls]
         return [*sources, tool(self.list_files, effect="read")]
 
     def search(self, query: str, limit: _Count = 6) -> ToolResult:
@@ -78,6 +83,24 @@ class Calls:
         except UnreadableError as error:
             raise ToolError(f'"{file.source}" cannot be read: {error.cause}.') from error
         return _result(with_headers((file.source, block) for block in blocks), [note])
+
+    def read_log(
+        self,
+        path: str = "",
+        since: str | None = None,
+        until: str | None = None,
+        level: Level | None = None,
+        pattern: str | None = None,
+        limit: _Count = 30,
+    ) -> ToolResult:
+        """Summarize logs: similar lines are grouped, each group with its count and its first and last line.
+
+        `path` is a source, a folder or a glob; the default is every log. `since` and `until` are times such as 14:05
+        or 2025-03-01 14:05:30, by the log's own clock unless you add a zone. `level` is the lowest to keep, and
+        `pattern` a regular expression that a line must match. Use read_file for the lines around one.
+        """
+        files = [file for file in self._select(path) if path.strip("./ ") or is_log(file.source)]
+        return summarize(files, Window.parse(since, until), level, Pattern(pattern) if pattern else None, limit)
 
     def list_files(self, path: str = "") -> ToolResult:
         """List the sources with their sizes, and those that cannot be read. `path` narrows it to a folder or a glob."""

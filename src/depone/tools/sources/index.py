@@ -18,7 +18,7 @@ from depone.tools.sources.tree import Tree
 from depone.tools.sources.words import TOKENIZER, query_terms, searchable
 
 # Raise it when reading, cutting or `searchable` changes. A row leaves `words` only if given exactly as it went in.
-_VERSION = 1_000 + int(unicodedata.unidata_version.split(".")[0])
+_VERSION = 2_000 + int(unicodedata.unidata_version.split(".")[0])
 _UNUSED_SECONDS = 30 * 24 * 3600
 _MAX_SCORED = 8_000
 _SCHEMA = (
@@ -28,7 +28,7 @@ _SCHEMA = (
     "CREATE INDEX passages_by_source ON passages (source)",
     "CREATE INDEX passages_by_key ON passages (key)",
     f"CREATE VIRTUAL TABLE words USING fts5 (title, heading, body, content='', tokenize=\"{TOKENIZER}\")",
-    "CREATE TABLE vectors (id INTEGER PRIMARY KEY AUTOINCREMENT, key INT UNIQUE, vector BLOB)",
+    "CREATE TABLE vectors (id INTEGER PRIMARY KEY AUTOINCREMENT, key INT UNIQUE, model TEXT, vector BLOB)",
     f"PRAGMA user_version = {_VERSION}",
 )
 _PASSAGE = "SELECT id, key, source, text, line, page, sheet, row, heading, header FROM passages"
@@ -143,19 +143,26 @@ class Index:
         with self._connect() as db:
             return [_passage(row) for key in keys for row in db.execute(f"{_PASSAGE} WHERE key = ? LIMIT 1", [key])]
 
-    def without_vectors(self, after: int, limit: int) -> list[Passage]:
+    def size(self, most: int) -> int:
+        """The number of passages, counted no further than `most`."""
         with self._connect() as db:
-            lacking = "NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.key = passages.key)"
-            rows = db.execute(f"{_PASSAGE} WHERE id > ? AND {lacking} ORDER BY id LIMIT ?", [after, limit])
+            return int(db.execute("SELECT count(*) FROM (SELECT key FROM passages LIMIT ?)", [most]).fetchone()[0])
+
+    def without_vectors(self, model: str, after: int, limit: int) -> list[Passage]:
+        with self._connect() as db:
+            lacking = "NOT EXISTS (SELECT 1 FROM vectors WHERE vectors.key = passages.key AND model = ?)"
+            rows = db.execute(f"{_PASSAGE} WHERE id > ? AND {lacking} ORDER BY id LIMIT ?", [after, model, limit])
             return list(map(_passage, rows))
 
-    def add_vectors(self, vectors: Iterable[tuple[int, bytes]]) -> None:
+    def add_vectors(self, model: str, vectors: Iterable[tuple[int, bytes]]) -> None:
         with self._connect(write=True) as db:
-            db.executemany("INSERT OR IGNORE INTO vectors (key, vector) VALUES (?,?)", vectors)
+            db.executemany("REPLACE INTO vectors VALUES (NULL,?,?,?)", ((key, model, data) for key, data in vectors))
 
-    def vectors(self, after: int) -> list[tuple[int, int, bytes]]:
+    def vectors(self, model: str, after: int) -> list[tuple[int, int, bytes]]:
+        """The next few thousand, each with its id and key."""
         with self._connect() as db:
-            return db.execute("SELECT id, key, vector FROM vectors WHERE id > ? ORDER BY id", [after]).fetchall()
+            query = "SELECT id, key, vector FROM vectors WHERE id > ? AND model = ? ORDER BY id LIMIT 4000"
+            return db.execute(query, [after, model]).fetchall()
 
 
 def _worth_scoring(db: sqlite3.Connection, terms: Sequence[str]) -> str:

@@ -16,6 +16,7 @@ from depone.core.errors import ConfigError, ToolError, suggest
 from depone.tools.readers.block import Block
 from depone.tools.readers.formats import read_blocks
 from depone.tools.readers.limits import MB, UnreadableError
+from depone.tools.sources import meaning
 from depone.tools.sources.index import Entry, Index, Passage, index_folder
 from depone.tools.sources.passages import split, with_headers
 from depone.tools.sources.tree import File, Tree
@@ -35,6 +36,7 @@ class Library:
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self.index = Index(index_folder(), tree)
+        self.meaning = meaning.Meaning(self.index) if meaning.is_available() else None
         self._lock = threading.RLock()
         self._state: tuple[dict[str, File], dict[str, Entry]] | None = None
 
@@ -67,16 +69,20 @@ class Library:
         return file
 
     def search(self, query: str, limit: int) -> list[Evidence]:
-        found = self._ranked(lambda index: [passage for passage, _ in index.matching(query, max(limit, 0))])
-        return with_headers((passage.source, passage.block) for passage in found)
+        def rank() -> list[Passage]:
+            if self.meaning is None:
+                return [passage for passage, _ in self.index.matching(query, limit)]
+            return self.meaning.rank(query, self.index.matching(query, limit + meaning.CANDIDATES), limit)
 
-    def _ranked(self, rank: Callable[[Index], list[Passage]]) -> list[Passage]:
+        return with_headers((passage.source, passage.block) for passage in self._ranked(rank)) if limit > 0 else []
+
+    def _ranked(self, rank: Callable[[], list[Passage]]) -> list[Passage]:
         """What `rank` finds, never from an old version of a file."""
         files, _ = self._current()
-        found = self._mending(lambda: rank(self.index), refill=True)
+        found = self._mending(rank, refill=True)
         if not all(passage.source in files and files[passage.source].is_unchanged() for passage in found):
             self.refresh()
-            found = self._mending(lambda: rank(self.index), refill=True)
+            found = self._mending(rank, refill=True)
         return found
 
     def _named(self, name: str) -> File | None:
@@ -120,6 +126,8 @@ class Library:
         found = self.tree.walk(avoid=self.index.path.parent)
         files = {file.source: file for file in sorted(found, key=lambda file: file.source)}
         entries = self.index.entries()
+        if self.meaning and not entries:
+            self.meaning.restart()
         changes: list[tuple[str, Entry | None, list[Block]]] = [(gone, None, []) for gone in entries.keys() - files]
         size = 0
         for source, file in files.items():

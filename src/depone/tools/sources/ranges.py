@@ -23,38 +23,49 @@ class Range:
 def read_range(blocks: Iterable[Block], wanted: Range) -> tuple[list[Block], str]:
     """The lines asked for, as far as they fit, and a note on how to read on."""
     shown: list[Block] = []
-    room, lines, skip, last = _RESULT_CHARS, wanted.lines, wanted.column - 1, 0
+    room, lines = _RESULT_CHARS, wanted.lines
+    for number, column, block in _from_start(blocks, wanted):
+        text = block.text
+        lines += bool(shown and column)  # it goes on with a line that was already counted
+        if lines <= 0 or room < _RESULT_CHARS // 10:
+            return shown, _read_on(block, number, column)
+        end = _after_lines(text, lines) - 1
+        if end > room:
+            whole = text.rfind("\n", 1, room)
+            end = whole if whole > 0 else cut(text, 0, room)
+        shown.append(block.part(0, end))
+        count = text.count("\n", 0, end) + 1
+        room, lines = room - end, lines - count
+        if text[end : end + 1] == "\n":
+            return shown, _read_on(block, number + count, 0)
+        if end < len(text):
+            return shown, _read_on(block, number + count - 1, _column_at(text, end, column))
+    return shown, "That is the end of the file."
+
+
+def _from_start(blocks: Iterable[Block], wanted: Range) -> Iterator[tuple[int, int, Block]]:
+    """The rest of the file, each block with the line and column at which it starts."""
+    last, column, started = 0, 0, False
     for number, block, is_first_part in _numbered(blocks, wanted):
         text = block.text
-        last = number + text.count("\n")
-        offset = column = 0
-        if is_first_part:
-            if last < wanted.start:
-                continue
-            if number < wanted.start:
-                offset, number = _after_lines(text, 0, wanted.start - number), wanted.start
-            if number == wanted.start and not shown:
-                length = _after_lines(text, offset, 1) - 1 - offset
-                if skip >= length == len(text) - offset and skip:  # the line may go on in the next block
-                    skip -= length
-                    continue
-                offset, column = offset + min(skip, length), wanted.column - 1
-        if lines <= 0 or room < _RESULT_CHARS // 10:
-            return shown, _read_on(block, number, 0)
-        end = _after_lines(text, offset, lines) - 1
-        if end - offset > room:
-            whole = text.rfind("\n", offset + 1, offset + room)
-            end = whole if whole > 0 else cut(text, offset, room)
-        shown.append(block.part(offset, end))
-        count = shown[-1].text.count("\n") + 1
-        room, lines = room - (end - offset), lines - count
-        if end < len(text):
-            if text[end] == "\n":
-                return shown, _read_on(block, number + count, 0)
-            return shown, _read_on(block, number + count - 1, (column if count == 1 else 0) + end - offset)
-    if not shown:
+        column = column if block.line == last else 0
+        last, offset = number + text.count("\n"), 0
+        if is_first_part and not started and number <= wanted.start:
+            offset = _after_lines(text, wanted.start - number) if last >= wanted.start else len(text) + 1
+            offset += max(wanted.column - 1 - _column_at(text, offset, column), 0)
+            # A column past the end of its line means the next line.
+            offset = min(offset, _after_lines(text, wanted.start - number + 1)) if last > wanted.start else offset
+        if offset < len(text) or (offset == len(text) and wanted.column == 1):
+            started = True
+            yield number + text.count("\n", 0, offset), _column_at(text, offset, column), block.part(offset, len(text))
+        column = _column_at(text, len(text), column)
+    if not started:
         raise ToolError(f"There is nothing that far on: it ends at line {last}.")
-    return shown, "That is the end of the file."
+
+
+def _column_at(text: str, position: int, first_column: int) -> int:
+    newline = text.rfind("\n", 0, position)
+    return position + first_column if newline < 0 else position - newline - 1
 
 
 def _numbered(blocks: Iterable[Block], wanted: Range) -> Iterator[tuple[int, Block, bool]]:
@@ -82,8 +93,9 @@ def _numbered(blocks: Iterable[Block], wanted: Range) -> Iterator[tuple[int, Blo
         raise ToolError(f"Its last page with text is {parts[-1][0]}.")
 
 
-def _after_lines(text: str, position: int, count: int) -> int:
+def _after_lines(text: str, count: int) -> int:
     """The start of the line `count` lines on, or one past the end."""
+    position = 0
     for _ in range(count):
         if not (position := text.find("\n", position) + 1):
             return len(text) + 1

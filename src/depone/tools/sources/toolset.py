@@ -91,6 +91,14 @@ class Files(Toolset):
         found = self._here._tree.walk(avoid=index_folder())
         return dict(sorted((file.source, Path(file.path)) for file in found if not file.problem))
 
+    def prepare(self, notify: Callable[[str], None] = lambda notice: None) -> None:
+        """Index every file now, and wait for all the embeddings, which no run does."""
+        self.check()
+        library = self._library
+        library.refresh()
+        if library.meaning:
+            library.meaning.finish(notify)
+
     def sources(self) -> list[str]:
         """The names of the files that can be read, as citations give them."""
         self._library.refresh()
@@ -118,7 +126,9 @@ class Files(Toolset):
             stop.set()
         for note in unread(library.problems(), 20):
             notify(note)
-        yield Calls(library).tools()
+        tools = await asyncio.to_thread(Calls(library).tools)
+        with library.meaning.embedding(notify) if library.meaning else contextlib.nullcontext():
+            yield tools
 
     @property
     def _library(self) -> Library:
