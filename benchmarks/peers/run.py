@@ -1,0 +1,143 @@
+"""Depone's overhead beside other frameworks' and a bare loop's, against one scripted server on loopback.
+
+Each contender gets its own environment under VENVS, made with `uv`. Compare ratios within a run, never across runs.
+"""
+
+import argparse
+import contextlib
+import json
+import os
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+PACKAGES = {
+    "depone": ["--reinstall-package", "depone", str(HERE.parents[1])],
+    "aiohttp": ["aiohttp==3.14.5"],
+    "maf": ["agent-framework-core==1.26.0", "agent-framework-openai==1.18.2", "openai==3.76.1"],
+    "agno": ["agno==3.1.10", "openai==3.76.1"],
+    "langgraph": [
+        "langgraph==1.3.6",
+        "langchain==1.7.1",
+        "langchain-openai==1.8.11",
+        "langgraph-checkpoint-sqlite==3.1.2",
+    ],
+}
+CONTENDERS = ["depone", "aiohttp", "aiohttp+sqlite", "maf", "agno", "langgraph", "langgraph+sqlite"]
+NO_TELEMETRY = {
+    "AGNO_TELEMETRY": "false",
+    "LANGSMITH_TRACING": "false",
+    "OTEL_SDK_DISABLED": "true",
+    "DO_NOT_TRACK": "1",
+}
+WARM_UP_CALLS = 3
+SECONDS_A_CELL = 20
+
+
+class Bench:
+    def __init__(self, venvs, port, repeats):
+        self.venvs, self.port, self.repeats = venvs, port, repeats
+
+    def spawn(self, name, folder, shape, size, **settings):
+        framework, _, stored = name.partition("+")
+        url = f"http://127.0.0.1:{self.port}/{200 if shape == 'workers' else 0}"
+        settings.update(url=url, shape=shape, size=size, stored=bool(stored), spawned=time.time())
+        command = [self.venvs / framework / "bin/python", HERE / f"drivers/with_{framework}.py", json.dumps(settings)]
+        env = {**NO_TELEMETRY, "PATH": os.defpath, "HOME": folder, "OPENAI_BASE_URL": url}
+        done = subprocess.run(command, cwd=folder, env=env, stdout=subprocess.PIPE, check=True)
+        figures = json.loads(done.stdout.splitlines()[-1])
+        with urllib.request.urlopen(f"http://127.0.0.1:{self.port}/requests") as response:
+            figures["requests"] = json.load(response) - WARM_UP_CALLS
+        return figures
+
+    def once(self, name, shape, size, *, resumed=False, **settings):
+        with tempfile.TemporaryDirectory() as folder:
+            if resumed:
+                self.spawn(name, folder, shape, size, calls=size)
+            figures = self.spawn(name, folder, shape, size, **settings)
+            figures["stored"] = stored_bytes(Path(folder, "store.db"))
+        answer, calls = ("done lead", 3 * size + 1) if shape == "workers" else ("done a", 1 if resumed else size + 1)
+        if figures.pop("answer") != answer or (figures["requests"] != calls and not settings.get("unwired")):
+            sys.exit(f"{name} did not do the work of {size} {shape}: {figures}")
+        return figures
+
+    def median(self, *workload, **settings):
+        """Slow cells are repeated less."""
+        trials, started = [], time.monotonic()
+        while len(trials) < self.repeats and time.monotonic() - started < SECONDS_A_CELL:
+            trials.append(self.once(*workload, **settings))
+        return {figure: statistics.median(trial[figure] for trial in trials) for figure in trials[0]}
+
+
+def stored_bytes(path):
+    if not path.exists():
+        return 0
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return path.stat().st_size
+
+
+def install(venvs, framework):
+    venv = venvs / framework
+    if not venv.exists() or framework == "depone":
+        subprocess.run(["uv", "venv", "-q", "--allow-existing", "--python", sys.executable, venv], check=True)
+        subprocess.run(
+            ["uv", "pip", "install", "-q", "--compile-bytecode", "-p", venv, *PACKAGES[framework]], check=True
+        )
+    return len(list(venv.glob("lib/*/site-packages/*.dist-info")))
+
+
+def compare(bench, names, packages):
+    print("| | import and build, s | CPU ms a step | stored, kB | 1,000 workers, s | their memory, MB | packages |")
+    print("|---|---|---|---|---|---|---|")
+    for name in names:
+        steps, workers = bench.median(name, "steps", 200), bench.median(name, "workers", 1000)
+        cells = [
+            f"{bench.median(name, 'steps', 0)['ready']:.2f}",
+            f"{steps['cpu'] * 1000 / 200:.2f}",
+            f"{steps['stored'] / 1000:,.0f}" if steps["stored"] else "none",
+            f"{workers['wall']:.2f}",
+            f"{workers['peak']:.0f}",
+            str(packages[name.partition("+")[0]]),
+        ]
+        print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def scale(bench):
+    print("\nDepone alone:")
+    for label, settings in (("CPU ms a step", {}), ("the same, without sending the history", {"unwired": True})):
+        short, long = (bench.median("depone", "steps", n, **settings)["cpu"] * 1000 / n for n in (200, 2000))
+        print(f"- {label}: {short:.2f} at 200 steps, {long:.2f} at 2,000", flush=True)
+    few, many = (bench.median("depone", "workers", n) for n in (1000, 10_000))
+    print(
+        f"- 10,000 workers: {many['wall']:.1f} s and {many['peak']:.0f} MB, {many['wall'] / few['wall']:.1f} times 1,000"
+    )
+    print(f"- resume after 2,000 steps: {bench.median('depone', 'steps', 2000, resumed=True)['wall']:.2f} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("venvs", type=Path, metavar="VENVS")
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=CONTENDERS)
+    parser.add_argument("--repeats", type=int, default=5)
+    args = parser.parse_args()
+    venvs = args.venvs.resolve()
+    packages = {framework: install(venvs, framework) for framework in {name.partition("+")[0] for name in args.only}}
+    with subprocess.Popen([sys.executable, HERE / "server.py"], stdout=subprocess.PIPE) as server:
+        try:
+            bench = Bench(venvs, int(server.stdout.readline()), args.repeats)
+            compare(bench, args.only, packages)
+            if "depone" in args.only:
+                scale(bench)
+        finally:
+            server.kill()
+
+
+if __name__ == "__main__":
+    main()
