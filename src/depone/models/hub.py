@@ -29,6 +29,11 @@ def fetch(repo: str, names: Sequence[str], notify: Callable[[str], None]) -> lis
         raise ConfigError(f"{repo} could not be downloaded from huggingface.co ({_cause(error)}).") from error
 
 
+def own_folder() -> Path:
+    """For files that Depone makes from the downloads. It is beside them, so HF_HOME moves both."""
+    return Path(_client().cached_assets_path("depone", "models", "converted"))
+
+
 def in_units(size: int) -> str:
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{max(1, round(size / 1e6))} MB"
 

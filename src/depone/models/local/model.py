@@ -1,0 +1,137 @@
+"""`local` model strings, and the weights that each stands for."""
+
+import contextlib
+import importlib.util
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Unpack
+
+from depone.core.errors import ConfigError, require
+from depone.core.usage import Usage
+from depone.models import background, hub
+from depone.models.base import Model, ModelError, Reply, Request
+from depone.models.chat import ChatModel
+from depone.models.local import server, tiny
+from depone.models.local.server import Server
+from depone.models.settings import Settings, check_settings
+
+DEFAULT, TINY = "local", "local:tiny"
+_DEFAULT_REPO, _DEFAULT_FILE = "Qwen/Qwen3-4B-GGUF", "Qwen3-4B-Q4_K_M.gguf"
+_DEFAULT_NEEDS_BYTES = 5_500_000_000
+"""2.5 GB of weights, 2.4 GB of context, and room to compute."""
+_GUIDED_MAX_TOKENS = 512
+_SILENCE_SECONDS = 3_600.0
+"""Calls queue for the server's one slot, and a CPU can take minutes over each."""
+_ON_THE_HUB = re.compile(r"(\w[\w.-]*/\w[\w.-]*)/(.+)")
+_MODULES = ("xllamacpp", "huggingface_hub", "gguf", "tokenizers", "psutil", "threadpoolctl")
+
+
+class LocalModel(Model):
+    """`spec` is `local`, `local:tiny`, `local:FILE.gguf` or `local:ORG/REPO/FILE.gguf`. See Settings for the keywords.
+
+    After `prepare`, `name` is that of the model really in use, and `server` has its `url` and `key`.
+    """
+
+    def __init__(self, spec: str = DEFAULT, **settings: Unpack[Settings]) -> None:
+        from depone.models.names import resolve
+
+        if spec not in (DEFAULT, TINY) and not re.fullmatch(r"local:.+\.gguf", spec, re.IGNORECASE):
+            raise ConfigError(
+                f'Unknown model "{spec}". Use local, local:tiny, local:FILE.gguf or local:ORG/REPO/FILE.gguf.'
+            )
+        check_settings(spec, settings)
+        for name in ("base_url", "api_key", "api_key_env", "price"):
+            if settings.get(name) is not None:
+                raise ConfigError(f"{spec} runs on this machine, so it takes no {name}.")
+        self.name = spec
+        self.server: Server | None = None
+        self.fallback = resolve(fallback) if (fallback := settings.get("fallback")) else None
+        self._settings = settings
+        self._wire: ChatModel | None = None
+
+    def __repr__(self) -> str:
+        return f"LocalModel({self.name!r})"
+
+    def check(self) -> None:
+        for module in _MODULES:
+            if importlib.util.find_spec(module) is None:
+                require(module, "local")
+        if self.name not in (DEFAULT, TINY):
+            _locate(self.name)
+
+    async def prepare(self, notify: Callable[[str], None]) -> None:
+        self.check()
+        if self.name == DEFAULT:
+            self.name = await background.once(DEFAULT, lambda: _choose(notify))
+        name = self.name
+        running = await background.once(
+            f"server of {name}", lambda: server.start(_weights(name, notify)), lambda known: known.is_running
+        )
+        if running is not self.server:
+            self._connect(running)
+
+    def price(self, usage: Usage) -> float:
+        return 0.0
+
+    async def complete(self, request: Request) -> Reply:
+        if not (self.server and self.server.is_running):
+            try:
+                await self.prepare(lambda notice: None)
+            except ConfigError as error:
+                raise ModelError("rejected", str(error)) from error
+        assert self._wire
+        return await self._wire.complete(request)
+
+    def _connect(self, running: Server) -> None:
+        self.guided = not running.supports_tools
+        given = self._settings
+        self.context_window = min(given.get("context_window") or running.context_window, running.context_window)
+        self.max_tokens = given.get("max_tokens") or (_GUIDED_MAX_TOKENS if self.guided else Model.max_tokens)
+        settings: Settings = {**given, "base_url": running.url, "api_key": running.key, "fallback": None}
+        settings["timeout"] = given.get("timeout") or _SILENCE_SECONDS
+        if self.guided and given.get("temperature") is None:
+            settings["temperature"] = 0
+        self._wire = ChatModel("embedded", **settings)
+        self._wire.name = self.name
+        self.server = running
+
+
+def _choose(notify: Callable[[str], None]) -> str:
+    """The model that `local` means here."""
+    try:
+        if (free := _free_memory()) < _DEFAULT_NEEDS_BYTES:
+            raise ConfigError(
+                f"{_DEFAULT_REPO} needs {hub.in_units(_DEFAULT_NEEDS_BYTES)} of memory, "
+                f"and {hub.in_units(free)} is free."
+            )
+        hub.fetch(_DEFAULT_REPO, [_DEFAULT_FILE], notify)
+    except ConfigError as error:
+        notify(f"{error} Using {TINY} instead, in guided mode.")
+        return TINY
+    return f"local:{_DEFAULT_REPO}/{_DEFAULT_FILE}"
+
+
+def _free_memory() -> int:
+    free: int = require("psutil", "local").virtual_memory().available
+    with contextlib.suppress(OSError, ValueError):  # in a container, the host's figure is not the limit
+        free = min(free, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return free
+
+
+def _locate(name: str) -> Path | tuple[str, str]:
+    """A file on this machine, or else a repository and a file in it."""
+    place = name.removeprefix("local:")
+    path = Path(place).expanduser()
+    if path.is_file():
+        return path.absolute()
+    if (remote := _ON_THE_HUB.fullmatch(place)) and not path.parent.is_dir():
+        return remote[1], remote[2]
+    raise ConfigError(f"There is no model file at {path.absolute()}.")
+
+
+def _weights(name: str, notify: Callable[[str], None]) -> Path:
+    if name == TINY:
+        return tiny.weights(notify)
+    place = _locate(name)
+    return place if isinstance(place, Path) else hub.fetch(place[0], [place[1]], notify)[0]
