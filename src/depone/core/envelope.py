@@ -13,7 +13,7 @@ T_co = TypeVar("T_co", covariant=True)
 @dataclass(frozen=True, slots=True)
 class Envelope(Generic[T_co]):
     id: str
-    kind: Literal["message", "request", "reply", "event"]
+    kind: Literal["message", "reply", "event"]
     sender: str
     recipient: str
     """A mailbox or, for an event, its topic."""

@@ -34,11 +34,21 @@ MIGRATIONS: list[list[str]] = [
             PRIMARY KEY (space, topic, grp, place))""",
         "CREATE INDEX deliveries_by_consumer ON deliveries (space, topic, grp, consumer)",
         "CREATE INDEX deliveries_by_due ON deliveries (space, topic, grp, due)",
+        """CREATE TABLE jobs (
+            run_id TEXT NOT NULL, number BIGINT NOT NULL, path TEXT NOT NULL, state TEXT NOT NULL,
+            ended BIGINT NOT NULL, spec TEXT NOT NULL, PRIMARY KEY (run_id, number))""",
+        "CREATE INDEX jobs_by_end ON jobs (run_id, ended)",
+        """CREATE TABLE holds (
+            run_id TEXT NOT NULL, id TEXT NOT NULL, owner TEXT NOT NULL, epoch BIGINT NOT NULL, path TEXT NOT NULL,
+            tokens BIGINT NOT NULL, cost DOUBLE PRECISION NOT NULL, PRIMARY KEY (run_id, id))""",
+        """CREATE TABLE balances (
+            run_id TEXT NOT NULL, path TEXT NOT NULL, tokens BIGINT NOT NULL, cost DOUBLE PRECISION NOT NULL,
+            calls BIGINT NOT NULL, PRIMARY KEY (run_id, path))""",
     ],
 ]
 VERSION = len(MIGRATIONS)
 
-RUN_TABLES = ("runs", "owners", "records", "content_uses", "signals")
+RUN_TABLES = ("runs", "owners", "records", "content_uses", "signals", "jobs", "holds", "balances")
 """Tables whose rows belong to one run, by `run_id`."""
 SPACE_TABLES = ("board", "events", "deliveries")
 """Tables whose rows belong to a `space`: one run's own, or one that runs share."""

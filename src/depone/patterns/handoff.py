@@ -1,0 +1,132 @@
+"""One agent at a time holds a conversation, and may pass it on."""
+
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from depone.core.encoding import as_text, plain
+from depone.core.errors import ConfigError, ToolError, suggest
+from depone.core.messages import Message
+from depone.core.outcome import Outcome
+from depone.core.status import Reason
+from depone.patterns.members import by_name, role_of, too_weak
+from depone.patterns.nesting import pattern
+from depone.runtime.agent import Agent
+from depone.runtime.run import Run
+from depone.runtime.tool import Tool, tool
+
+TRANSFER = "Pass the whole conversation to {name}, who answers in your place. Their role: {role}"
+TAKEN_OVER = "{name} has taken over this conversation, and now answers the user."
+
+
+@pattern
+async def handoff(
+    run: Run,
+    task: Any,
+    *,
+    agents: Sequence[Agent[Any]],
+    routes: Mapping[str, Sequence[str]] | None = None,
+    history: Iterable[Message] = (),
+    max_handoffs: int = 5,
+) -> Outcome[Any]:
+    """One turn of a conversation. The first agent is triage, and by default may pass it to any other.
+
+    `routes` says by name who may pass it to whom. For the next turn, give this outcome's `messages` as `history`:
+    whoever answered last goes on. Taking one route twice in a turn is ping-pong, and ends as `handoff_limit`.
+    """
+    targets = _targets(agents, routes)
+    messages = list(history)
+    active = active_agent(agents, messages)
+    taken: list[tuple[str, str]] = []
+    while True:
+        if targets[active.name] and await run.is_guided(active):
+            return too_weak(active, "hand a conversation on")
+        able = active.replace(tools=[*active.tools, *_transfers(targets[active.name])])
+        outcome = await run.ask(able, None if taken else task, history=messages)
+        successor = _last_successor(agents, outcome.messages[len(messages) :])
+        if outcome.reason or successor is None:
+            return outcome
+        if why := _refusal(taken, (active.name, successor.name), max_handoffs):
+            return Outcome.ended(Reason.HANDOFF_LIMIT, why, messages=outcome.messages)
+        taken.append((active.name, successor.name))
+        # Signed reasoning is valid only under the instructions and tools that it was written with.
+        active, messages = successor, [dataclasses.replace(message, private=None) for message in outcome.messages]
+
+
+@pattern
+async def converse(
+    run: Run,
+    task: Any,
+    *,
+    agents: Sequence[Agent[Any]],
+    routes: Mapping[str, Sequence[str]] | None = None,
+    max_handoffs: int = 5,
+    goodbye: str = "/end",
+) -> Outcome[Any]:
+    """A whole conversation in one run, which parks after each reply with that reply as its pending question.
+
+    The answer is the next turn, in this process or a later one. `goodbye` completes the run.
+    """
+    history: list[Message] = []
+    while True:
+        turn = await handoff(run, task, agents=agents, routes=routes, history=history, max_handoffs=max_handoffs)
+        reply, history, task = as_text(plain(turn.unwrap())), turn.messages, ""
+        while not task:
+            task = (await run.clarify(reply)).strip()
+        if task == goodbye:
+            return turn
+
+
+def active_agent(agents: Sequence[Agent[Any]], messages: Sequence[Message]) -> Agent[Any]:
+    """Who holds this conversation: the last agent that it was passed to, or else the first."""
+    return _last_successor(agents, messages) or agents[0]
+
+
+def _last_successor(agents: Sequence[Agent[Any]], messages: Sequence[Message]) -> Agent[Any] | None:
+    notices = {TAKEN_OVER.format(name=agent.name): agent for agent in agents}
+    successor, transfers = None, set[str]()
+    for message in messages:
+        if message.role == "assistant":
+            # The call is checked as well as its result, so that another tool's text cannot pass for a hand-off.
+            transfers = {call.id for call in message.calls if call.name.startswith("transfer_to_")}
+        elif message.call_id in transfers and message.content in notices:
+            successor, transfers = notices[message.content], set()
+    return successor
+
+
+def _transfers(targets: Sequence[Agent[Any]]) -> list[Tool]:
+    chosen: list[str] = []
+
+    def to(target: Agent[Any]) -> Tool:
+        async def transfer(reason: str = "") -> str:
+            if chosen:
+                raise ToolError(f"The conversation has already gone to {chosen[0]}.")
+            chosen.append(target.name)
+            return TAKEN_OVER.format(name=target.name)
+
+        description = TRANSFER.format(name=target.name, role=role_of(target))
+        return tool(transfer, name=f"transfer_to_{target.name}", description=description, effect="read", final=True)
+
+    return list(map(to, targets))
+
+
+def _refusal(taken: Sequence[tuple[str, str]], route: tuple[str, str], max_handoffs: int) -> str | None:
+    trail = " -> ".join([*(source for source, _ in taken), *route])
+    if route in taken:
+        return f"The conversation is going round in circles: {trail}."
+    return f"A turn may have {max_handoffs} hand-offs: {trail}." if len(taken) >= max_handoffs else None
+
+
+def _targets(agents: Sequence[Agent[Any]], routes: Mapping[str, Sequence[str]] | None) -> dict[str, list[Agent[Any]]]:
+    named = by_name("handoff", agents)
+    if not named:
+        raise ConfigError("handoff needs at least one agent.")
+    if routes is None:
+        routes = {agents[0].name: list(named)[1:]}
+    for source, names in routes.items():
+        if isinstance(names, str) or source in names:
+            raise ConfigError(f'The routes from "{source}" must be a list of other agents\' names.')
+        for name in (source, *names):
+            if name not in named:
+                raise ConfigError(f'A route names "{name}", who is not among the agents.{suggest(name, named)}')
+    return {source: [named[name] for name in dict.fromkeys(routes.get(source, ()))] for source in named}

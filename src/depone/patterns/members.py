@@ -1,0 +1,50 @@
+"""The agents and teams that a pattern is given."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from depone.core.encoding import as_text, plain
+from depone.core.errors import ConfigError
+from depone.core.outcome import Outcome
+from depone.core.status import Reason
+from depone.runtime.agent import Agent
+from depone.runtime.run import Run
+from depone.runtime.team import Team
+
+Member: TypeAlias = Agent[Any] | Team[Any]
+M = TypeVar("M", bound=Member)
+
+
+async def assign(run: Run, member: Member, task: Any, given: Mapping[str, Any] | None = None) -> Outcome[Any]:
+    """Ask an agent, or nest a team. A team takes only a task, so what it is given follows that as text."""
+    if not isinstance(member, Team):
+        return await run.ask(member, task, given=given)
+    if given:
+        task = "\n\n".join(as_text(plain(part)) for part in (task, *given.values())).strip()
+    return await run.team(member, task)
+
+
+def by_name(pattern: str, members: Iterable[M]) -> dict[str, M]:
+    named: dict[str, M] = {}
+    for member in members:
+        if not isinstance(member, Agent | Team):
+            raise ConfigError(f"{pattern} takes agents, not {member!r}.")
+        if member.name in named:
+            raise ConfigError(f'{pattern} has two agents named "{member.name}". Rename one.')
+        named[member.name] = member
+    return named
+
+
+def role_of(member: Member) -> str:
+    """What others are told about it: the first paragraph of an agent's instructions, or of a team's docstring."""
+    text = member.instructions if isinstance(member, Agent) else member.__doc__ or ""
+    return " ".join(text.strip().split("\n\n")[0].split())[:400]
+
+
+def briefed(agent: Agent[Any], rules: str, **changes: Any) -> Agent[Any]:
+    """The agent, with a pattern's rules after its own instructions."""
+    return agent.replace(instructions=f"{agent.instructions}\n\n{rules}", **changes)
+
+
+def too_weak(agent: Agent[Any], duty: str) -> Outcome[Any]:
+    return Outcome.ended(Reason.WEAK_MODEL, f'The model of "{agent.name}" is too small to {duty}. Choose a larger one.')
