@@ -12,11 +12,11 @@ from depone.core.encoding import Json, compact
 from depone.core.messages import Message, ToolCall, ToolSpec
 from depone.core.usage import Usage
 from depone.models import history
-from depone.models.base import Reply, Request, StopReason
-from depone.models.failures import ServerError
+from depone.models.base import ModelError, Reply, Request, StopReason
+from depone.models.reading import Assembler, arguments_in, count_in, text_in
 from depone.models.strict import strict_schema
 from depone.models.think_tags import AnswerStream, answer_in
-from depone.models.wire import Assembler, WireModel, count_in, setting_of, text_in
+from depone.models.wire import WireModel, setting_of
 
 if TYPE_CHECKING:
     from anthropic.types import ContentBlockParam, OutputConfigParam, ToolParam, ToolUseBlockParam
@@ -78,8 +78,7 @@ class AnthropicModel(WireModel):
         if not messages or messages[0].role == "assistant":
             messages.insert(0, history.CONTINUE)
         # Ending on the assistant is a prefill, which is refused, unless it is a paused turn to go on with.
-        last = messages[-1]
-        if last.role == "assistant" and not (last.model == self.name and (last.private or {}).get("paused")):
+        if messages[-1].role == "assistant" and not self._private(messages[-1]).get("paused"):
             messages.append(history.CONTINUE)
         blocks = zip(messages, self._encoded(messages, self._setting(request), _blocks), strict=True)
         turns = [
@@ -96,8 +95,9 @@ class AnthropicModel(WireModel):
 
     def _reply(self, document: Json, request: Request) -> Reply:
         blocks, reason = document.get("content") or [], text_in(document.get("stop_reason"))
+        usage = _usage(document.get("usage"))
         if reason == "model_context_window_exceeded":
-            raise ServerError(400, "The conversation filled the model's context window.")
+            raise ModelError("context", f"The conversation filled the context window of {self.name}.", usage=usage)
         if reason == "schema_enforcement_failed":  # to be discarded, so it counts as an empty reply and is tried again
             blocks = []
         text = answer_in("".join(text_in(block.get("text")) for block in blocks if block.get("type") == "text"))
@@ -107,8 +107,7 @@ class AnthropicModel(WireModel):
         # Thinking that led to nothing cannot be sent back: a turn may not end with it.
         if is_paused or ((text.strip() or calls) and any(b.get("type") not in ("text", "tool_use") for b in blocks)):
             private = {"blocks": blocks, "setting": self._setting(request), **compact(paused=is_paused)}
-        message = Message("assistant", text, calls, private=private)
-        return Reply(message, _usage(document.get("usage")), _STOPS.get(reason, "end"))
+        return Reply(Message("assistant", text, calls, private=private), usage, _STOPS.get(reason, "end"))
 
 
 def _past_tools(request: Request) -> list[ToolSpec]:
@@ -137,16 +136,14 @@ def _blocks(message: Message, private: Json) -> list[ContentBlockParam]:
     kept = [
         block | next(remaining) if block.get("type") == "tool_use" else block
         for block in private.get("blocks", ())
-        if block.get("type") != "text" or (block.get("text") or "").strip()
+        if block.get("type") != "text" or text_in(block.get("text")).strip()
     ]
     said: list[ContentBlockParam] = [{"type": "text", "text": text}] if text else []
     return kept or [*said, *calls]
 
 
 def _call(block: Json) -> ToolCall:
-    arguments = block.get("input") or {}
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    return ToolCall(text_in(block.get("id")), text_in(block.get("name")), text)
+    return ToolCall(text_in(block.get("id")), text_in(block.get("name")), arguments_in(block.get("input")))
 
 
 def _usage(usage: Any) -> Usage | None:

@@ -46,10 +46,14 @@ class ModelError(DeponeError):
     `unsupported` means that the server refused an optional field, which the next request will leave out.
     """
 
-    def __init__(self, kind: ErrorKind, message: str, *, retry_after: float | None = None) -> None:
+    def __init__(
+        self, kind: ErrorKind, message: str, *, retry_after: float | None = None, usage: Usage | None = None
+    ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
+        self.usage = usage
+        """What the server counted, if it did some work before it failed."""
 
 
 class Model(ABC):

@@ -12,9 +12,10 @@ from depone.models import history
 from depone.models.base import Reply, Request
 from depone.models.chat_replies import ChatAssembler, content_of, read_reply
 from depone.models.failures import ServerError
+from depone.models.reading import Assembler
 from depone.models.strict import strict_schema
 from depone.models.think_tags import AnswerStream, is_unopened
-from depone.models.wire import Assembler, WireModel, setting_of
+from depone.models.wire import WireModel, setting_of
 
 if TYPE_CHECKING:
     from openai.types.chat import (
@@ -93,7 +94,7 @@ class ChatModel(WireModel):
         if message.role == "tool":
             return [{"role": "tool", "tool_call_id": message.call_id, "content": text}]
         # Gemini's signatures hold under any system prompt, and it insists on them.
-        own = message.private if message.model == self.name and isinstance(message.private, dict) else {}
+        own = self._private(message)
         extras = dict(enumerate(own.get("call_extras") or ([_UNSIGNED] if self._is_gemini else [])))
         assistant: ChatCompletionAssistantMessageParam = {"role": "assistant", "content": text or None}
         calls = []

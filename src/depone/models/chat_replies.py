@@ -11,10 +11,10 @@ from depone.core.messages import Message, ToolCall
 from depone.core.usage import Usage
 from depone.models.base import Reply, StopReason
 from depone.models.failures import ServerError
+from depone.models.reading import arguments_in, count_in, text_in
 from depone.models.think_tags import AnswerStream, answer_in
-from depone.models.wire import count_in, text_in
 
-REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 _STOPS: dict[str, StopReason] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 
 
@@ -23,13 +23,13 @@ def read_reply(document: Json, setting: str, *, takes_cost: bool) -> Reply:
     message = choice.get("message") or {}
     listed = message.get("tool_calls") or []
     calls = tuple(
-        ToolCall(str(call.get("id") or ""), text_in(function.get("name")), _arguments(function.get("arguments")))
+        ToolCall(str(call.get("id") or ""), text_in(function.get("name")), arguments_in(function.get("arguments")))
         for call in listed
         for function in [call.get("function") or {}]
     )
     extras = [call.get("extra_content") for call in listed]
     # Servers want reasoning back only within a run of tool calls.
-    reasoning = {name: message[name] for name in REASONING_FIELDS if calls and message.get(name)}
+    reasoning = {name: message[name] for name in _REASONING_FIELDS if calls and message.get(name)}
     private = compact(
         reasoning=reasoning, extra_content=message.get("extra_content"), call_extras=extras if any(extras) else None
     )
@@ -58,10 +58,6 @@ def _text(content: Any) -> str:
     if isinstance(content, list):
         return "".join(text_in(part.get("text")) for part in content if part.get("type", "text") == "text")
     return text_in(content)
-
-
-def _arguments(value: Any) -> str:
-    return text_in(value) if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _usage(usage: Any, takes_cost: bool) -> Usage | None:
@@ -133,7 +129,7 @@ class ChatAssembler:
     def _add_call(self, part: Json) -> None:
         """Some servers give every call the index 0, some give no ids, and some repeat the name in each part."""
         id, index, function = part.get("id"), part.get("index"), part.get("function") or {}
-        name, arguments = text_in(function.get("name")), _arguments(function.get("arguments"))
+        name, arguments = text_in(function.get("name")), arguments_in(function.get("arguments"))
         call = self._by_index.get(index)
         if call and id and call.id and id != call.id:
             call = self._by_id.get((index, id), None if name else call)

@@ -5,7 +5,7 @@ import json
 import math
 import re
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -85,13 +85,14 @@ def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
 
     in_body = re.search(r'"retryDelay":\s*"([\d.]+)s"', body)
     value = headers.get("retry-after") or (in_body[1] if in_body else "")
-    for read in (
+    readings: list[Callable[[], float]] = [
         lambda: float(headers.get("retry-after-ms", "")) / 1000,
         lambda: float(value),
         lambda: parsedate_to_datetime(value).timestamp() - time.time(),
-    ):
+    ]
+    for read in readings:
         try:
-            seconds: float = read()
+            seconds = read()
         except (ValueError, OverflowError):
             continue
         return seconds if 0 < seconds < math.inf else None

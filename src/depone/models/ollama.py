@@ -9,7 +9,7 @@ from depone.core.tokens import estimate_tokens
 from depone.models import transport
 from depone.models.base import ModelError, Reply, Request
 from depone.models.chat import ChatModel
-from depone.models.wire import count_in
+from depone.models.reading import count_in
 
 _USUAL_WINDOW = 4096
 _SMALLEST_CUT = 1_000
@@ -42,7 +42,8 @@ class OllamaModel(ChatModel):
             window = self.context_window or _USUAL_WINDOW
             # A word is at least one token, so a count below the words is no count of the whole prompt.
             if estimate_tokens(text) > window and (read < len(text.split()) or read in (window - 1, window)):
-                raise ModelError("context", f"{self.name} read only {read:,} tokens of a longer prompt. {_WIDEN}")
+                message = f"{self.name} read only {read:,} tokens of a longer prompt. {_WIDEN}"
+                raise ModelError("context", message, usage=reply.usage)
         return reply
 
     def _advice(self, status: int | None) -> str:
@@ -63,7 +64,7 @@ class OllamaModel(ChatModel):
 
         session = (await transport.client()).session
         try:
-            options: Any = {"json": body, "headers": self._headers(await self._key()), **self._route.options}
+            options: Any = {"json": body, "headers": self._headers(await self._keys.get()), **self._route.options}
             async with session.request("POST" if body else "GET", self._address.url(path), **options) as response:
                 document = json.loads(await transport.read(response))
         except (aiohttp.ClientError, OSError, ValueError, ModelError, transport.ReplyTooLargeError):

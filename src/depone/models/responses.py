@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -12,9 +11,10 @@ from depone.core.usage import Usage
 from depone.models import history
 from depone.models.base import Reply, Request, StopReason
 from depone.models.failures import ServerError
+from depone.models.reading import Assembler, arguments_in, count_in, text_in
 from depone.models.strict import strict_schema
 from depone.models.think_tags import AnswerStream, answer_in
-from depone.models.wire import Assembler, WireModel, count_in, setting_of, text_in
+from depone.models.wire import WireModel, setting_of
 
 if TYPE_CHECKING:
     from openai.types.responses import FunctionToolParam, ResponseFunctionToolCallParam, ResponseInputItemParam
@@ -29,7 +29,7 @@ class ResponsesModel(WireModel):
     _prefixes: ClassVar[tuple[str, ...]] = ("openai",)
     _path = "/responses"
     _optional: ClassVar[Mapping[str, str]] = {
-        "text": r"text\.format|response_format|json.?schema",
+        "text": r"text\.format|response_format|json_schema",
         "include": r"encrypted content is not supported|['\"]include['\"\[]",
         "prompt_cache_key": r"prompt_cache_key",
     }
@@ -120,9 +120,7 @@ def _items(message: Message, private: Json) -> list[ResponseInputItemParam]:
 
 
 def _call(item: Json) -> ToolCall:
-    arguments = item.get("arguments") or ""
-    text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
-    return ToolCall(text_in(item.get("call_id")), text_in(item.get("name")), text)
+    return ToolCall(text_in(item.get("call_id")), text_in(item.get("name")), arguments_in(item.get("arguments")))
 
 
 def _usage(usage: Any) -> Usage | None:

@@ -1,16 +1,13 @@
 """What the three wires share: settings, keys, the request, and learning what a server will not take."""
 
-import asyncio
 import dataclasses
 import functools
-import inspect
 import json
-import os
 import re
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 from depone.core.encoding import Json, digest
 from depone.core.errors import ConfigError
@@ -20,7 +17,9 @@ from depone.models import transport
 from depone.models.base import Model, ModelError, Reply, Request
 from depone.models.failures import ServerError, one_line, redact
 from depone.models.history import to_bytes
+from depone.models.keys import KeySource
 from depone.models.prices import Price, listed_price, price_from_environment
+from depone.models.reading import MALFORMED, Assembler, assemble, document_in
 from depone.models.services import SERVICES, Address, address_of
 from depone.models.settings import Settings, check_settings
 
@@ -37,19 +36,9 @@ _KEY_HEADERS = {"authorization", "x-api-key", "api-key"}
 _REAL_KEY_CHARS = 20
 """A shorter key may be a stand-in, such as "ollama", which an answer is free to contain."""
 _CACHED = 256
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 _learnt: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
 """Each server's habits, by address and model. They outlive a run, so that a batch pays for a lesson once."""
-
-
-class Assembler(Protocol):
-    """Builds, from a stream's events, the document that the server would have sent whole."""
-
-    def add(self, event: Json) -> None: ...
-
-    def document(self, *, saw_done: bool) -> Json | None:
-        """None if the stream stopped early."""
 
 
 class WireModel(Model):
@@ -74,15 +63,14 @@ class WireModel(Model):
         self.max_tokens = settings.get("max_tokens") or (REASONING_MAX_TOKENS if self._reasons else Model.max_tokens)
         self.context_window = settings.get("context_window")
         self.fallback = resolve(fallback) if (fallback := settings.get("fallback")) else None
-        self._by_identity: dict[int, tuple[Any, Any]] = {}
+        self._by_identity: dict[int, tuple[ToolSpec, bytes]] = {}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"
 
     def check(self) -> None:
         _ = self._route, self._own_price
-        if not callable(self._settings.get("api_key")):
-            self._fixed_key()
+        self._keys.check()
         if self.fallback:
             self.fallback.check()
 
@@ -93,7 +81,7 @@ class WireModel(Model):
     async def complete(self, request: Request) -> Reply:
         import aiohttp
 
-        key = await self._key()
+        key = await self._keys.get()
         client = await transport.client()
         throttle = client.throttles[self._address.base]
         async with throttle:
@@ -138,7 +126,7 @@ class WireModel(Model):
         if status is None:
             return f"check that the server is running, and that {source} is right"
         if status in (401, 403):
-            return f"check {'api_key' if self._settings.get('api_key') else self._key_variables[0]}"
+            return f"check {self._keys.label}"
         return f"check the model's name and {source}" if status in (404, 405) or 300 <= status < 400 else ""
 
     # The request.
@@ -167,12 +155,15 @@ class WireModel(Model):
         key = f"{self.name} {setting}"
 
         def first_time(message: Message) -> bytes:
-            private = message.private if message.model == self.name and isinstance(message.private, dict) else {}
+            private = self._private(message)
             items = encode(message, private if private.get("setting") == setting else {})
             data = message.encoded[key] = to_bytes(items)[1:-1]
             return data
 
         return [message.encoded.get(key) or first_time(message) for message in messages]
+
+    def _private(self, message: Message) -> Json:
+        return message.private if message.model == self.name and isinstance(message.private, dict) else {}
 
     def _tools(self, tools: Sequence[ToolSpec], encode: Callable[[ToolSpec, Json], object]) -> list[bytes]:
         """A spec is built afresh for each request, but its schema is the same object every time."""
@@ -193,36 +184,6 @@ class WireModel(Model):
             headers["authorization"] = self._address.basic_auth
         return headers | self._own_headers
 
-    async def _key(self) -> str:
-        if not callable(source := self._settings.get("api_key")):
-            return self._fixed_key()
-        try:
-            key = await asyncio.to_thread(source)
-            return self._clean(await key if inspect.isawaitable(key) else key, "What api_key returned")
-        except Exception as error:
-            said = str(error) if isinstance(error, ConfigError) else f"It raised {type(error).__name__}."
-            raise ModelError("rejected", f"The api_key function of {self.name} gave no key. {said}") from error
-
-    def _fixed_key(self) -> str:
-        if key := self._settings.get("api_key"):
-            return self._clean(key, "api_key")
-        is_named = bool(self._settings.get("api_key_env"))
-        if self._prefix == "chat" and self._settings.get("base_url") and not is_named:
-            return ""  # OPENAI_API_KEY belongs to the server at OPENAI_BASE_URL, not to this one
-        for variable in self._key_variables:
-            if key := os.environ.get(variable, "").strip():
-                return self._clean(key, variable)
-        has_other = self._address.basic_auth or _KEY_HEADERS & self._own_headers.keys()
-        if is_named or (SERVICES[self._prefix].needs_key and not has_other):
-            raise ConfigError(f"{self.name} needs a key: set {self._key_variables[0]}.")
-        return ""
-
-    @staticmethod
-    def _clean(key: object, source: str) -> str:
-        if not isinstance(key, str) or not (key.strip().isascii() and key.strip().isprintable()):
-            raise ConfigError(f"{source} is not a key: a key is one line of ASCII text.")
-        return key.strip()
-
     # The reply.
 
     async def _receive(self, response: "aiohttp.ClientResponse", request: Request) -> Reply:
@@ -231,33 +192,15 @@ class WireModel(Model):
         text = ""
         try:
             if response.content_type == "text/event-stream":
-                return self._reply(await self._assemble(response, request), request)
+                assembler = self._assembler(request.on_text or (lambda text: None))
+                return self._reply(await assemble(response, assembler), request)
             text = await transport.read(response)
-            reply = self._reply(_document(text), request)
-        except _MALFORMED:
+            reply = self._reply(document_in(text), request)
+        except MALFORMED:
             raise ServerError(response.status, text) from None
         if request.on_text and reply.message.content:  # it was asked to stream, and did not
             request.on_text(reply.message.content)
         return reply
-
-    async def _assemble(self, response: "aiohttp.ClientResponse", request: Request) -> Json:
-        assembler, stream = self._assembler(request.on_text or (lambda text: None)), transport.EventStream()
-        saw_done = False
-
-        def take(chunk: bytes) -> None:
-            nonlocal saw_done
-            for data in stream.feed(chunk):
-                if data == "[DONE]":
-                    saw_done = True
-                else:
-                    assembler.add(_document(data))
-
-        async for chunk in transport.chunks(response):
-            take(chunk)
-        take(b"\n\n")
-        if (document := assembler.document(saw_done=saw_done)) is None:
-            raise ConnectionResetError("the stream ended early")
-        return document
 
     def _refused(self, error: ServerError, request: Request, fields: Json, key: str) -> ModelError:
         said = one_line(error.message, self._secrets(key))
@@ -283,7 +226,7 @@ class WireModel(Model):
             is_ours = name in fields and name not in (self._settings.get("extra_body") or {})
             if is_ours and re.search(words, error.message + " " + error.location, re.IGNORECASE):
                 self._habits.add(f"no {name}")
-                return name not in self._fields(request) or self._fields(request)[name] != fields[name]
+                return self._fields(request).get(name) != fields[name]
         return False
 
     def _broken(self, error: Exception, key: str) -> ModelError:
@@ -337,37 +280,16 @@ class WireModel(Model):
     def _own_headers(self) -> dict[str, str]:
         return {name.lower(): value for name, value in (self._settings.get("headers") or {}).items()}
 
-    @property
-    def _key_variables(self) -> tuple[str, ...]:
-        return (name,) if (name := self._settings.get("api_key_env")) else SERVICES[self._prefix].key_variables
+    @functools.cached_property
+    def _keys(self) -> KeySource:
+        has_other_login = bool(self._address.basic_auth or _KEY_HEADERS & self._own_headers.keys())
+        return KeySource(self.name, SERVICES[self._prefix], self._settings, has_other_login)
 
 
 @functools.lru_cache(maxsize=_CACHED)
 def setting_of(*parts: str | bytes) -> str:
     """A short name for what reasoning was signed over."""
     return digest(list(map(repr, parts)), 8)
-
-
-def text_in(value: Any) -> str:
-    """A field that should hold text. Null counts as none; anything else makes the reply malformed."""
-    if value is not None and not isinstance(value, str):
-        raise TypeError("not text")
-    return value or ""
-
-
-def count_in(usage: Any, *path: str) -> int:
-    for name in path:
-        usage = usage.get(name) if isinstance(usage, dict) else None
-    return int(usage) if isinstance(usage, int | float) and 0 < usage < 2**40 else 0
-
-
-def _document(text: str) -> Json:
-    document: Json = json.loads(text, strict=False, parse_constant=lambda name: None)
-    if isinstance(document, list):  # as Gemini wraps its errors
-        document = document[0]
-    if document.get("error") or document.get("type") == "error":
-        raise ServerError.within(document.get("error") or document)
-    return document
 
 
 def _without(key: str, reply: Reply) -> Reply:

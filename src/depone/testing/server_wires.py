@@ -199,7 +199,7 @@ def _write_anthropic(reply: Reply, model: str) -> Json:
 
 def _stream_anthropic(document: Json) -> Iterator[Json | str]:
     usage = document.get("usage") or {}
-    opening = {**document, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
+    opening: Json = {**document, "content": [], "stop_reason": None, "usage": {**usage, "output_tokens": 0}}
     yield {"type": "message_start", "message": opening}
     for index, block in enumerate(document.get("content") or ()):
         deltas = [
