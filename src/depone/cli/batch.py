@@ -1,12 +1,24 @@
 """`depone run --input`."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+import dataclasses
 from pathlib import Path
 from typing import Any
 
-from depone.core.outcome import Outcome
+import typer
+
+from depone.cli.running import interruptible, tracing
+from depone.cli.tallies import notices, spend, tally_bar
+from depone.cli.terminal import print_json, printable, tell
+from depone.core.status import Status
+from depone.core.usage import Budget
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
+from depone.teams.batch.batch import execute_batch
+from depone.teams.batch.results import NOT_RUN
+from depone.teams.batch.schedule import RunRow, Tally
+
+_WORST_FIRST = (Status.FAILED, Status.STOPPED, Status.WAITING, Status.BLOCKED)
 
 
 def run_batch(
@@ -20,6 +32,61 @@ def run_batch(
     total_cost: float | None,
     as_json: bool,
     quiet: bool,
-    run_row: Callable[[Runnable[Any], Any, Options], Awaitable[Outcome[Any]]],
+    run_row: RunRow,
 ) -> None:
-    raise NotImplementedError
+    output = output or _beside(input)
+    total = Budget(tokens=total_tokens, cost=total_cost)
+    tally: Tally | None = None
+    with tally_bar("rows", quiet=quiet) as show, tracing() as trace:
+
+        def on_progress(latest: Tally) -> None:
+            nonlocal tally
+            show(tally := latest)
+
+        options = dataclasses.replace(options, on_event=notices(trace))
+        try:
+            interruptible(execute_batch(team, template, input, output, options, total, on_progress, run_row))
+        except asyncio.CancelledError:
+            if tally:
+                tally.stopped = "Interrupted. The same command goes on from here."
+    if tally is None:
+        tell("Interrupted.")
+        raise typer.Exit(Status.STOPPED.exit_code)
+    _report(tally, output, as_json)
+    raise typer.Exit(_status(tally).exit_code)
+
+
+def _beside(input: Path) -> Path:
+    suffix = input.suffix.lower()
+    return input.with_name(f"{input.stem}.results{suffix if suffix in ('.tsv', '.xlsx', '.jsonl') else '.csv'}")
+
+
+def _status(tally: Tally) -> Status:
+    """The worst way that a row ended."""
+    counts = {**tally.statuses, Status.STOPPED: tally.statuses[Status.STOPPED] + tally.statuses[NOT_RUN]}
+    return next((status for status in _WORST_FIRST if counts.get(status)), Status.COMPLETED)
+
+
+def _report(tally: Tally, output: Path, as_json: bool) -> None:
+    if as_json:
+        print_json(
+            {
+                "batch": tally.batch,
+                "status": _status(tally).value,
+                "output": str(output),
+                "rows": tally.total,
+                "statuses": dict(tally.statuses),
+                "recalled": tally.recalled,
+                "usage": {"tokens": tally.tokens, "cost": tally.cost or None},
+                "detail": tally.stopped,
+            }
+        )
+    else:
+        counts = ", ".join(f"{count:,} {status.replace('_', ' ')}" for status, count in tally.statuses.most_common())
+        print(printable(f"{output}: {counts}. Spent {spend(tally)}."))
+    if tally.recalled:
+        tell(f"{tally.recalled:,} had finished earlier, and were not run again. A new --run-id starts afresh.")
+    if tally.statuses[Status.WAITING]:
+        tell("Settle the waiting rows with `depone approve RUN` or `answer`, then give this command again.")
+    if tally.stopped:
+        tell(tally.stopped)

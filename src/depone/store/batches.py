@@ -1,0 +1,40 @@
+"""What the runs of one batch have spent."""
+
+import json
+
+from depone.core.records import Kind, Record
+from depone.core.usage import Usage
+from depone.store.charges import charge_in, lost_calls
+from depone.store.database import query
+from depone.store.store import RUNNING, RunInfo, Store
+
+_PAGE = 500
+
+
+async def spent_by_run(store: Store, info: RunInfo | None) -> Usage:
+    if info is None:
+        return Usage()
+    if info.status == RUNNING or not info.summary:
+        return await _from_records(store, info.run_id)
+    return Usage.from_plain(info.summary["usage"])
+
+
+async def spent_by_batch(store: Store, batch: str) -> Usage:
+    """Read a page at a time, so that a batch of any size fits in memory."""
+    sql = "SELECT run_id, status, summary FROM runs WHERE batch = ? AND run_id > ? ORDER BY run_id LIMIT ?"
+    spent, last = Usage(), ""
+    while page := await store.database.read(query(sql, batch, last, _PAGE)):
+        for run_id, status, summary in page:
+            is_settled = status != RUNNING and summary
+            spent += (
+                Usage.from_plain(json.loads(summary)["usage"]) if is_settled else await _from_records(store, run_id)
+            )
+        last = page[-1][0]
+    return spent
+
+
+async def _from_records(store: Store, run_id: str) -> Usage:
+    """A killed run has no summary, or an old one. Its lost calls count as they will once it is resumed."""
+    records = await store.records(run_id)
+    records += [Record(path, Kind.ERROR, body, 0.0) for path, body in lost_calls(records).items()]
+    return sum(filter(None, map(charge_in, records)), Usage())

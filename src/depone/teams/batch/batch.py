@@ -1,0 +1,183 @@
+"""From a file of rows to a file of results."""
+
+import asyncio
+import contextlib
+import dataclasses
+import itertools
+import json
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any, Unpack
+
+from pydantic import ValidationError
+
+from depone.core.encoding import Json, digest, dumps
+from depone.core.errors import ConfigError
+from depone.core.outcome import Outcome
+from depone.core.status import Reason
+from depone.core.usage import Budget
+from depone.runtime.activity import shielded
+from depone.runtime.execution import chosen_model
+from depone.runtime.options import Options, RunOptions
+from depone.runtime.runnable import Runnable, options_from
+from depone.runtime.runner import preflight
+from depone.runtime.schemas import adapter_for, explain
+from depone.store.connect import open_store
+from depone.teams.batch.results import NOT_RUN, Results
+from depone.teams.batch.rows import Row, Table, read_table
+from depone.teams.batch.schedule import Job, RunRow, Schedule, Tally
+from depone.teams.batch.template import columns_in, fill
+from depone.teams.members import agents_of
+
+_ROWS_A_READ = 200
+
+
+async def run_batch(
+    team: Runnable[Any],
+    template: str,
+    input: str | Path,
+    output: str | Path,
+    *,
+    total: Budget | None = None,
+    on_progress: Callable[[Tally], None] | None = None,
+    **options: Unpack[RunOptions],
+) -> Tally:
+    """Run the team once for each row of `input`, with `{column}` in the template filled in, and write `output`.
+
+    `budget` is each row's and `total` the whole batch's. `concurrency` is the rows in flight, and `run_id` names the
+    batch. Calling it again goes on where it stopped. If it is cancelled, it first writes what it has.
+    """
+    return await execute_batch(team, template, Path(input), Path(output), options_from(options), total, on_progress)
+
+
+async def execute_batch(
+    team: Runnable[Any],
+    template: str,
+    input: Path,
+    output: Path,
+    options: Options,
+    total: Budget | None = None,
+    on_progress: Callable[[Tally], None] | None = None,
+    run_row: RunRow | None = None,
+) -> Tally:
+    input, output, options = input.expanduser(), output.expanduser(), options.over({})
+    if not template and not _takes_rows(team):
+        template = "{task}"
+    table = read_table(input, columns_in(template) if template else [])
+    if output.exists() and output.samefile(input):
+        raise ConfigError(f"{output} is the input, and would be overwritten. Choose another name for the results.")
+    results = Results(output, team.output)
+    check_ready(team, options, total)
+    tally = Tally(options.run_id or _name(team, input, options))
+
+    # The rows are copied aside, so that all are read before any is paid for, and the input may be edited meanwhile.
+    with tempfile.TemporaryFile("w+", encoding="ascii") as spool:
+        for entry in _entries(table, template, team, tally.batch):
+            spool.write(dumps(entry) + "\n")
+            tally.total += 1
+            if "problem" in entry:
+                tally.statuses["failed"] += 1
+        results.check_room(tally.total)
+        jobs = (
+            Job(entry["run_id"], team, typed_task(entry["task"], team), options)
+            for entry in _reread(spool)
+            if "problem" not in entry
+        )
+        async with open_store(options.store) as store:
+            schedule = Schedule(
+                store, tally, total=total, concurrency=options.concurrency, run_row=run_row, on_progress=on_progress
+            )
+            try:
+                await schedule.run(jobs)
+            except asyncio.CancelledError:
+                await shielded(_write(results, table, spool, schedule, tally))
+                raise
+            await shielded(_write(results, table, spool, schedule, tally))
+    return tally
+
+
+def check_ready(team: Runnable[Any], options: Options, total: Budget | None) -> None:
+    """A total cost needs prices, as a run's own does."""
+    limits = {**(total.explicit if total else {}), **(options.budget.explicit if options.budget else {})}
+    preflight(team, dataclasses.replace(options, budget=Budget(**limits)))
+
+
+def fingerprint(team: Runnable[Any], options: Options) -> str:
+    """What would make an earlier result stale: other instructions, output types, models, sources or settings."""
+    agents = agents_of(team)
+    models = [chosen_model(agent, options) for agent in agents] or [options.model or "", *options.roles.values()]
+    names = [getattr(model, "name", model) for model in models]
+    roles = [[agent.name, agent._fingerprint] for agent in agents]
+    return digest([team.name, roles, names, getattr(team, "rules", None), options.launch])
+
+
+def _name(team: Runnable[Any], input: Path, options: Options) -> str:
+    return f"batch-{digest([fingerprint(team, options), str(input.resolve())], 8)}"
+
+
+def _entries(table: Table, template: str, team: Runnable[Any], batch: str) -> Iterator[Json]:
+    """A run's id comes from its task, not its place, so that rows can be added, removed and sorted."""
+    seen: Counter[str] = Counter()
+    for row in table.rows:
+        try:
+            task = _filled(template, row)
+            typed_task(task, team)
+        except ValueError as error:
+            yield {"values": row.values, "problem": f"{row.place}: {error}"}
+            continue
+        key = digest(task, 16)
+        seen[key] += 1
+        run_id = f"{batch}-{key}" + (f"-{seen[key]}" if seen[key] > 1 else "")
+        yield {"values": row.values, "task": task, "run_id": run_id}
+
+
+def _takes_rows(team: Runnable[Any]) -> bool:
+    """Whether its task has fields, which a row's columns can fill without a template."""
+    wanted = getattr(team, "task_type", str)
+    return wanted not in (str, Any) and adapter_for(wanted).json_schema().get("type") == "object"
+
+
+def _filled(template: str, row: Row) -> str:
+    if row.problem:
+        raise ValueError(row.problem)
+    if not template:
+        return dumps(row.values)
+    values = {name: row.get(name) for name in columns_in(template)}
+    if all(value is None or not str(value).strip() for value in values.values()):
+        raise ValueError(f"there is nothing under {' or '.join(map(json.dumps, values))}.")
+    return fill(template, values)
+
+
+def typed_task(text: str, team: Runnable[Any]) -> Any:
+    """A team whose task is not text takes the filled template as JSON, as `depone run` does."""
+    wanted = getattr(team, "task_type", str)
+    if wanted in (str, Any):
+        return text
+    try:
+        return adapter_for(wanted).validate_json(text)
+    except ValidationError as error:
+        with contextlib.suppress(ValidationError):
+            return adapter_for(wanted).validate_python(text)
+        raise ValueError(f"it does not fit the team's task. {explain(error)}.") from None
+
+
+def _reread(spool: IO[str]) -> Iterator[Json]:
+    spool.seek(0)
+    return map(json.loads, spool)
+
+
+async def _write(results: Results, table: Table, spool: IO[str], schedule: Schedule, tally: Tally) -> None:
+    async def outcome_of(entry: Json) -> Outcome[Any] | None:
+        if "problem" in entry:
+            return Outcome.ended(Reason.INVALID_INPUT, entry["problem"])
+        return await schedule.outcome(entry["run_id"])
+
+    entries = _reread(spool)
+    tally.statuses.clear()
+    with results.open(table.columns) as write:
+        while chunk := list(itertools.islice(entries, _ROWS_A_READ)):
+            for entry, outcome in zip(chunk, await asyncio.gather(*map(outcome_of, chunk)), strict=True):
+                write(entry["values"], outcome)
+                tally.statuses[outcome.status.value if outcome else NOT_RUN] += 1

@@ -1,0 +1,134 @@
+"""Rows with named columns, from CSV, a workbook or JSON Lines. Batches, cases and drafts are all read here."""
+
+import itertools
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from depone.core.encoding import Json
+from depone.core.errors import ConfigError, suggest
+from depone.tools import readers
+
+_JSON_LINES = (".jsonl", ".ndjson", ".json")
+_HEADER_WITHIN = 50
+_LINE = re.compile(r"^.*$", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    place: str
+    """The file and line, for messages."""
+    values: Json
+    problem: str = ""
+    """Why it cannot be trusted. What could be read of it is in `values` all the same."""
+
+    def get(self, name: str) -> Any:
+        """None if the row has no such column."""
+        if name in self.values:
+            return self.values[name]
+        return next((value for key, value in self.values.items() if fold_name(key) == fold_name(name)), None)
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    columns: list[str]
+    rows: Iterator[Row]
+
+
+def fold_name(name: str) -> str:
+    """`Product name`, `product_name` and `PRODUCT NAME` are one column."""
+    return " ".join(re.sub(r"[_-]", " ", unicodedata.normalize("NFKC", name).casefold()).split())
+
+
+def read_table(path: Path, required: Sequence[str]) -> Table:
+    """Raises ConfigError unless the file has the required columns and at least one row."""
+    table = _json_lines(path, required) if path.suffix.lower() in _JSON_LINES else _spreadsheet(path, required)
+    folded = [fold_name(column) for column in table.columns]
+    for name in required:
+        if fold_name(name) not in folded:
+            known = ", ".join(f'"{column[:40]}"' for column in table.columns[:20])
+            raise ConfigError(f'{path} has no column "{name}".{suggest(name, table.columns)} It has: {known}.')
+    if (first := next(table.rows, None)) is None:
+        raise ConfigError(f"{path} has a header but no rows.")
+    return Table(table.columns, itertools.chain([first], table.rows))
+
+
+def _spreadsheet(path: Path, required: Sequence[str]) -> Table:
+    rows = readers.read_rows(path, titles=True)
+    if not rows:
+        raise ConfigError(f"{path} is empty. It needs a header, and a row below it.")
+    at = _header_index(rows, required)
+    header, body = rows[at], rows[at + 1 :]
+    folded = [fold_name(cell) for cell in header.cells]
+    for name in required:
+        if folded.count(fold_name(name)) > 1 and header.cells.count(name) != 1:
+            raise ConfigError(f'{_place(path, header)}: two columns are named "{name}". Rename one.')
+    used = {index for row in (header, *body) for index, cell in enumerate(row.cells) if cell}
+    names = _names({index: "".join(header.cells[index : index + 1]) for index in sorted(used)})
+
+    def parse(row: readers.Row) -> Row:
+        values = {name: "".join(row.cells[index : index + 1]) for index, name in names.items()}
+        overflows = any(row.cells[len(header.cells) :])
+        problem = "it has more cells than the header. Put quotes around a cell that holds the separator."
+        return Row(_place(path, row), values, problem if overflows else "")
+
+    return Table(list(names.values()), (parse(row) for row in body if row.cells != header.cells or len(names) == 1))
+
+
+def _header_index(rows: Sequence[readers.Row], required: Sequence[str]) -> int:
+    """The first row that names the most required columns. A title fills one cell, so a row with more comes first."""
+    wanted = set(map(fold_name, required))
+
+    def fit(index: int) -> tuple[int, bool]:
+        cells = rows[index].cells
+        return len(wanted.intersection(map(fold_name, cells))), sum(map(bool, cells)) > 1
+
+    return max(range(min(len(rows), _HEADER_WITHIN)), key=fit)
+
+
+def _names(cells: dict[int, str]) -> dict[int, str]:
+    """A name of its own for each column, so that none is lost."""
+    names: dict[str, int] = {}
+    for index, cell in cells.items():
+        name = cell or f"column {index + 1}"
+        while name in names:
+            name += f" ({index + 1})"
+        names[name] = index
+    return {index: name for name, index in names.items()}
+
+
+def _place(path: Path, row: readers.Row) -> str:
+    return f"{path}, row {row.number}" if row.sheet else f"{path}:{row.number}"
+
+
+def _json_lines(path: Path, required: Sequence[str]) -> Table:
+    text = readers.read_text(path)
+    if not text.strip():
+        raise ConfigError(f"{path} is empty. It needs one JSON object on each line.")
+    columns = list(dict.fromkeys(name for row in _objects(path, text, ()) for name in row.values))
+    if not columns:
+        first = next(_objects(path, text, ()))
+        raise ConfigError(f"{first.place}: {first.problem or 'it has no fields.'}")
+    return Table(columns, _objects(path, text, required))
+
+
+def _objects(path: Path, text: str, required: Iterable[str]) -> Iterator[Row]:
+    for number, line in enumerate(_LINE.finditer(text), 1):
+        if not line[0].strip():
+            continue
+        place = f"{path}:{number}"
+        try:
+            values = json.loads(line[0])
+        except (ValueError, RecursionError) as error:
+            cause = getattr(error, "msg", "it is too deep or too long")
+            yield Row(place, {}, f"it is not valid JSON ({cause}). Write one whole object on each line.")
+            continue
+        if not isinstance(values, dict):
+            yield Row(place, {}, "it is not a JSON object. Write one whole object on each line.")
+            continue
+        missing = [name for name in required if fold_name(name) not in map(fold_name, values)]
+        yield Row(place, values, f'it has no field "{missing[0]}".' if missing else "")

@@ -1,0 +1,192 @@
+"""Many runs, a few at a time, under one budget. Batches and comparisons both go through here."""
+
+import asyncio
+import dataclasses
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from depone.core.errors import ConfigError, RunBusyError, StoreError
+from depone.core.outcome import Outcome
+from depone.core.status import Reason
+from depone.core.usage import Budget
+from depone.runtime.activity import cancel_and_wait
+from depone.runtime.budget import Room, exhausted
+from depone.runtime.options import Options
+from depone.runtime.runnable import Runnable
+from depone.runtime.runner import execute, is_final
+from depone.store.batches import spent_by_batch, spent_by_run
+from depone.store.store import RunInfo, Store
+from depone.teams.batch.allowance import UNITS, Allowance, Amounts, amounts
+
+RunRow: TypeAlias = Callable[[Runnable[Any], Any, Options], Awaitable[Outcome[Any]]]
+"""Takes a run to a named state, here or elsewhere, and leaves its result in the options' store."""
+
+DEFAULT_CONCURRENCY = 16
+MAX_FAILURES_IN_A_ROW = 20
+
+_SIGNS_OF_AN_OUTAGE = (Reason.MODEL_ERROR, Reason.TEAM_ERROR)
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    run_id: str
+    target: Runnable[Any]
+    task: Any
+    options: Options
+
+
+@dataclass(slots=True)
+class Tally:
+    """How a batch stands."""
+
+    batch: str
+    total: int = 0
+    statuses: Counter[str] = field(default_factory=Counter)
+    recalled: int = 0
+    """Runs that an earlier command had finished."""
+    tokens: int = 0
+    """With `cost`: what the batch has spent, earlier commands included."""
+    cost: float = 0.0
+    stopped: str = ""
+    """Why it ended before its last run, if it did."""
+
+    @property
+    def done(self) -> int:
+        return self.statuses.total()
+
+
+class Schedule:
+    def __init__(
+        self,
+        store: Store,
+        tally: Tally,
+        *,
+        total: Budget | None = None,
+        concurrency: int | None = None,
+        run_row: RunRow | None = None,
+        on_progress: Callable[[Tally], None] | None = None,
+    ) -> None:
+        self.refused: dict[str, str] = {}
+        """By run id, the errors that kept runs from reaching an outcome."""
+        self.cut_short: set[str] = set()
+        """The runs that the total budget stopped, and not their own."""
+        self._store = store
+        self._tally = tally
+        self._total = total
+        self._concurrency = concurrency or DEFAULT_CONCURRENCY
+        self._run_row = run_row or execute
+        self._on_progress = on_progress or (lambda tally: None)
+        self._failures = 0
+
+    async def run(self, jobs: Iterable[Job]) -> None:
+        """Take each job to a named state. One that has finished before is not run again."""
+        tally = self._tally
+        async with self._store.database.own(f"batch:{tally.batch}") as owned:
+            if not owned:
+                raise RunBusyError(f'"{tally.batch}" is already running in another process. Wait for it, or stop it.')
+            spent = await spent_by_batch(self._store, tally.batch)
+            tally.tokens, tally.cost = spent.tokens, spent.cost or 0.0
+            allowance = Allowance(self._total, spent, self._concurrency)
+            self._on_progress(tally)
+            queue = iter(jobs)
+            workers = [asyncio.create_task(self._work(queue, allowance)) for _ in range(self._concurrency)]
+            try:
+                await asyncio.gather(*workers)
+            finally:
+                await cancel_and_wait(workers)
+
+    async def _work(self, jobs: Iterator[Job], allowance: Allowance) -> None:
+        tally = self._tally
+        while not tally.stopped and (job := next(jobs, None)):
+            info = await self._store.find(job.run_id)
+            if info and is_final(info) and info.team == job.target.name:
+                tally.recalled += 1
+                tally.statuses[info.status] += 1
+            elif outcome := await self._run_within(allowance, job, info):
+                tally.statuses[outcome.status.value] += 1
+                self._watch_for_outage(outcome, is_first_try=info is None)
+            self._on_progress(tally)
+
+    async def _run_within(self, allowance: Allowance, job: Job, info: RunInfo | None) -> Outcome[Any] | None:
+        """A run that outgrows its share goes on with all that can be had. If that is too little, the batch stops."""
+        own = job.options.budget or Budget()
+        spent = await spent_by_run(self._store, info)
+        outcome = None
+        for insist in (False, True):
+            most = {unit: max(0.0, getattr(own, unit) - amounts(spent)[unit]) for unit in UNITS}
+            share = await allowance.lend(most, insist=insist)
+            if self._tally.stopped:
+                allowance.settle(share, spent, spent)
+                return outcome
+            cut = {unit: amounts(spent)[unit] + share[unit] for unit in share if share[unit] < most[unit]}
+            budget, drained = _budget(own, cut, info), set(filter(allowance.has_no_more, cut))
+            outcome = await self._run(job, budget)
+            allowance.settle(share, spent, outcome.usage)
+            self._tally.tokens += outcome.usage.tokens - spent.tokens
+            self._tally.cost += (outcome.usage.cost or 0.0) - (spent.cost or 0.0)
+            spent = outcome.usage
+            if not (lacking := {unit for unit in cut if _ran_out(outcome, budget, unit)}):
+                self.cut_short.discard(job.run_id)
+                return outcome
+            self.cut_short.add(job.run_id)
+            if lacking & drained:
+                break
+            info = await self._store.find(job.run_id)
+        self._tally.stopped = "The total budget is used up. Raise it, and the same command goes on from here."
+        return outcome
+
+    async def _run(self, job: Job, budget: Budget) -> Outcome[Any]:
+        options = dataclasses.replace(
+            job.options, run_id=job.run_id, store=self._store, batch=self._tally.batch, budget=budget
+        )
+        try:
+            outcome = await self._run_row(job.target, job.task, options)
+        except ConfigError as error:
+            if isinstance(error, StoreError) and not isinstance(error, RunBusyError):
+                raise
+            self.refused[job.run_id] = str(error)
+            usage = await spent_by_run(self._store, await self._store.find(job.run_id))
+            return Outcome.ended(Reason.TEAM_ERROR, str(error), usage=usage)
+        if outcome.reason is Reason.STORE_ERROR:
+            raise StoreError(outcome.detail)
+        return outcome
+
+    def _watch_for_outage(self, outcome: Outcome[Any], *, is_first_try: bool) -> None:
+        """Runs that failed before don't count, or a stretch of bad rows would bar the way for ever."""
+        if outcome.reason not in _SIGNS_OF_AN_OUTAGE:
+            self._failures = 0
+        elif is_first_try:
+            self._failures += 1
+            if self._failures >= MAX_FAILURES_IN_A_ROW and not self._tally.stopped:
+                self._tally.stopped = (
+                    f"{self._failures} runs in a row failed, so no more were started. "
+                    f"The same command goes on from here. The last error: {outcome.detail}"
+                )
+
+    async def outcome(self, run_id: str) -> Outcome[Any] | None:
+        """How a run stands now. None if it was never started."""
+        info = await self._store.find(run_id)
+        if run_id in self.refused:
+            usage = await spent_by_run(self._store, info)
+            return Outcome.ended(Reason.TEAM_ERROR, self.refused[run_id], run_id=run_id if info else "", usage=usage)
+        if info is None:
+            return None
+        if info.summary and info.status == info.summary["status"]:
+            return Outcome.from_json(info.summary)
+        usage = await spent_by_run(self._store, info)
+        return Outcome.ended(Reason.CANCELLED, "The run was interrupted.", run_id=run_id, usage=usage)
+
+
+def _budget(own: Budget, cut: Amounts, info: RunInfo | None) -> Budget:
+    """A resumed run keeps any limit that is not given again, so an earlier share is overwritten."""
+    earlier = info.setup.get("budget", {}) if info else {}
+    limits = {**own.explicit, **{unit: getattr(own, unit) for unit in UNITS if unit in earlier}, **cut}
+    return Budget(**{unit: int(limit) if unit == "tokens" else limit for unit, limit in limits.items()})
+
+
+def _ran_out(outcome: Outcome[Any], budget: Budget, unit: str) -> bool:
+    """Whether the run's own limit stopped it, as opposed to the limit of an agent in it."""
+    ending = exhausted(Room(unit, 0, 0, getattr(budget, unit), ""))
+    return outcome.reason is ending.reason and ending.detail in outcome.detail
