@@ -55,7 +55,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing():
     script = """
     import resource
     unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (600_000, unlimited[1]))
+    resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, unlimited[1]))
     first = agent.run_sync("go", model=model(100), run_id="r")
     resource.setrlimit(resource.RLIMIT_FSIZE, unlimited)
     second = agent.run_sync("go", model=model(100), run_id="r")

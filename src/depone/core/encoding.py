@@ -22,16 +22,16 @@ def plain(value: Any) -> Any:
     """The value as JSON types, the same in every process: sets are sorted."""
     if value is None or type(value) in (str, int, float, bool):
         return value
-    if isinstance(value, Mapping):
-        return {str(plain(key)): plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
+    if hasattr(type(value), "__plain__"):
+        return value.__plain__()
+    if isinstance(value, Mapping):
+        return {str(plain(key)): plain(item) for key, item in value.items()}
     if isinstance(value, set | frozenset):
         return sorted(map(plain, value), key=_canonical)
     if isinstance(value, BaseModel):
         return plain(value.model_dump(by_alias=True, round_trip=True))
-    if hasattr(type(value), "__plain__"):
-        return value.__plain__()
     if dataclasses.is_dataclass(value):
         return {field.name: plain(getattr(value, field.name)) for field in dataclasses.fields(value)}
     try:

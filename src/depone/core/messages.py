@@ -59,6 +59,11 @@ class Message:
 
     @classmethod
     def from_plain(cls, data: Json) -> Self:
-        calls = tuple(ToolCall(**call) for call in data.get("calls", ()))
-        evidence = tuple(Evidence(**passage) for passage in data.get("evidence", ()))
-        return cls(**{**data, "calls": calls, "evidence": evidence, "artifacts": tuple(data.get("artifacts", ()))})
+        fields = dict(data)
+        if "calls" in data:
+            fields["calls"] = tuple(ToolCall(**call) for call in data["calls"])
+        if "evidence" in data:
+            fields["evidence"] = tuple(Evidence(**passage) for passage in data["evidence"])
+        if "artifacts" in data:
+            fields["artifacts"] = tuple(data["artifacts"])
+        return cls(**fields)

@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterable
 from decimal import Decimal
 
+COUNT_PREFIX = "count of lines like "
+"""Starts a count that a source made itself, which has no operands to account for."""
+
 _NUMBER = re.compile(r"\d{1,3}(?:,\d{3}(?!\d))+(?:\.\d+)?|\d+(?:\.\d+)?|(?<![\w.])\.\d+")
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
@@ -52,6 +55,9 @@ def derive(number: Decimal, stated: set[Decimal], calculations: Iterable[str]) -
 
     for calculation in calculations:
         expression, _, result = calculation.rpartition("=")
+        if expression.startswith(COUNT_PREFIX):
+            steps.setdefault(Decimal(result), [calculation])
+            continue
         origins = {operand: steps_to(operand) for operand in numbers_in(expression.replace(",", " "))}
         known = [used for used in origins.values() if used is not None]
         if known and all(used is not None or operand in _CONSTANTS for operand, used in origins.items()):

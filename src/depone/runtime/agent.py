@@ -127,6 +127,10 @@ class Agent(Runnable[T]):
         """Whether its output can hold claims."""
         return self._output_type.cites
 
+    def _check(self, task: Any) -> None:
+        if task is None or (isinstance(task, str) and not task.strip()):
+            raise ConfigError(f'"{self.name}" needs a task.')
+
     async def _enter(self, run: Run, task: Any) -> Outcome[T]:
         return await run.ask(self, task)
 

@@ -7,11 +7,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from depone.core.encoding import Json
 from depone.core.errors import Ending
 from depone.core.records import Kind, Record, lineage, parent_of
 from depone.core.status import Reason
 from depone.core.usage import Budget, Usage
-from depone.store.charges import charge_in
+from depone.store.charges import is_charge, total
 
 OUTPUT_FLOOR = 128
 """With room for fewer output tokens than this, a call is not worth making."""
@@ -67,7 +68,7 @@ class Room(NamedTuple):
 
 @dataclass(slots=True)
 class Account:
-    usage: Usage = field(default_factory=Usage)
+    charges: list[Json] = field(default_factory=list)
     spent: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_REASONS, 0))
     held: dict[str, float] = field(default_factory=lambda: dict.fromkeys(_REASONS, 0))
 
@@ -82,20 +83,21 @@ class Ledger:
         self._settled = asyncio.Event()
 
     def count(self, record: Record) -> None:
-        if usage := charge_in(record):
+        if is_charge(record):
+            usage = record.body["usage"]
             for path in lineage(parent_of(record.path)):
                 account = self._accounts[path]
-                account.usage += usage
-                account.spent["tokens"] += usage.tokens
-                account.spent["cost"] += usage.cost or 0
-                account.spent["calls"] += usage.calls
+                account.charges.append(record.body)
+                account.spent["tokens"] += usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
+                account.spent["cost"] += usage.get("cost", 0)
+                account.spent["calls"] += usage.get("calls", 0)
         elif record.kind == Kind.AGENT and record.path not in self._started:
             self._started.add(record.path)
             for path in lineage(parent_of(record.path)):
                 self._accounts[path].spent["agents"] += 1
 
     def usage(self, path: str) -> Usage:
-        return self._accounts[path].usage
+        return total(self._accounts[path].charges)
 
     def remaining(self, limits: Sequence[Limit]) -> dict[str, float]:
         left: dict[str, float] = {}

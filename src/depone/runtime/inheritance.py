@@ -41,6 +41,8 @@ class Inheritance:
 
     def earlier_write(self, node: Node, tool: str) -> str | None:
         """A warning, if this tool already acted on a path through the team that is no longer being taken."""
+        if not self._own_writes and not self._inherited_writes:
+            return None
         unasked = node.lineage()[-1].sequencer.unasked
         abandoned = {path: body for path, body in self._own_writes.items() if any(p in unasked for p in lineage(path))}
         earlier = {"the run that this one was forked from": self._inherited_writes, "this run": abandoned}

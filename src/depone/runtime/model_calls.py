@@ -19,7 +19,7 @@ from depone.runtime.execution import require_price
 from depone.runtime.node import Node
 from depone.store.charges import at_reservation, charge
 
-RETRIES = {"rate_limit": 8, "server": 3, "unreachable": 2, "interrupted": 2, "empty": 2}
+RETRIES = {"rate_limit": 8, "server": 3, "unreachable": 2, "interrupted": 2, "empty": 2, "unsupported": 6}
 MAX_WAIT_SECONDS = 120.0
 _CAP_SLACK = 16
 """Servers count a few framing tokens on top of the output cap."""
@@ -61,8 +61,9 @@ async def _attempt(node: Node, path: str, model: Model, request: Request, estima
     async with execution.slots:
         reservation = await execution.ledger.reserve(node.limits, need)
         try:
-            capped = dataclasses.replace(request, max_tokens=reservation.max_tokens)
-            return await shielded(_send(node, path, model, capped, reservation, input), node.is_draining)
+            if reservation.max_tokens != request.max_tokens:
+                request = dataclasses.replace(request, max_tokens=reservation.max_tokens)
+            return await shielded(_send(node, path, model, request, reservation, input), node.is_draining)
         finally:
             execution.ledger.release(reservation)
 
@@ -91,18 +92,22 @@ async def _send(node: Node, path: str, model: Model, request: Request, reservati
     journal = node.execution.journal
     estimate = reservation.tokens - reservation.max_tokens
     reserve = {"agent": node.name, "input": estimate, "output": request.max_tokens, **compact(cost=reservation.cost)}
-    unspent = charge(node.name, Usage())
+    was_sent = False
     journal.add(path, Kind.RESERVE, reserve)
     try:
         await journal.flush()
-        unspent = at_reservation(reserve)
+        was_sent = True
         reply = await model.complete(request)
     except ModelError as error:
-        spent = unspent if error.kind == "interrupted" else charge(node.name, Usage(calls=1))
+        if error.usage:
+            spent = charge(node.name, _usage(model, Reply(Message("assistant"), error.usage), estimate, reservation))
+        else:
+            spent = at_reservation(reserve) if error.kind == "interrupted" else charge(node.name, Usage(calls=1))
         journal.add(path, Kind.ERROR, {"error": error.kind, "detail": str(error), **spent})
         raise
     except asyncio.CancelledError:
-        journal.add(path, Kind.ERROR, {"error": "cancelled", "detail": "The call was abandoned.", **unspent})
+        spent = at_reservation(reserve) if was_sent else charge(node.name, Usage())
+        journal.add(path, Kind.ERROR, {"error": "cancelled", "detail": "The call was abandoned.", **spent})
         raise
 
     usage = _usage(model, reply, estimate, reservation)
@@ -126,10 +131,10 @@ async def _send(node: Node, path: str, model: Model, request: Request, reservati
 
 
 def _usage(model: Model, reply: Reply, estimate: int, reservation: Reservation) -> Usage:
-    written = reply.message.content + "".join(call.name + call.arguments for call in reply.message.calls)
-    usage = reply.usage or Usage(
-        input_tokens=estimate, output_tokens=min(estimate_tokens(written), reservation.max_tokens), estimated_calls=1
-    )
+    if (usage := reply.usage) is None:
+        written = reply.message.content + "".join(call.name + call.arguments for call in reply.message.calls)
+        output_tokens = min(estimate_tokens(written), reservation.max_tokens)
+        usage = Usage(input_tokens=estimate, output_tokens=output_tokens, estimated_calls=1)
     cost = model.price(usage) if usage.cost is None else usage.cost
     return dataclasses.replace(usage, calls=1, cost=cost, overshoot_tokens=max(0, usage.tokens - reservation.tokens))
 
@@ -139,5 +144,5 @@ def _with_ids(message: Message, path: str, model: Model) -> Message:
     calls = {}
     for index, call in enumerate(message.calls):
         id = call.id if call.id and call.id not in calls else f"call_{digest([path, index], 16)}"
-        calls[id] = dataclasses.replace(call, id=id)
-    return dataclasses.replace(message, calls=tuple(calls.values()), model=model.name)
+        calls[id] = call if id == call.id else dataclasses.replace(call, id=id)
+    return Message(message.role, message.content, tuple(calls.values()), model=model.name, private=message.private)

@@ -41,6 +41,9 @@ class Runnable(ABC, Generic[T]):
     @abstractmethod
     def _enter(self, run: Run, task: Any) -> Awaitable[Any]: ...
 
+    def _check(self, task: Any) -> None:
+        """Raise ConfigError for what is known to be wrong, before a run exists."""
+
     async def run(self, task: Any = "", **options: Unpack[RunOptions]) -> Outcome[T]:
         """Run to a named state. The same `run_id`, `store` and task resume that run, or return its result."""
         from depone.runtime.runner import execute

@@ -51,6 +51,7 @@ async def execute(target: Runnable[T], task: Any, options: Options) -> Outcome[T
             return outcome
         options = options.over(info.setup if info else {})
         options = dataclasses.replace(options, launch=options.launch or origin.locate(target))
+        target._check(task)
         preflight(target, options)
         owner = await store.begin(run_id, target.name, plain(task), options.batch, options.setup())
         records = await store.records(run_id) if info else []

@@ -1,23 +1,47 @@
 """What the journal says was spent."""
 
+import dataclasses
 from collections.abc import Iterable
 
-from depone.core.encoding import Json, compact, plain
+from depone.core.encoding import Json
 from depone.core.records import Kind, Record
 from depone.core.usage import Usage
+
+_COUNTS = [field.name for field in dataclasses.fields(Usage) if field.type is int]
 
 
 def charge(agent: str, usage: Usage) -> Json:
     """The part of a reply's or an error's record that says who spent what."""
-    spent = compact(**plain(usage))
-    return {"agent": agent, "usage": spent if usage.cost is None else {**spent, "cost": usage.cost}}
+    spent = {name: count for name in _COUNTS if (count := getattr(usage, name))}
+    if usage.cost is not None:
+        spent["cost"] = usage.cost
+    return {"agent": agent, "usage": spent}
+
+
+def is_charge(record: Record) -> bool:
+    return "usage" in record.body and record.kind in (Kind.REPLY, Kind.ERROR)
+
+
+def total(charges: Iterable[Json]) -> Usage:
+    by_agent: dict[str, list[Json]] = {}
+    for body in charges:
+        by_agent.setdefault(body["agent"], []).append(body["usage"])
+    each = {agent: Usage(**_sum(spent)) for agent, spent in by_agent.items()}
+    return Usage(**_sum([usage for spent in by_agent.values() for usage in spent]), by_agent=each)
+
+
+def _sum(usages: list[Json]) -> Json:
+    summed: Json = {}
+    for usage in usages:
+        for name, amount in usage.items():
+            summed[name] = summed.get(name, 0) + amount
+    if any("cost" not in usage and ("input_tokens" in usage or "output_tokens" in usage) for usage in usages):
+        summed["cost"] = None
+    return summed
 
 
 def charge_in(record: Record) -> Usage | None:
-    if record.kind not in (Kind.REPLY, Kind.ERROR) or "usage" not in record.body:
-        return None
-    spent = record.body["usage"]
-    return Usage(**spent, by_agent={record.body["agent"]: Usage(**spent)})
+    return total([record.body]) if is_charge(record) else None
 
 
 def at_reservation(reserve: Json) -> Json:

@@ -15,7 +15,7 @@ Script: TypeAlias = Generator[tuple[str, Sequence[Any]], Sequence[Row], T]
 LOCK = "LOCK"
 """Yield `(LOCK, [name])` to exclude other writers of that name until the transaction ends."""
 
-_ROWS_A_STATEMENT = 500
+_ROWS_A_STATEMENT = 200
 
 
 class Database(Protocol):

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -17,7 +18,7 @@ class Index:
     """What a list of records says, by path. A later record replaces an earlier one of its kind."""
 
     def __init__(self, records: Iterable[Record] = ()) -> None:
-        self._bodies: dict[tuple[str, str], Json] = {}
+        self._bodies: defaultdict[str, dict[str, Json]] = defaultdict(dict)
         self._inherited: dict[tuple[str, str], Json] = {}
         self.order: dict[str, dict[str, None]] = {}
         """For each scope of team code, the paths whose results reached it, in that order."""
@@ -29,7 +30,7 @@ class Index:
             self.apply(record)
 
     def get(self, path: str, kind: Kind) -> Json | None:
-        return self._bodies.get((path, kind))
+        return self._bodies[kind].get(path)
 
     def inherited(self, path: str, kind: Kind) -> Json | None:
         """What the run that this one was forked from recorded there."""
@@ -43,13 +44,13 @@ class Index:
         if record.kind == Kind.INHERITED:
             self._inherited[path, body["kind"]] = body["body"]
         elif record.kind == Kind.RETRY:
-            self._bodies.pop((path, Kind.OUTCOME), None)
-            self._bodies.pop((path, Kind.RELEASE), None)
+            self._bodies[Kind.OUTCOME].pop(path, None)
+            self._bodies[Kind.RELEASE].pop(path, None)
             self.order.get("", {}).pop(path, None)
             self.started.get("", {}).pop(path, None)
             self.reordered |= bool(body.get("reordered"))
-        else:
-            self._bodies[path, record.kind] = body
+        elif record.kind not in (Kind.RESERVE, Kind.ERROR):  # these are only ever summed
+            self._bodies[record.kind][path] = body
             if record.kind == Kind.RELEASE:
                 self.order.setdefault(body.get("scope", ""), {})[path] = None
             elif record.kind in (Kind.AGENT, Kind.CALL):

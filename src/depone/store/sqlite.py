@@ -138,13 +138,16 @@ class Sqlite:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with contextlib.suppress(FileExistsError):
             os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-        connection = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
+        # Few cached statements, because a many-row insert is large and seldom recurs at the same size.
+        connection = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None, cached_statements=16)
         try:
             tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
             if tables and ("depone_schema",) not in tables:
                 raise StoreError(f"{self._path} is another program's database. Choose another file with --store.")
+            if not tables:
+                connection.execute("PRAGMA page_size=1024")  # records are small, and each commit writes whole pages
             _enter_wal_mode(connection)
-            connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON")
+            connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA wal_autocheckpoint=4000")
         except BaseException:
             connection.close()
             raise
