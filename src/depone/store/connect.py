@@ -1,60 +1,88 @@
-"""Opening a store from a path or a URL. Runs that are open at once share one connection."""
+"""Opening a store from a path or a URL. Runs that are open at once share its connections."""
 
+import asyncio
 import contextlib
 import os
 import threading
-from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Hashable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
-from depone.core.errors import ConfigError
+from depone.core.errors import ConfigError, require
+from depone.core.folders import data_folder
 from depone.store import schema
+from depone.store.database import Database
 from depone.store.sqlite import Sqlite
 from depone.store.store import Store
 
 Location: TypeAlias = str | os.PathLike[str] | Store | None
 
-_stores: dict[Path, Store] = {}
-_migrated: set[Path] = set()
-_users: Counter[Path] = Counter()
+
+@dataclass(slots=True)
+class _Shared:
+    connection: Any
+    users: int = 0
+    migrated: bool = False
+
+
+_open: dict[Hashable, _Shared] = {}
 _guard = threading.Lock()
 
 
 def default_location() -> str:
-    import platformdirs
-
-    return os.environ.get("DEPONE_STORE") or str(platformdirs.user_data_path("depone") / "depone.db")
+    return os.environ.get("DEPONE_STORE") or str(data_folder() / "depone.db")
 
 
 @contextlib.asynccontextmanager
 async def open_store(location: Location = None) -> AsyncIterator[Store]:
+    """With DEPONE_REDIS_URL set, the blackboards and event streams that runs share are on that Redis."""
     if isinstance(location, Store):
         yield location
         return
-    where = os.fspath(location or default_location())
-    scheme, is_url, _ = where.removeprefix("sqlite:///").partition("://")
-    if is_url:
-        raise ConfigError(f'Unknown kind of store "{scheme}://". Give a file path or a postgresql:// URL.')
-    async with _open_sqlite(Path(where.removeprefix("sqlite:///")).expanduser().resolve()) as store:
-        yield store
+    async with _share(*_database_at(os.fspath(location or default_location()))) as shared:
+        database: Database = shared.connection
+        if not shared.migrated:
+            await database.write(schema.migrate(database.location))
+            shared.migrated = True
+        if not (url := os.environ.get("DEPONE_REDIS_URL")):
+            yield Store(database)
+            return
+        require("redis", "redis")
+        from depone.store.redis import Redis
+        from depone.store.redis_store import RedisStore
+
+        async with _share((url, asyncio.get_running_loop()), lambda: Redis(url)) as redis:
+            yield RedisStore(database, redis.connection)
+
+
+def _database_at(where: str) -> tuple[Hashable, Callable[[], Database]]:
+    """What to share the database by, and how to open it. A socket belongs to one event loop."""
+    where = where.removeprefix("sqlite:///")
+    scheme, is_url, _ = where.partition("://")
+    if not is_url:
+        path = Path(where).expanduser().resolve()
+        return path, lambda: Sqlite(path)
+    if scheme not in ("postgresql", "postgres"):
+        hint = " Redis goes in DEPONE_REDIS_URL." if scheme.startswith("redis") else ""
+        raise ConfigError(f'Unknown kind of store "{scheme}://". Give a file path or a postgresql:// URL.{hint}')
+    require("asyncpg", "postgres")
+    from depone.store.postgres import Postgres
+
+    return (where, asyncio.get_running_loop()), lambda: Postgres(where)
 
 
 @contextlib.asynccontextmanager
-async def _open_sqlite(path: Path) -> AsyncIterator[Store]:
+async def _share(key: Hashable, connect: Callable[[], Any]) -> AsyncIterator[_Shared]:
     with _guard:
-        store = _stores[path] = _stores.get(path) or Store(Sqlite(path))
-        _users[path] += 1
+        shared = _open[key] = _open.get(key) or _Shared(connect())
+        shared.users += 1
     try:
-        if path not in _migrated:
-            await store.database.write(schema.migrate(str(path)))
-            _migrated.add(path)
-        yield store
+        yield shared
     finally:
         with _guard:
-            _users[path] -= 1
-            if is_last := not _users[path]:
-                del _stores[path], _users[path]
-                _migrated.discard(path)
+            shared.users -= 1
+            if is_last := not shared.users:
+                del _open[key]
         if is_last:
-            await store.database.close()
+            await shared.connection.close()

@@ -1,0 +1,272 @@
+"""PostgreSQL as the store's database. It rides out a restart of the server, and applies no write twice."""
+
+import asyncio
+import contextlib
+import functools
+import itertools
+import re
+import secrets
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar, cast
+
+import asyncpg
+
+from depone.core.encoding import digest
+from depone.core.errors import StoreError
+from depone.store.conflicts import ConflictError
+from depone.store.database import LOCK, Row, Script
+from depone.store.urls import without_secrets
+
+T = TypeVar("T")
+
+_CONNECTIONS = 4
+_CONNECT_SECONDS = 10
+_PATIENCE_SECONDS = 60
+"""How long an operation waits for a server that has been reached before, or for a lock."""
+_STALL_SECONDS = 3
+
+_SETTINGS = f"""
+    SET lock_timeout = '{_STALL_SECONDS}s'; SET client_min_messages = warning;
+    SET default_transaction_isolation = 'read committed';
+    SET tcp_keepalives_idle = 10; SET tcp_keepalives_interval = 5; SET tcp_keepalives_count = 3"""
+_RECEIPTS = """
+    SELECT pg_advisory_xact_lock(hashtext('depone_receipts'));
+    CREATE TABLE IF NOT EXISTS depone_receipts (lane TEXT PRIMARY KEY, serial BIGINT NOT NULL, at TIMESTAMPTZ NOT NULL);
+    DELETE FROM depone_receipts WHERE at < now() - interval '1 day'"""
+# A process that freezes in mid-transaction would keep its locks for good. If it wakes, it makes its write again.
+_EVICT = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE application_name = 'depone' AND datname = current_database() AND xact_start IS NOT NULL
+    AND wait_event_type = 'Client' AND state_change < now() - interval '{_STALL_SECONDS - 1}s'"""
+
+_LOST = (
+    OSError,
+    asyncpg.PostgresConnectionError,
+    asyncpg.OperatorInterventionError,
+    asyncpg.TooManyConnectionsError,
+    asyncpg.TransactionRollbackError,
+    asyncpg.LockNotAvailableError,
+)
+_FAILED = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError)
+
+
+@dataclass(slots=True)
+class _Lane:
+    """One connection, or its successors. Its row in `depone_receipts` holds the serial of its last commit."""
+
+    name: str = field(default_factory=lambda: secrets.token_hex(12))
+    serial: int = 0
+    connection: Any = None
+
+    def drop(self) -> None:
+        if self.connection:
+            self.connection.terminate()
+        self.connection = None
+
+
+class _Transcript:
+    """A script and the rows it was sent. A generator cannot start again, but its statements can be repeated."""
+
+    def __init__(self, script: Script[Any]) -> None:
+        self.result: Any = None
+        self._script = script
+        self._answered: list[tuple[str, Sequence[Any], list[Row]]] = []
+        self._next = self._send(None)
+
+    async def run(self, connection: Any) -> None:
+        for sql, parameters, rows in self._answered:
+            if await _fetch(connection, sql, parameters) != rows:
+                raise ConflictError("The store changed while the connection to it was lost. Try again.")
+        while self._next:
+            rows = await _fetch(connection, *self._next)
+            self._answered.append((*self._next, rows))
+            self._next = self._send(rows)
+
+    def _send(self, rows: Any) -> tuple[str, Sequence[Any]] | None:
+        try:
+            return self._script.send(rows)
+        except StopIteration as end:
+            self.result = end.value
+            return None
+
+
+class Postgres:
+    def __init__(self, url: str) -> None:
+        self.location = without_secrets(url)
+        self._url = url
+        self._reached = False
+        self._lanes: asyncio.LifoQueue[_Lane] = asyncio.LifoQueue()
+        for _ in range(_CONNECTIONS):
+            self._lanes.put_nowait(_Lane())
+        # Every lock that `own` takes lives on this one connection.
+        self._keeper = _Lane()
+        self._keeping = asyncio.Lock()
+        self._owned: set[int] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    async def read(self, script: Script[T]) -> T:
+        return cast("T", await asyncio.shield(self._spawn(self._run(script, writes=False))))
+
+    async def write(self, script: Script[T]) -> T:
+        # As on SQLite, a write that has been handed over goes ahead even if its caller is cancelled.
+        return cast("T", await asyncio.shield(self._spawn(self._run(script, writes=True))))
+
+    @contextlib.asynccontextmanager
+    async def own(self, name: str) -> AsyncIterator[bool]:
+        key = _lock_key(f"own {name}")
+        taking = self._spawn(self._take(key))
+        try:
+            yield await asyncio.shield(taking)
+        finally:
+            await asyncio.shield(self._spawn(self._give_back(key, taking)))
+
+    async def close(self) -> None:
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+        lanes = [self._keeper, *(self._lanes.get_nowait() for _ in range(self._lanes.qsize()))]
+        for lane in lanes:
+            with contextlib.suppress(*_FAILED):
+                if lane.connection and lane.serial:
+                    await lane.connection.execute(f"DELETE FROM depone_receipts WHERE lane = '{lane.name}'", timeout=2)
+                if lane.connection:
+                    await lane.connection.close(timeout=2)
+            lane.drop()
+
+    def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return task
+
+    async def _run(self, script: Script[Any], *, writes: bool) -> Any:
+        transcript = _Transcript(script)
+        lane = await self._lanes.get()
+        try:
+            lane.serial += writes
+            await self._persist(lane, functools.partial(_transact, lane, transcript) if writes else transcript.run)
+        finally:
+            self._lanes.put_nowait(lane)
+        return transcript.result
+
+    async def _persist(self, lane: _Lane, action: Callable[[Any], Awaitable[T]]) -> T:
+        """Do it, again and again while the server is away."""
+        deadline, pause, blocked = time.monotonic() + _PATIENCE_SECONDS, 0.02, False
+        while True:
+            try:
+                if not lane.connection or lane.connection.is_closed():
+                    lane.connection = await self._connect(lane)
+                if blocked:
+                    with contextlib.suppress(asyncpg.InsufficientPrivilegeError):
+                        await lane.connection.execute(_EVICT)
+                return await action(lane.connection)
+            except _FAILED as error:
+                passing = isinstance(error, _LOST) or (lane.connection and lane.connection.is_closed())
+                lane.drop()
+                if not passing or not self._reached or time.monotonic() > deadline:
+                    raise self._explain(error) from None
+                blocked = isinstance(error, asyncpg.LockNotAvailableError)
+            await asyncio.sleep(pause)
+            pause = min(0.5, pause * 2)
+
+    async def _connect(self, lane: _Lane) -> Any:
+        try:
+            connection = await asyncpg.connect(
+                self._url,
+                timeout=_CONNECT_SECONDS,
+                command_timeout=_PATIENCE_SECONDS,
+                server_settings={"application_name": "depone"},
+            )
+        except (ValueError, OverflowError, IndexError):  # its text may quote the password
+            raise StoreError(
+                f"{self.location} is not a valid PostgreSQL URL. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
+                "with any special character in the password percent-encoded."
+            ) from None
+        lane.connection = connection
+        if not self._reached:
+            await connection.execute(_RECEIPTS)
+            self._reached = True
+        await connection.execute(_SETTINGS)
+        # PostgreSQL's text cannot hold NUL, which a model can put in a key. A noncharacter stands in for it.
+        await connection.set_type_codec(
+            "text",
+            schema="pg_catalog",
+            encoder=lambda text: text.replace("\0", "\uffff"),
+            decoder=lambda text: text.replace("\uffff", "\0"),
+        )
+        if lane is self._keeper:
+            # A lock that another took in the meantime is lost, and the epoch then refuses this process's writes.
+            await connection.execute("SELECT pg_try_advisory_lock(k) FROM unnest($1::bigint[]) k", list(self._owned))
+            connection.add_termination_listener(lambda _: self._owned and self._spawn(self._regain()))
+        return connection
+
+    async def _regain(self) -> None:
+        async with self._keeping:
+            await self._persist(self._keeper, lambda connection: connection.execute("SELECT"))
+
+    async def _take(self, key: int) -> bool:
+        async def take(connection: Any) -> bool:
+            # A session may take its own lock twice, so this process's holders are told apart here.
+            return key not in self._owned and bool(await connection.fetchval("SELECT pg_try_advisory_lock($1)", key))
+
+        async with self._keeping:
+            if taken := await self._persist(self._keeper, take):
+                self._owned.add(key)
+            return taken
+
+    async def _give_back(self, key: int, taking: asyncio.Task[bool]) -> None:
+        with contextlib.suppress(StoreError):
+            if await taking:
+                async with self._keeping:
+                    self._owned.remove(key)
+                    with contextlib.suppress(*_FAILED):  # a connection that is lost has let go already
+                        if self._keeper.connection:
+                            await self._keeper.connection.execute("SELECT pg_advisory_unlock($1)", key)
+
+    def _explain(self, error: Exception) -> StoreError:
+        if isinstance(error, OSError):
+            cause = f"the server cannot be reached ({error.strerror or str(error) or 'timed out'}). Is it running?"
+        elif isinstance(error, asyncpg.InvalidCatalogNameError):
+            cause = "that database does not exist. Create it with `createdb`."
+        else:
+            cause = f"{str(error).partition(chr(10))[0].rstrip('.')}."
+        return StoreError(f"The store {self.location} cannot be used: {cause}")
+
+
+async def _transact(lane: _Lane, transcript: _Transcript, connection: Any) -> None:
+    # The receipt commits with the write. If it is there already, only the acknowledgement was lost.
+    status = await connection.execute(
+        f"BEGIN; INSERT INTO depone_receipts VALUES ('{lane.name}', {lane.serial}, now()) ON CONFLICT (lane) "
+        "DO UPDATE SET serial = excluded.serial, at = excluded.at WHERE depone_receipts.serial < excluded.serial"
+    )
+    try:
+        if status != "INSERT 0 0":
+            await transcript.run(connection)
+    except _FAILED:
+        raise
+    except BaseException:
+        lane.drop()  # which rolls back, and cannot fail
+        raise
+    await connection.execute("COMMIT")
+
+
+async def _fetch(connection: Any, sql: str, parameters: Sequence[Any]) -> list[Row]:
+    if sql == LOCK:
+        name, *shared = parameters
+        await connection.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}($1)", _lock_key(name))
+        return []
+    return list(map(tuple, await connection.fetch(_translate(sql), *parameters)))
+
+
+@functools.lru_cache(256)
+def _translate(sql: str) -> str:
+    if sql.startswith(("CREATE TABLE", "ALTER TABLE")):
+        return re.sub(r"\bTEXT\b", 'TEXT COLLATE "C"', sql)  # so that text sorts as it does in SQLite
+    numbers = itertools.count(1)
+    return re.sub(r"'[^']*'|\?", lambda found: f"${next(numbers)}" if found[0] == "?" else found[0], sql)
+
+
+def _lock_key(name: str) -> int:
+    return int(digest(name, 16), 16) - 2**63

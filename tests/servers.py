@@ -1,0 +1,180 @@
+"""Real PostgreSQL, Redis and Temporal servers, each on a free loopback port and in a temporary folder.
+
+A test that uses one is skipped where its program is missing, and fails there under CI=true.
+"""
+
+import contextlib
+import os
+import secrets
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+on_servers = pytest.mark.xdist_group("servers")
+"""Keeps tests in one process, so that they share each server."""
+
+
+class MissingProgramError(Exception):
+    pass
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def program(name, *folders):
+    if found := shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, folders)])):
+        return found
+    raise MissingProgramError(f"`{name}` is not installed; see docs/deployment.md")
+
+
+class Server:
+    user = None
+    stop_signal = signal.SIGKILL
+
+    def __init__(self):
+        self.port = free_port()
+        self.process = None
+
+    def __enter__(self):
+        with contextlib.ExitStack() as stack:
+            self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="depone-server-")))
+            stack.callback(self.crash)
+            self.prepare()
+            self.start()
+            self._exit = stack.pop_all()
+        return self
+
+    def __exit__(self, *error):
+        self._exit.close()
+
+    def prepare(self):
+        pass
+
+    def start(self):
+        log = self.folder / "server.log"
+        environment = {**os.environ, "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
+        with log.open("a") as output:
+            self.process = subprocess.Popen(
+                self.command(), stdout=output, stderr=output, cwd=self.folder, env=environment, user=self.user
+            )
+        deadline = time.monotonic() + 120
+        while subprocess.run(self.probe(), capture_output=True, env=environment).returncode:
+            assert self.process.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+
+    def crash(self):
+        """Stop at once, with nothing saved on the way out."""
+        if self.process:
+            self.process.send_signal(self.stop_signal)
+            self.process.wait()
+
+    def restart(self):
+        self.crash()
+        self.start()
+
+
+class PostgresServer(Server):
+    user = "postgres" if os.geteuid() == 0 else None  # it refuses to run as root
+    stop_signal = signal.SIGQUIT  # SIGKILL would leave its children behind
+
+    def __init__(self, *, fsync=False):
+        """Without fsync, commits still survive a crash of the server, though not of the machine."""
+        super().__init__()
+        self.fsync = fsync
+
+    def prepare(self):
+        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)
+        self.bin = Path(program("initdb", *debian)).resolve().parent
+        if self.user:
+            shutil.chown(self.folder, self.user)
+        initdb = [self.bin / "initdb", "-D", "data", "-U", "depone", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        subprocess.run(initdb, check=True, capture_output=True, cwd=self.folder, user=self.user)
+
+    def command(self):
+        settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", f"fsync={self.fsync}"]
+        return [self.bin / "postgres", "-D", "data", "-p", str(self.port), *(f"--{item}" for item in settings)]
+
+    def probe(self):
+        return [self.bin / "pg_isready", "-h", "127.0.0.1", "-p", str(self.port)]
+
+    def sql(self, statement, url=None):
+        url = url or f"postgresql://depone@127.0.0.1:{self.port}/postgres"
+        return subprocess.check_output([self.bin / "psql", "-XAt", "-d", url, "-c", statement], text=True).strip()
+
+    def new_database(self):
+        name = f"test_{secrets.token_hex(4)}"
+        self.sql(f"CREATE DATABASE {name}")
+        return f"postgresql://depone@127.0.0.1:{self.port}/{name}"
+
+
+class RedisServer(Server):
+    def command(self):
+        durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", ""]
+        return [program("redis-server"), "--bind", "127.0.0.1", "--port", str(self.port), *durable]
+
+    def probe(self):
+        return self._cli("dbsize")
+
+    def emptied(self):
+        subprocess.run(self._cli("flushall"), check=True, capture_output=True)
+        return f"redis://127.0.0.1:{self.port}/0"
+
+    def _cli(self, command):
+        return [program("redis-cli"), "-e", "-h", "127.0.0.1", "-p", str(self.port), command]
+
+
+class TemporalServer(Server):
+    @property
+    def address(self):
+        return f"127.0.0.1:{self.port}"
+
+    def command(self):
+        where = ["--headless", "--ip", "127.0.0.1", "--port", str(self.port), "--log-level", "error"]
+        offline = ["--dynamic-config-value", "frontend.enableServerVersionCheck=false"]
+        return [program("temporal"), "server", "start-dev", *where, *offline]
+
+    def probe(self):
+        describe = ["operator", "namespace", "describe", "--namespace", "default"]
+        return [program("temporal"), *describe, "--address", self.address, "--disable-config-env"]
+
+
+def _serve(server):
+    try:
+        with server:
+            yield server
+    except MissingProgramError as error:
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(str(error))
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    yield from _serve(PostgresServer())
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    yield from _serve(RedisServer())
+
+
+@pytest.fixture(scope="session")
+def temporal_server():
+    yield from _serve(TemporalServer())
+
+
+@pytest.fixture
+def postgres_url(postgres_server):
+    return postgres_server.new_database()
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    return redis_server.emptied()

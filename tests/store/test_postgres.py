@@ -1,0 +1,170 @@
+import asyncio
+import contextlib
+import sys
+
+import asyncpg
+import pytest
+
+from depone import Agent, team, tool
+from depone.core.errors import StoreError
+from depone.core.records import Record
+from depone.store.connect import open_store
+from depone.store.urls import without_secrets
+from depone.testing import ScriptedModel, call
+from tests.servers import free_port, on_servers
+
+pytestmark = on_servers
+
+
+class Link:
+    """A connection to the server that can break, or hang, at a chosen message."""
+
+    def __init__(self, port):
+        self.port = port
+        self.trap = None
+        self.sprung = asyncio.Event()
+
+    @contextlib.asynccontextmanager
+    async def between(self, url):
+        server = await asyncio.start_server(self._carry, "127.0.0.1", 0)
+        with contextlib.closing(server):
+            yield url.replace(f":{self.port}/", f":{server.sockets[0].getsockname()[1]}/")
+
+    async def _carry(self, from_client, to_client):
+        from_server, to_server = await asyncio.open_connection("127.0.0.1", self.port)
+        copies = [
+            asyncio.create_task(self._copy(*ends)) for ends in [(from_client, to_server), (from_server, to_client)]
+        ]
+        await asyncio.wait(copies, return_when=asyncio.FIRST_COMPLETED)
+        to_server.close()
+        to_client.close()
+        await asyncio.gather(*copies, return_exceptions=True)
+
+    async def _copy(self, reader, writer):
+        while data := await reader.read(65_536):
+            if self.trap and self.trap[1] in data:
+                (fault, _), self.trap = self.trap, None
+                self.sprung.set()
+                if fault == "hang":
+                    await reader.read()
+                return
+            writer.write(data)
+
+
+def note(text):
+    return [Record("a", "note", {"text": text}, 0.0)]
+
+
+async def texts(store):
+    return [(record.seq, record.body["text"]) for record in await store.records("r")]
+
+
+@pytest.mark.parametrize(
+    "lost", [b"C\0\0\0\x0bCOMMIT\0", b"Q\0\0\0\x0bCOMMIT\0", b"halfway"], ids=["acknowledgement", "commit", "insert"]
+)
+async def test_a_write_lands_once_whichever_message_is_lost(postgres_server, postgres_url, lost):
+    link = Link(postgres_server.port)
+    async with link.between(postgres_url) as url, open_store(url) as store:
+        owner = await store.begin("r", "t", "", None, {})
+        link.trap = ("break", lost)
+        await store.append(owner, note("halfway"), {})
+        await store.append(owner, note("after"), {})
+        assert link.sprung.is_set() and await texts(store) == [(1, "halfway"), (2, "after")]
+
+
+async def test_a_writer_that_hangs_with_the_lock_is_evicted_and_then_refused(postgres_server, postgres_url):
+    link = Link(postgres_server.port)
+    async with link.between(postgres_url) as url, open_store(url) as frozen, open_store(postgres_url) as healthy:
+        stale = await frozen.begin("r", "t", "", None, {})
+        link.trap = ("hang", b"halfway")
+        writing = asyncio.create_task(frozen.append(stale, note("halfway"), {}))
+        await link.sprung.wait()
+        await healthy.append(await healthy.begin("r", "t", "", None, {}), note("taken over"), {})
+        with contextlib.suppress(StoreError):
+            await writing
+        # Once evicted it may win the race for the lock, and then its write is whole and comes first.
+        assert [text for _, text in await texts(healthy)] in (["taken over"], ["halfway", "taken over"])
+        with pytest.raises(StoreError, match="taken over"):
+            await frozen.append(stale, note("late"), {})
+
+
+async def test_a_run_rides_out_a_crash_of_the_server_and_keeps_its_lock(postgres_server, postgres_url):
+    restarts = []
+
+    @tool
+    async def crash() -> str:
+        await asyncio.to_thread(postgres_server.crash)
+        restarts.append(asyncio.create_task(asyncio.to_thread(postgres_server.start)))
+        return "down"
+
+    @tool(effect="read")
+    async def count_locks() -> int:
+        await restarts[0]
+        sql = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND granted"
+        while not int(await asyncio.to_thread(postgres_server.sql, sql)):
+            await asyncio.sleep(0.05)
+        return 1
+
+    agent = Agent("operator", "Operate.", tools=[crash, count_locks])
+
+    @team
+    async def drill(run, task):
+        await run.board.write("before", 1)
+        return await run.ask(agent, task)
+
+    with ScriptedModel([call("crash"), call("count_locks"), "Back."]) as model:
+        outcome = await drill.run("Go", model=model, store=postgres_url)
+    assert (outcome.output, outcome.board, outcome.usage.calls, len(restarts)) == ("Back.", {"before": 1}, 3, 1)
+
+
+async def test_many_owned_runs_share_one_connection_and_another_process_is_refused(postgres_url):
+    async with open_store(postgres_url) as store, open_store(postgres_url + "?sslmode=disable") as other:
+        async with contextlib.AsyncExitStack() as stack:
+            assert all([await stack.enter_async_context(store.database.own(f"run {n}")) for n in range(200)])
+            async with other.database.own("run 7") as owned:
+                assert not owned
+            connection = await asyncpg.connect(postgres_url)
+            holders = await connection.fetchval("SELECT count(DISTINCT pid) FROM pg_locks WHERE locktype = 'advisory'")
+            await connection.close()
+        async with other.database.own("run 7") as owned:
+            assert owned and holders == 1
+
+
+async def test_processes_that_start_at_once_migrate_once(postgres_server, postgres_url):
+    async def start(n):
+        async with open_store(f"{postgres_url}?sslmode=disable&statement_timeout={60 + n}s") as store:
+            await store.begin(f"run {n}", "t", "", None, {})
+
+    await asyncio.gather(*map(start, range(8)))  # each URL gets connections of its own
+    assert postgres_server.sql("SELECT count(*) FROM runs", postgres_url) == "8"
+
+
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        ("postgresql://depone:hunter2@127.0.0.1:{port}/missing", "does not exist"),
+        ("postgresql://stranger:hunter2@127.0.0.1:{port}/postgres", 'role "stranger"'),
+        ("postgresql://depone@127.0.0.1:{closed}/postgres?password=hunter2", "cannot be reached"),
+        ("postgresql://127.0.0.1:hunter2/x@127.0.0.1:{port}/postgres", "percent-encoded"),
+    ],
+)
+async def test_errors_name_the_cause_and_never_the_password(postgres_server, url, cause):
+    with pytest.raises(StoreError, match=cause) as raised:
+        async with open_store(url.format(port=postgres_server.port, closed=free_port())):
+            pass
+    assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    "secret",
+    ["u:hunter2@{}", "u:hun@ter/2@{}", "u:hunter?2@{}", "{}?password=hunter@2", "u:hunter2@{}?sslmode=require"],
+)
+def test_a_location_shows_the_host_and_database_only(secret):
+    assert without_secrets("postgresql://" + secret.format("db:5432/runs")) == "postgresql://db:5432/runs"
+
+
+async def test_a_missing_extra_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "asyncpg", None)
+    with pytest.raises(Exception, match=r"pip install '\.\[postgres\]'"):
+        async with open_store("postgresql://127.0.0.1/runs"):
+            pass
