@@ -1,3 +1,137 @@
+"""`depone chat`."""
+
+import asyncio
+import functools
+import shlex
+import sys
+from typing import Annotated, Any
+
 import typer
 
+from depone.cli import options as o
+from depone.cli.printing import print_outcome
+from depone.cli.running import _ask_now as ask_now
+from depone.cli.running import attend
+from depone.cli.terminal import print_json, printable, tell
+from depone.core.errors import ConfigError
+from depone.core.outcome import Outcome
+from depone.core.status import Reason, Status
+from depone.runtime.options import Options
+from depone.runtime.runnable import Runnable
+
 commands = typer.Typer()
+
+
+@commands.command()
+def chat(
+    reference: Annotated[str, typer.Argument(metavar="[TEAM]", help="Needed unless --run-id names a chat.")] = "",
+    sources: o.Sources = None,
+    setting: o.Settings = None,
+    effort: o.Effort = None,
+    model: o.Models = None,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+    max_calls: o.MaxCalls = None,
+    store: o.StoreOption = None,
+    run_id: o.RunId = None,
+    as_json: o.AsJson = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Talk with a team, a line at a time. Ctrl-D leaves, --run-id comes back, and /end ends it for good."""
+    from depone import runs, teams
+    from depone.runtime.runner import execute, preflight
+
+    launch = asyncio.run(_stored_launch(store, run_id, reference))
+    is_new = launch is None
+    if launch is None:
+        launch = {**teams.launch(reference, sources or [], o.settings_from(setting, effort)), "chat": True}
+    team = teams.from_launch(launch)
+    limits: dict[str, Any] = {"tokens": max_tokens, "cost": max_cost, "calls": max_calls}
+    options = o.options(model, store, team=team if is_new else None, run_id=run_id, launch=launch, **limits)
+    for note in getattr(team, "notes", ()):
+        tell(note)
+    if is_new:
+        preflight(team, options.over({}))  # before the person has typed anything
+        team._check("any task")
+        if (message := _listen()) is None or message == "/end":
+            return
+        outcome = attend(functools.partial(execute, team, message), options, quiet=quiet)
+    else:
+        outcome = attend(functools.partial(runs.continue_run, run_id or "", team), options, quiet=quiet)
+    _converse(team, outcome, options, is_new=is_new, as_json=as_json, quiet=quiet)
+
+
+def _converse(
+    team: Runnable[Any], outcome: Outcome[Any], options: Options, *, is_new: bool, as_json: bool, quiet: bool
+) -> None:
+    from depone import runs
+
+    replies: list[str] = []
+    while outcome.status is Status.WAITING:
+        item = outcome.pending[0]
+        if item.kind is Reason.CLARIFICATION:
+            if not is_new:
+                tell(f"The last reply was: {item.question}")
+            elif as_json:
+                replies.append(item.question)
+            else:
+                print(printable(item.question) + "\n", flush=True)
+            if (message := _listen()) is None:
+                break
+            step = functools.partial(runs.settle, outcome.run_id, "answer", message, item.id, team)
+        elif ask_now(outcome, options):
+            step = functools.partial(runs.continue_run, outcome.run_id, team)
+        else:
+            break
+        outcome, is_new = attend(step, options, quiet=quiet), True
+    _leave(outcome, options, replies if as_json else None)
+
+
+def _leave(outcome: Outcome[Any], options: Options, replies: list[str] | None) -> None:
+    """Leaving between turns is how a chat ordinarily stops, so it is no error."""
+    store = options.store if isinstance(options.store, str) else None
+    is_between_turns = outcome.reason is Reason.CLARIFICATION
+    if replies is not None:
+        print_json({**outcome.to_json(), "replies": replies})
+    elif outcome.reason and not is_between_turns:
+        print_outcome(outcome, "text", store)
+    if outcome.status is Status.WAITING:
+        where = f" --store {'URL' if '://' in store else shlex.quote(store)}" if store else ""
+        tell(f"To go on with this chat: depone chat --run-id {shlex.quote(outcome.run_id)}{where}")
+    elif not outcome.reason:
+        tell("This chat has ended.")
+    raise typer.Exit(0 if is_between_turns else outcome.status.exit_code)
+
+
+def _listen() -> str | None:
+    """The next line that says something. None when the person leaves."""
+    while True:
+        if sys.stdin.isatty():
+            print("> ", end="", file=sys.stderr, flush=True)
+        try:
+            line = sys.stdin.buffer.readline()
+        except KeyboardInterrupt:
+            line = b""
+        if not line:
+            return None
+        if message := line.decode("utf-8-sig", "replace").strip():
+            return message
+
+
+async def _stored_launch(store: str | None, run_id: str | None, reference: str) -> dict[str, Any] | None:
+    """How to load the team of the chat that `run_id` names. None for a new chat."""
+    from depone import teams
+    from depone.store.connect import open_store
+
+    async with open_store(store) as opened:
+        info = await opened.find(run_id) if run_id else None
+    if info is None:
+        if not reference:
+            raise ConfigError(
+                "Name a team, as in: depone chat support --from FOLDER. Or give an earlier chat's --run-id."
+            )
+        return None
+    launch: dict[str, Any] = info.setup.get("launch") or {}
+    if not launch.get("chat") or (reference and teams.launch(reference)["team"] != launch["team"]):
+        raise ConfigError(f'Run "{run_id}" already exists, and is not a chat with this team. Choose another run id.')
+    return launch

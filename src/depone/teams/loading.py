@@ -1,40 +1,172 @@
 """From what a user names on the command line to a team, now or in another process."""
 
-from collections.abc import Iterable, Mapping
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from depone.core.encoding import Json
-from depone.core.errors import ConfigError
+from depone.core.errors import ConfigError, suggest
 from depone.runtime import origin
+from depone.runtime.agent import Agent
 from depone.runtime.runnable import Runnable
+from depone.runtime.team import Team
+from depone.teams import catalog, code, document, settings
+from depone.teams.action import UNBOUNDED, Seat, most_calls
+from depone.teams.cast import Part
+from depone.teams.compiler import FileTeam
+from depone.teams.conversation import conversation
+from depone.teams.document import Place, expand_user
+from depone.teams.spec import TeamFile
+from depone.teams.toolbox import grant_of
+from depone.teams.validation import validated
+
+MAX_NESTING = 8
+MAX_TEAMS = 100
+_YAML = (".yaml", ".yml")
 
 
 def load(
-    reference: str | Path, *, sources: Iterable[str | Path] = (), settings: Mapping[str, str] | None = None
+    reference: str | os.PathLike[str],
+    *,
+    sources: Iterable[str | os.PathLike[str]] = (),
+    settings: Mapping[str, str] | None = None,
 ) -> Runnable[Any]:
-    """The team that a built-in name, a YAML file, `file.py:name` or `package.module:name` stands for."""
-    if reference == "research":
-        from depone.teams.first import research
+    """The team that a built-in name, a YAML file or its folder, `file.py:name` or `package.module:name` stands for.
 
-        return research([Path(source) for source in sources])
-    return origin.load(str(reference))
+    `sources` take the place of the file's own, as `--from` does. `settings` are what `--set` gives.
+    """
+    paths = _absolute(sources)
+    team = inspect(reference, paths, settings or {})
+    if isinstance(team, FileTeam) and reference in catalog.BUILT_IN and not paths:
+        if any(grant.changes for part in team._action.parts for grant in part.grants):
+            raise ConfigError(
+                f"{reference} writes to the folder that it reads, so it needs --from FOLDER. "
+                f"For a copy with an example to try: depone init {reference}"
+            )
+        team.notes = (f"No --from was given, so {reference} reads its own example files, which are made up.",)
+    return team
+
+
+def inspect(reference: str | os.PathLike[str], sources: Sequence[Path], chosen: Mapping[str, str]) -> Runnable[Any]:
+    """Like `load`, for a team that is not about to run."""
+    name = os.fspath(reference)
+    if file := _file_of(name):
+        return _Reader().read(file, _absolute(sources), chosen)
+    if sources or chosen:
+        flag = "--from" if sources else "--set"
+        raise ConfigError(f"{name} is Python, which names its own sources and settings. {flag} is for team files.")
+    return origin.load(name)
 
 
 def launch(
-    reference: str | Path, sources: Iterable[str | Path] = (), settings: Mapping[str, str] | None = None
+    reference: str | os.PathLike[str],
+    sources: Iterable[str | os.PathLike[str]] = (),
+    settings: Mapping[str, str] | None = None,
 ) -> Json:
     """What is stored with a run, so that `from_launch` can load its team again from any folder."""
-    where, colon, name = str(reference).rpartition(":")
-    if not colon or not name.isidentifier():
-        where, colon, name = str(reference), "", ""
-    if where.lower().endswith((".py", ".yaml", ".yml")):
-        where = str(Path(where).expanduser().absolute())
-    paths = [str(Path(source).expanduser().absolute()) for source in sources]
-    return {"team": where + colon + name, "sources": paths, "settings": dict(settings or {})}
+    name, chosen = os.fspath(reference), dict(settings or {})
+    if file := _file_of(name):
+        name = name if name in catalog.BUILT_IN else str(file.absolute())
+        chosen = _with_absolute_paths(file, chosen)
+    elif found := re.fullmatch(r"(.+\.py)(:\w+)?", name):
+        name = f"{expand_user(found[1]).absolute()}{found[2] or ''}"
+    return {"team": name, "sources": list(map(str, _absolute(sources))), "settings": chosen}
 
 
 def from_launch(stored: Json) -> Runnable[Any]:
+    """The team of a stored run."""
     if not stored.get("team"):
         raise ConfigError("The run does not say where its team is.")
-    return load(stored["team"], sources=stored.get("sources", ()), settings=stored.get("settings"))
+    team = load(stored["team"], sources=stored.get("sources", ()), settings=stored.get("settings"))
+    return conversation(team) if stored.get("chat") else team
+
+
+def seat_of(team: Runnable[Any]) -> Seat:
+    """What can be known of a team's agents without running it."""
+    if isinstance(team, FileTeam):
+        return Seat(team, team._action.calls, team._action.parts)
+    if isinstance(team, Agent):
+        return Seat(team, most_calls(team), (Part(team, tuple(map(grant_of, team.tools))),))
+    assert isinstance(team, Team)
+    sees, everyone = ("whatever its team's code gives it",), frozenset(agent.name for agent in team.agents)
+    return Seat(team, UNBOUNDED, tuple(Part(a, tuple(map(grant_of, a.tools)), sees, everyone) for a in team.agents))
+
+
+class _Reader:
+    """Reads a team file and, once each, the files that it names."""
+
+    def __init__(self) -> None:
+        self._open: list[Path] = []
+        self._seats: dict[Any, Seat] = {}
+
+    def read(
+        self, file: Path, sources: Sequence[Path], chosen: Mapping[str, str], inherited: Sequence[Path] = ()
+    ) -> FileTeam:
+        root = document.read(file)
+        values = settings.values(root, chosen)
+        spec = validated(TeamFile, settings.Variables(values).fill(root), root)
+        sources = sources or [root.path(source) for source in spec.sources] or inherited
+
+        def open_team(reference: str, chosen: Mapping[str, str], place: Place) -> Seat:
+            return self._nested(reference, chosen, sources, place)
+
+        self._open.append(file.resolve())
+        try:
+            return FileTeam(spec, root, values, sources, open_team)
+        finally:
+            self._open.pop()
+
+    def _nested(self, reference: str, chosen: Mapping[str, str], sources: Sequence[Path], place: Place) -> Seat:
+        if code.is_reference(reference):
+            found = code.find(reference, place)
+            if not isinstance(found, Runnable) or chosen:
+                raise place.error(f"{reference} should be a team or an agent, and takes no settings.")
+            return seat_of(found)
+        is_file = reference.lower().endswith(_YAML)
+        try:
+            file = place.path(reference) if is_file else catalog.file_of(reference)
+            self._refuse_cycle(file)
+            if not is_file and not sources:
+                raise ConfigError(f'{reference} needs files to read. Add "sources" to this file, or give --from PATH.')
+            chosen = settings.with_absolute_paths(document.read(file), chosen, place.path)
+            key = (file, tuple(sources), tuple(chosen.items()))
+            if key not in self._seats:
+                self._seats[key] = seat_of(self.read(file, () if is_file else sources, chosen, sources))
+        except ConfigError as error:
+            raise place.error(str(error)) from error
+        return self._seats[key]
+
+    def _refuse_cycle(self, file: Path) -> None:
+        if os.path.isfile(file) and (real := file.resolve()) in self._open:  # noqa: PTH113
+            names = [path.name for path in (*self._open[self._open.index(real) :], real)]
+            raise ConfigError(f"These teams form a cycle: {' -> '.join(names)}.")
+        if len(self._open) >= MAX_NESTING or len(self._seats) >= MAX_TEAMS:
+            raise ConfigError(f"A team may hold {MAX_TEAMS} others, nested {MAX_NESTING} deep, and no more.")
+
+
+def _file_of(name: str) -> Path | None:
+    """None for a team that is written in Python."""
+    path = expand_user(name)
+    if name in catalog.BUILT_IN:
+        return catalog.file_of(name)
+    if name.lower().endswith(_YAML):
+        return path
+    if name.endswith(".py") or code.is_reference(name):
+        return None
+    if os.path.isfile(path / catalog.TEAM_FILE):  # noqa: PTH113
+        return path / catalog.TEAM_FILE
+    hint = suggest(name.lower(), catalog.BUILT_IN)
+    raise ConfigError(
+        f'There is no team "{name}".{hint} Name a .yaml file, file.py:name, or one of: {", ".join(catalog.BUILT_IN)}.'
+    )
+
+
+def _with_absolute_paths(file: Path, chosen: dict[str, str]) -> dict[str, str]:
+    return settings.with_absolute_paths(document.read(file), chosen, lambda name: expand_user(name).absolute())
+
+
+def _absolute(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    return [expand_user(os.fspath(path)).absolute() for path in listed]

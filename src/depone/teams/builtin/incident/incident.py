@@ -1,0 +1,98 @@
+"""A tool for tables of measurements, which are often too wide or too long for a model to read."""
+
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from depone import Evidence, ToolError, ToolResult, tool
+from depone.tools import files
+from depone.tools.readers import Row, UnreadableError, read_rows
+
+SERIES_SHOWN = 25
+NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d{1,2})?")
+GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+
+
+@dataclass(frozen=True)
+class Point:
+    value: float
+    when: str
+    line: int
+
+
+@tool(effect="read", source=True)
+def movements(
+    file: str, sources: list[Path], include: list[str], exclude: list[str], baseline: str = "", containing: str = ""
+) -> ToolResult:
+    """Rank the series in a table, whose first column is the time, by how far each moved from its usual level.
+
+    The usual level comes from the `baseline` table if you name one, and else from the first third of the rows.
+    `containing` keeps only the series whose name holds those words.
+    """
+    known = files(*sources, include=include, exclude=exclude, allow_empty=True).paths()
+    series, normal = _series(file, known), _series(baseline, known) if baseline else {}
+    moves = [
+        _movement(name, points, normal.get(name) or points[: len(points) // 3 or 1])
+        for name, points in series.items()
+        if all(word in name.casefold() for word in containing.casefold().split())
+    ]
+    shown = sorted(moves, reverse=True)[:SERIES_SHOWN]
+    # These sentences are computed, so they must not pass for the file's own words.
+    source = f"summary of {file}"
+    lines = [f'Source "{source}": {len(shown)} of {len(moves)} series, those that moved most first.']
+    evidence = [Evidence(source, sentence, line) for _, sentence, line in shown]
+    return ToolResult("\n".join([*lines, *(passage.text for passage in evidence)]), evidence)
+
+
+def _movement(name: str, points: Sequence[Point], normal: Sequence[Point]) -> tuple[float, str, int]:
+    usual = statistics.median(point.value for point in normal)
+    # The floor keeps a series that was nearly constant from topping the list with a tiny change.
+    spread = max(statistics.pstdev(point.value for point in normal), abs(usual) / 20) or 1.0
+    peak = max(points, key=lambda point: abs(point.value - usual))
+    distance = abs(peak.value - usual)
+    if distance < 3 * spread:
+        low, high = min(point.value for point in points), max(point.value for point in points)
+        return distance / spread, f"{name} stayed near its usual {usual:.5g}, from {low:.5g} to {high:.5g}", peak.line
+    start = next(point for point in points if abs(point.value - usual) >= distance / 2)
+    course = f"went to {start.value:.5g} at {start.when}, was furthest at {peak.value:.5g}"
+    return (
+        distance / spread,
+        f"{name} was usually {usual:.5g}, {course}, and ended at {points[-1].value:.5g}",
+        start.line,
+    )
+
+
+def _series(file: str, known: dict[str, Path]) -> dict[str, list[Point]]:
+    """A series is named by all the header cells above it, since exports often have several header rows."""
+    if file not in known:
+        raise ToolError(f'"{file}" is not one of your files. They are: {", ".join(list(known)[:50])}')
+    try:
+        rows = read_rows(known[file], titles=True)
+    except UnreadableError as error:
+        raise ToolError(f"{file} cannot be read: {error.cause}.") from None
+    first = next((index for index, row in enumerate(rows) if _holds_numbers(row)), len(rows))
+    headers, series = [row for row in rows[:first] if sum(map(bool, row.cells)) > 1], {}
+    for column in range(1, max((len(row.cells) for row in headers), default=0)):
+        name = " ".join(cell for row in headers for cell in row.cells[column : column + 1] if cell)
+        if points := _points(rows[first:], column):
+            series[name if name not in series else f"{name} (column {column + 1})"] = points
+    if not series:
+        raise ToolError(f"{file} has no columns of numbers under a header. Read it as a file instead.")
+    return series
+
+
+def _holds_numbers(row: Row) -> bool:
+    return any(NUMBER.fullmatch(cell.removesuffix("%")) for cell in row.cells[1:])
+
+
+def _points(rows: Sequence[Row], column: int) -> list[Point]:
+    cells = [(row, row.cells[column].removesuffix("%")) for row in rows if column < len(row.cells)]
+    cells = [(row, cell) for row, cell in cells if NUMBER.fullmatch(cell)]
+    has_decimal_comma = any("," in cell and not GROUPED.fullmatch(cell) for _, cell in cells)
+    marks = {ord("."): None, ord(","): "."} if has_decimal_comma else {ord(","): None}
+    try:
+        return [Point(float(cell.translate(marks)), row.cells[0], row.number) for row, cell in cells]
+    except ValueError:  # versions or addresses, which only look like numbers
+        return []

@@ -1,0 +1,51 @@
+"""The teams that come with Depone. Each is a folder like any user's, which `depone init` copies."""
+
+import os
+import shutil
+from pathlib import Path
+
+from depone.core.encoding import Json
+from depone.core.errors import ConfigError, suggest
+from depone.teams.document import expand_user, read
+from depone.teams.settings import declared
+
+HOME = Path(__file__).with_name("builtin")
+BUILT_IN = ("research", "incident", "survey", "write", "support", "inbox")
+TEAM_FILE = "team.yaml"
+SCHEMA_FILE = "team.schema.json"
+
+
+def file_of(name: str) -> Path:
+    if name not in BUILT_IN:
+        hint = suggest(name.lower(), BUILT_IN)
+        raise ConfigError(f'There is no built-in team "{name}".{hint} The built-in teams are: {", ".join(BUILT_IN)}.')
+    return HOME / name / TEAM_FILE
+
+
+def about(name: str) -> Json:
+    """What a built-in team's file says of it."""
+    root = read(file_of(name))
+    options = {key: setting.model_dump(exclude={"path"}) for key, setting in declared(root).items()}
+    texts = {key: (root / key).written or "" for key in ("description", "example")}
+    return {"name": name, **texts, "settings": options}
+
+
+def copy(name: str, folder: Path) -> list[Path]:
+    """Write a built-in team, its example and the schema into a folder. If any file is in the way, none is written."""
+    from depone.teams.schema import schema_text
+
+    home, folder = file_of(name).parent, expand_user(folder)
+    originals = sorted(path for path in home.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    copies = {folder / path.relative_to(home): path for path in originals}
+    for path in (*copies, folder / SCHEMA_FILE):
+        if os.path.lexists(path):
+            raise ConfigError(f"{path} already exists, so nothing was written. Try: depone init {name} NEW_FOLDER")
+    try:
+        for path in copies:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        for path, original in copies.items():
+            shutil.copyfile(original, path)
+        (folder / SCHEMA_FILE).write_text(schema_text(), encoding="utf-8")
+    except OSError as error:
+        raise ConfigError(f"{error.filename} cannot be written: {error.strerror}.") from error
+    return [*copies, folder / SCHEMA_FILE]

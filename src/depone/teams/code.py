@@ -1,0 +1,124 @@
+"""The Python that a team file names: tools, checks, types and teams."""
+
+import dataclasses
+import functools
+import inspect
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from depone.core.errors import ConfigError, suggest
+from depone.runtime.origin import load_module
+from depone.runtime.schemas import adapter_for, explain
+from depone.runtime.tool import Context, Tool, tool
+from depone.teams.document import Place
+
+SOURCES = "sources"
+"""A parameter of this name is given the team's sources."""
+
+REFERENCE = r"^(.+\.py|[A-Za-z_][\w.]*):[A-Za-z_]\w*$"
+
+
+def is_reference(text: str) -> bool:
+    return re.fullmatch(REFERENCE, text) is not None
+
+
+def find(reference: str, place: Place) -> Any:
+    """What `file.py:name` or `package.module:name` names. This runs the file."""
+    if not is_reference(reference):
+        raise place.error(f'"{reference}" should name something in a Python file, as in "tools.py:my_function".')
+    where, _, name = reference.rpartition(":")
+    try:
+        module = load_module(str(place.path(where)) if where.endswith(".py") else where)
+    except ConfigError as error:
+        raise place.error(str(error)) from error
+    if not hasattr(module, name):
+        raise place.error(f'{where} does not define "{name}".{suggest(name, vars(module))}')
+    return getattr(module, name)
+
+
+def as_tool(found: Any, fixed: Mapping[str, Any], sources: Sequence[Path], place: Place) -> Tool:
+    """A tool whose fixed arguments the model can neither see nor change."""
+    function = found.function if isinstance(found, Tool) else found
+    bound = bind(function, fixed, sources, place)
+    if isinstance(found, Tool) and bound is function:
+        return found
+    try:
+        made: Tool = tool(bound)
+    except ConfigError as error:
+        raise place.error(str(error)) from error
+    if isinstance(found, Tool):
+        return dataclasses.replace(found, function=bound, parameters=made.parameters, validate=made.validate)
+    return made
+
+
+def bind(function: Any, fixed: Mapping[str, Any], sources: Sequence[Path], place: Place) -> Callable[..., Any]:
+    """The function without the parameters that the team file fills."""
+    if not callable(function):
+        raise place.error(f"this should name a function, not a {type(function).__name__}.")
+    name = _name(function)
+    try:
+        signature = inspect.signature(function, eval_str=True)
+    except (NameError, ValueError) as error:
+        raise place.error(f"the signature of {name} cannot be read: {error}.") from error
+    parameters = signature.parameters
+    values: dict[str, Any] = {SOURCES: list(sources)} if SOURCES in parameters else {}
+    for key, written in fixed.items():
+        if key not in parameters:
+            raise (place / key).error(f'{name} has no parameter "{key}".{suggest(key, parameters)}')
+        values[key] = _argument(written, parameters[key], place / key)
+    return with_values(function, values)
+
+
+def with_values(function: Callable[..., Any], values: Mapping[str, Any]) -> Callable[..., Any]:
+    if not values:
+        return function
+    signature, bound = inspect.signature(function, eval_str=True), functools.partial(function, **values)
+    left = [parameter for key, parameter in signature.parameters.items() if key not in values]
+    vars(bound).update(__name__=_name(function), __signature__=signature.replace(parameters=left))
+    return bound
+
+
+def return_type(function: Callable[..., Any]) -> Any:
+    declared = inspect.signature(function, eval_str=True).return_annotation
+    return Any if declared in (None, inspect.Signature.empty) else declared
+
+
+def _name(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+def _argument(written: Any, parameter: inspect.Parameter, place: Place) -> Any:
+    if parameter.annotation is parameter.empty:
+        return written
+    try:
+        value = adapter_for(parameter.annotation).validate_python(written)
+    except ValidationError as error:
+        raise place.error(f"{parameter.name}: {explain(error).removeprefix('value: ')}.") from None
+    except ConfigError as error:
+        raise place.error(str(error)) from None
+    return place.path(str(value)) if isinstance(value, Path) else value
+
+
+def as_check(found: Any, fixed: Mapping[str, Any], sources: Sequence[Path], place: Place) -> Callable[..., Any]:
+    """A function that needs only the one value that it judges."""
+    check = bind(found, fixed, sources, place)
+    require_arguments(check, 1, (), place)
+    return check
+
+
+def require_arguments(function: Callable[..., Any], count: int, names: Iterable[str], place: Place) -> None:
+    """Raise now what would be a TypeError in the middle of a run."""
+    signature = inspect.signature(function, eval_str=True)
+    name = _name(function)
+    for key in names:
+        if key not in signature.parameters:
+            raise (place / key).error(f'{name} has no parameter "{key}".{suggest(key, signature.parameters)}')
+    injected = [key for key, parameter in signature.parameters.items() if parameter.annotation is Context]
+    try:
+        signature.bind(*[None] * count, **dict.fromkeys([*names, *injected]))
+    except TypeError as error:
+        raise place.error(f"{name} cannot be called: {error}.") from None

@@ -1,0 +1,93 @@
+"""A team file as a Team."""
+
+import dataclasses
+import os
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from depone.core.errors import ConfigError
+from depone.core.outcome import Outcome
+from depone.core.status import Reason
+from depone.core.usage import Budget
+from depone.evidence.walk import claims_in
+from depone.runtime.run import Run
+from depone.runtime.team import Team
+from depone.teams.action import Action, Seat, Site
+from depone.teams.cast import IDLE, Cast
+from depone.teams.document import Place
+from depone.teams.references import Scope, with_failures, wording
+from depone.teams.spec import Step, TeamFile
+from depone.teams.steps import sequence
+
+
+class FileTeam(Team[Any]):
+    """A team that was read from a file. `budget` and `task` are the file's own defaults."""
+
+    def __init__(
+        self,
+        spec: TeamFile,
+        root: Place,
+        settings: Mapping[str, str],
+        sources: Sequence[Path],
+        open_team: Callable[[str, Mapping[str, str], Place], Seat],
+    ) -> None:
+        self._spec, self._root, self._sources = spec, root, tuple(sources)
+        self._cast = cast = Cast.of(spec, sources, root)
+        scope = Scope({}).plus("task", Any).plus(IDLE, list[str])
+        self._action = action = sequence(
+            _steps(spec, root), Site(root / "steps", scope, cast, settings, sources, open_team)
+        )
+        self.task = spec.task.strip()
+        self.budget: Budget | None = spec.budget.budget() if spec.budget else None
+        self.rules = action.rules
+        self.notes: tuple[str, ...] = ()
+        """What a person who starts the team should be told."""
+        # In the order that they act, but with critics last, so that the author of the answer is easy to find.
+        agents = {part.agent.name: part.agent for part in sorted(action.parts, key=lambda part: part.is_critic)}
+        name = spec.name or _name_of(root.file)
+        super().__init__(
+            self._perform, name=name, agents=agents.values(), output=str if action.prose else action.output
+        )
+        self.__doc__ = spec.description
+        self._module = None
+
+    async def _perform(self, run: Run, task: Any) -> Outcome[Any]:
+        values = {"task": self.task if _is_blank(task) else task, IDLE: await self._cast.idle(run)}
+        return _finished(await self._action.run(run, values), self._action)
+
+    def _check(self, task: Any) -> None:
+        for source in self._sources:
+            if not os.path.exists(source):  # noqa: PTH110 - Path.exists raises where a parent is closed to us
+                raise ConfigError(f"There is no folder or file at {source}.")
+        if _is_blank(task) and not self.task and any("the task" in part.sees for part in self._action.parts):
+            example = f' For example: "{self._spec.example}"' if self._spec.example else ""
+            raise ConfigError(f"{self.name} needs a task.{example}")
+
+
+def _steps(spec: TeamFile, root: Place) -> Mapping[str, Step]:
+    if spec.steps:
+        return spec.steps
+    if len(spec.agents) == 1:
+        return {"answer": Step(ask=next(iter(spec.agents)))}
+    if spec.agents:
+        raise root.error('"steps" is missing. Only a team of one agent can do without it.')
+    raise root.error('the team has no "agents" and no "steps".')
+
+
+def _finished(outcome: Outcome[Any], action: Action) -> Outcome[Any]:
+    """The last step's outcome as the team's. Prose becomes one text, with its claims beside it."""
+    output = with_failures(outcome.output)
+    if not action.prose or not isinstance(output, list) or output != (claims := claims_in(output)):
+        return dataclasses.replace(outcome, output=output)
+    if not claims:
+        return Outcome.ended(Reason.MISSING_EVIDENCE, "Nothing in the sources answers this.")
+    return dataclasses.replace(outcome, output=wording(claims), claims=claims)
+
+
+def _name_of(file: Path) -> str:
+    return (file.absolute().parent.name if file.stem == "team" else "") or file.stem
+
+
+def _is_blank(task: Any) -> bool:
+    return task is None or (isinstance(task, str) and not task.strip())

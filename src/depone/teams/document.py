@@ -1,0 +1,217 @@
+"""A team file as plain data that remembers its lines, so that every error can point at one.
+
+Every scalar is read as text, or as nothing. The key that holds it decides its type, so `no` and `1.10` stay as written.
+"""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from depone.core.errors import ConfigError
+
+MAX_BYTES = 256_000
+MAX_DEPTH = 40
+MAX_VALUES = 20_000
+"""Counted with every alias written out in full, as is MAX_CHARS."""
+MAX_CHARS = 2_000_000
+
+_NULLS = ("", "~", "null", "Null", "NULL")
+_HINTS = {
+    "'\\t'": "Indent with spaces, not tabs.",
+    "mapping values are not allowed": 'Check the indentation, and put quotes around any text that holds ": ".',
+    "flow": "Close every bracket, and put quotes around any text that holds one.",
+    "block": "Check the indentation, and put quotes around any text that starts with a brace or a bracket.",
+    "escape": "Between double quotes a backslash starts an escape. Use single quotes.",
+}
+
+
+@dataclass(slots=True)
+class _Node:
+    value: Any
+    line: int
+    children: dict[str | int, tuple[int, "_Node"]] = field(default_factory=dict)
+    """Each with the line of its key."""
+    count: int = 1
+    chars: int = 0
+    depth: int = 0
+
+
+Key: TypeAlias = str | int
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """A spot in a team file. `place / "agents" / "critic"` goes down from it."""
+
+    file: Path
+    line: int
+    _node: _Node | None
+
+    def __truediv__(self, key: Key) -> "Place":
+        """A key that is not there has the line of what should hold it."""
+        line, node = self._node.children.get(key, (self.line, None)) if self._node else (self.line, None)
+        return Place(self.file, line, node)
+
+    @property
+    def written(self) -> Any:
+        """What the file says here, before any `${NAME}` is filled in."""
+        return self._node.value if self._node else None
+
+    def path(self, name: str) -> Path:
+        """A path in a team file is relative to that file."""
+        return self.file.absolute().parent / expand_user(name)
+
+    def error(self, problem: str) -> ConfigError:
+        return ConfigError(f"{self}: {problem}")
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def expand_user(name: str | Path) -> Path:
+    try:
+        return Path(name).expanduser()
+    except RuntimeError:  # no such user, so the tilde is part of a name
+        return Path(name)
+
+
+def read(file: Path) -> Place:
+    """The top of the file, which is a mapping."""
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError
+    from ruamel.yaml.reader import ReaderError
+
+    text = read_small(file)
+    try:
+        root = _Builder(file, YAML(typ="safe", pure=True).parse(text)).document()
+    except MarkedYAMLError as error:
+        raise _syntax_error(file, error) from None
+    except ReaderError as error:
+        line = text.count("\n", 0, error.position) + 1
+        raise ConfigError(f"{file}:{line}: this is not text: it holds the character U+{error.character:04X}.") from None
+    except (AssertionError, ValueError, OverflowError) as error:  # a bad %YAML line, or an escape past U+10FFFF
+        raise ConfigError(f"{file}:1: this is not valid YAML: {error}.") from None
+    if root is None or root.value is None:
+        raise ConfigError(f"{file}:1: the file is empty. `depone init` writes a team to start from.")
+    if not isinstance(root.value, dict):
+        raise ConfigError(f'{file}:{root.line}: a team file is a mapping, with keys such as "agents" and "steps".')
+    return Place(file, root.line, root)
+
+
+def read_small(file: Path) -> str:
+    """A team file, or a text that one names."""
+    from depone.tools.readers import read_text
+
+    if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises on a name that is too long
+        raise ConfigError(f"There is no file {file}.")
+    if file.stat().st_size > MAX_BYTES:
+        raise ConfigError(f"{file} is larger than {MAX_BYTES // 1000} kB, which is the limit for a team's own files.")
+    return read_text(file)
+
+
+def _syntax_error(file: Path, error: Any) -> ConfigError:
+    # What was left open is at fault, not the end of the file, where that is noticed.
+    is_open = any(word in (error.context or "") for word in ("quoted scalar", "flow", "simple key"))
+    mark = error.context_mark if is_open and error.context_mark else error.problem_mark
+    hint = next((hint for word, hint in _HINTS.items() if word in f"{error.problem} {error.context}"), "")
+    return ConfigError(f"{file}:{mark.line + 1}: this is not valid YAML: {error.problem}. {hint}".strip())
+
+
+class _Builder:
+    """Builds from the parser's events, so that it can refuse a file before reading or expanding all of it."""
+
+    def __init__(self, file: Path, events: Iterator[Any]) -> None:
+        self._file = file
+        self._events = events
+        self._anchors: dict[str, _Node | None] = {}
+
+    def document(self) -> _Node | None:
+        root = None
+        for event in self._events:
+            if _kind(event) == "DocumentStart":
+                node = self._node(next(self._events), 0)
+                if root and node.value is not None:
+                    raise self._error(node.line, 'a team file holds one YAML document. Remove the "---" above this.')
+                root = root or node
+        return root
+
+    def _node(self, event: Any, depth: int) -> _Node:
+        kind, line = _kind(event), event.start_mark.line + 1
+        if kind == "Alias":
+            node = self._alias(event.anchor, line)
+            self._limit_depth(depth + node.depth, line)
+            return node
+        self._limit_depth(depth, line)
+        if event.tag:
+            raise self._error(line, 'YAML tags are not supported. Put quotes around text that starts with "!".')
+        if event.anchor:
+            self._anchors[event.anchor] = None
+        if kind == "Scalar":
+            is_null = event.style is None and event.value in _NULLS
+            node = _Node(None if is_null else event.value, line, chars=len(event.value))
+        elif kind == "SequenceStart":
+            node = self._sequence(line, depth + 1)
+        else:
+            node = self._mapping(line, depth + 1)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _alias(self, name: str, line: int) -> _Node:
+        if name not in self._anchors:
+            raise self._error(line, f'there is no anchor "&{name}". Put quotes around text that starts with "*".')
+        if (node := self._anchors[name]) is None:
+            raise self._error(line, f'the alias "*{name}" is inside its own anchor, which makes a cycle.')
+        return node
+
+    def _sequence(self, line: int, depth: int) -> _Node:
+        node = _Node([], line)
+        while _kind(event := next(self._events)) != "SequenceEnd":
+            item, at = self._node(event, depth), event.start_mark.line + 1
+            self._count(node, item, at)
+            node.children[len(node.children)] = (at, item)
+            node.value.append(item.value)
+        return node
+
+    def _mapping(self, line: int, depth: int) -> _Node:
+        node = _Node({}, line)
+        merged: dict[Key, tuple[int, _Node]] = {}
+        while _kind(event := next(self._events)) != "MappingEnd":
+            key, at = self._node(event, depth).value, event.start_mark.line + 1
+            if not isinstance(key, str):
+                raise self._error(at, "a key must be text. Put quotes around text that starts with a brace.")
+            if key in node.children:
+                raise self._error(at, f'"{key}" is already given on line {node.children[key][0]}.')
+            item = self._node(next(self._events), depth)
+            self._count(node, item, at)
+            if key != "<<":
+                node.children[key] = (at, item)
+                continue
+            for part in [child for _, child in item.children.values()] if isinstance(item.value, list) else [item]:
+                if not isinstance(part.value, dict):
+                    raise self._error(at, '"<<" takes the alias of a mapping, or a list of them.')
+                merged = {**part.children, **merged}
+        node.children = {**merged, **node.children}
+        node.value = {key: child.value for key, (_, child) in node.children.items()}
+        return node
+
+    def _count(self, parent: _Node, child: _Node, line: int) -> None:
+        parent.count += child.count
+        parent.chars += child.chars
+        parent.depth = max(parent.depth, child.depth + 1)
+        if parent.count > MAX_VALUES or parent.chars > MAX_CHARS:
+            limits = f"{MAX_VALUES:,} values or {MAX_CHARS:,} characters"
+            raise self._error(line, f"with its aliases expanded, the file is too large: it has over {limits}.")
+
+    def _limit_depth(self, depth: int, line: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self._error(line, f"this is nested more than {MAX_DEPTH} levels deep.")
+
+    def _error(self, line: int, problem: str) -> ConfigError:
+        return ConfigError(f"{self._file}:{line}: {problem}")
+
+
+def _kind(event: Any) -> str:
+    return type(event).__name__.removesuffix("Event")

@@ -1,0 +1,219 @@
+"""How a step names the task and earlier steps: `plan.subjects` alone, or `{plan.subjects}` inside a text."""
+
+import re
+import types
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, TypeAlias
+
+import typing_extensions
+from pydantic import BaseModel, ConfigDict
+
+from depone.core.claims import Claim
+from depone.core.encoding import as_text, plain
+from depone.core.errors import Ending, suggest
+from depone.core.outcome import Outcome
+from depone.core.status import Reason, Status
+from depone.teams.document import Place
+
+Values: TypeAlias = Mapping[str, Any]
+"""What each name stands for in a run. An optional step that did not complete stands for its Outcome."""
+
+_PATH = r"[^\W\d][\w-]*(?:\.[\w-]+(?: [\w-]+)*)*"
+_SLOT = re.compile(rf"\{{(\{{{_PATH}\}})\}}|\{{({_PATH})\}}")
+
+
+class Failure(BaseModel):
+    """What stands in for the output of an optional step that did not complete."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+    status: Status
+    reason: Reason
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Reference:
+    name: str
+    fields: tuple[str, ...]
+    type: Any
+    authors: frozenset[str]
+    """The agents whose words the value may hold."""
+
+    def report(self, values: Values) -> Any:
+        """The value, with whatever did not complete left as its Outcome, so that an agent is told what happened."""
+        value = values[self.name]
+        for key in self.fields:
+            if value is None or isinstance(value, Outcome | Failure):
+                break
+            parts = _parts(value)
+            if key not in parts:
+                raise Ending(Reason.TEAM_ERROR, f'"{self}" is needed, but there is no field "{key}".')
+            value = parts[key]
+        return value
+
+    def value(self, values: Values) -> Any:
+        return with_failures(self.report(values))
+
+    def __str__(self) -> str:
+        return ".".join([self.name, *self.fields])
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    parts: tuple[str | Reference, ...]
+
+    @property
+    def references(self) -> list[Reference]:
+        return [part for part in self.parts if isinstance(part, Reference)]
+
+    def fill(self, values: Values) -> Any:
+        """A text, unless the template is one reference and no more: then the value itself."""
+        filled = [part if isinstance(part, str) else part.value(values) for part in self.parts]
+        return filled[0] if len(filled) == 1 else "".join(map(wording, filled))
+
+
+@dataclass(frozen=True, slots=True)
+class Scope:
+    """The names that a step can use."""
+
+    names: Mapping[str, Reference]
+    step: str = ""
+    later: Mapping[str, Any] = field(default_factory=dict)
+    """This step and those after it, as written."""
+
+    def plus(self, name: str, type: Any, authors: frozenset[str] = frozenset()) -> "Scope":
+        return replace(self, names={**self.names, name: Reference(name, (), type, authors)})
+
+    def reference(self, written: str, place: Place) -> Reference:
+        name, *fields = written.strip().removeprefix("{").removesuffix("}").split(".")
+        if name not in self.names:
+            raise place.error(self._why_unknown(name))
+        kind, reached = self.names[name].type, name
+        for key in fields:
+            known = field_types(kind)
+            if known is not None and key not in known:
+                hint = suggest(key, known) or (f" It has: {', '.join(known)}." if known else "")
+                raise place.error(f'"{reached}" has no field "{key}".{hint}')
+            kind, reached = Any if known is None else known[key], f"{reached}.{key}"
+        return Reference(name, tuple(fields), kind, self.names[name].authors)
+
+    def template(self, written: str, place: Place) -> Template:
+        parts: list[str | Reference] = []
+        for index, part in enumerate(_SLOT.split(written)):
+            if part:
+                parts.append(self.reference(part, place) if index % 3 == 2 else part)
+        return Template(tuple(parts))
+
+    def _why_unknown(self, name: str) -> str:
+        if name in self.later:
+            if chain := self._chain(name, set()):
+                return f"these steps form a cycle: {' -> '.join([self.step, *chain])}."
+            return f'step "{name}" comes later. Steps run in order, so move it above "{self.step}".'
+        if name == "item":
+            return '"item" is only defined in a step that has "for_each".'
+        hint = suggest(name, self.names) or f" The names here are: {', '.join(self.names)}."
+        return f'"{name}" is not defined.{hint}'
+
+    def _chain(self, name: str, seen: set[str]) -> list[str]:
+        """The steps by which `name` needs the present one, if it does."""
+        if name == self.step:
+            return [name]
+        seen.add(name)
+        needed = names_in(self.later[name])
+        if self.step in needed:
+            return [name, self.step]
+        for other in self.later:
+            if other in needed and other not in seen and (chain := self._chain(other, seen)):
+                return [name, *chain]
+        return []
+
+
+def literal(text: str) -> str:
+    """A template that gives exactly this text."""
+    return re.sub(rf"\{{{_PATH}\}}", r"{\g<0>}", text)
+
+
+def wording(value: Any) -> str:
+    """A value as it reads inside a text."""
+    if isinstance(value, Claim):
+        return value.text
+    if isinstance(value, list) and value and all(isinstance(item, Claim) for item in value):
+        return " ".join(claim.text.strip() for claim in value)
+    return as_text(plain(value))
+
+
+def with_failures(value: Any) -> Any:
+    if isinstance(value, list):
+        return [with_failures(item) for item in value]
+    if isinstance(value, Outcome) and value.reason:
+        return Failure(status=value.status, reason=value.reason, detail=value.detail)
+    return value
+
+
+def bare(kind: Any) -> Any:
+    """A type without its description, and without `optional`."""
+    origin, arguments = typing.get_origin(kind), [a for a in typing.get_args(kind) if a is not types.NoneType]
+    is_optional = origin in (typing.Union, types.UnionType) and len(arguments) == 1
+    return bare(arguments[0]) if origin is Annotated or is_optional else kind
+
+
+def field_types(kind: Any) -> dict[str, Any] | None:
+    """None where that is not known until the run."""
+    kind = bare(kind)
+    if typing.get_origin(kind) in (list, typing.Literal) or kind in (str, int, float, bool):
+        return {}
+    if typing_extensions.is_typeddict(kind):
+        return dict(kind.__annotations__)
+    if isinstance(kind, type) and issubclass(kind, BaseModel):
+        return {about.alias or name: about.annotation for name, about in kind.model_fields.items()}
+    return None
+
+
+def is_list(kind: Any) -> bool:
+    """Whether it is one, or may be."""
+    return bare(kind) in (Any, list) or typing.get_origin(bare(kind)) is list
+
+
+def item_type(kind: Any) -> Any:
+    return next(iter(typing.get_args(bare(kind))), Any)
+
+
+def choices_of(kind: Any) -> list[str]:
+    """Every value of the type, as it reads in a text. Empty if there is no such list."""
+    if bare(kind) is bool:
+        return ["true", "false"]
+    return list(map(wording, typing.get_args(bare(kind)))) if typing.get_origin(bare(kind)) is typing.Literal else []
+
+
+def items_of(reference: Reference, values: Values, limit: int) -> list[Any]:
+    """Where an optional step gave no list there are no items, and an item that failed is passed over."""
+    items = reference.value(values)
+    if items is None or isinstance(items, Failure):
+        return []
+    if not isinstance(items, list):
+        raise Ending(Reason.TEAM_ERROR, f'"{reference}" should be a list, and is {as_text(plain(items)):.80}.')
+    if len(items) > limit:
+        raise Ending(Reason.AGENT_LIMIT, f'"{reference}" has {len(items)} items, and the step\'s max_items is {limit}.')
+    return [item for item in items if not isinstance(item, Failure)]
+
+
+def _parts(value: Any) -> Mapping[str, Any]:
+    if isinstance(value, BaseModel):
+        return {about.alias or name: getattr(value, name) for name, about in type(value).model_fields.items()}
+    return value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
+
+
+def names_in(written: Any, is_reference: bool = False) -> set[str]:
+    """The names that a step, as written, refers to."""
+    if isinstance(written, str):
+        paths = [written.strip("{}")] if is_reference else [path for _, path in _SLOT.findall(written)]
+        return {path.split(".")[0] for path in paths}
+    if isinstance(written, list):
+        return {name for item in written for name in names_in(item, is_reference)}
+    if isinstance(written, dict):
+        holds = ("given", "for_each", "switch", "collect", "findings", "untrusted", "items")
+        return {name for key, item in written.items() for name in names_in(item, is_reference or key in holds)}
+    return set()

@@ -1,0 +1,57 @@
+"""The JSON Schema of team files, for editors."""
+
+import json
+from typing import Any
+
+from pydantic.json_schema import models_json_schema
+
+from depone.core.encoding import Json
+from depone.runtime.schemas import lean
+from depone.teams import code
+from depone.teams.spec import TeamFile
+from depone.teams.toolbox import OPTIONS
+
+_VARIABLE = {"type": "string", "pattern": r"\$\{"}
+
+
+def schema() -> Json:
+    models = dict.fromkeys([TeamFile, *OPTIONS.values()])
+    definitions = lean(models_json_schema([(model, "validation") for model in models])[1])["$defs"]
+    own = {"type": "string", "pattern": code.REFERENCE}
+    with_options = {
+        "type": "object",
+        "maxProperties": 1,
+        "properties": {name: _or_nothing(f"#/$defs/{model.__name__}") for name, model in OPTIONS.items()},
+        "patternProperties": {code.REFERENCE: {"type": ["object", "null"]}},
+        "additionalProperties": False,
+    }
+    one = [{"enum": list(OPTIONS)}, own]
+    tools = definitions["Role"]["properties"]["tools"]
+    tools["anyOf"] = [{"type": "array", "items": {"anyOf": [*one, with_options]}}, *one]
+    top = definitions.pop("TeamFile")
+    top["properties"]["version"] = {"enum": [1, "1"], "description": top["properties"]["version"]["description"]}
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, "title": "Depone team", **_as_typed({**top, "$defs": definitions})}
+
+
+def schema_text() -> str:
+    return json.dumps(schema(), indent=2) + "\n"
+
+
+def _or_nothing(reference: str) -> Json:
+    return {"anyOf": [{"$ref": reference}, {"type": "null"}]}
+
+
+def _as_typed(part: Any) -> Any:
+    """An editor reads `3` as a number and `${N}` as text, whereas the key decides for Depone."""
+    if isinstance(part, list):
+        return list(map(_as_typed, part))
+    if not isinstance(part, dict):
+        return part
+    part = {key: _as_typed(value) for key, value in part.items()}
+    if part.get("type") in ("integer", "number", "boolean"):
+        about = {key: part.pop(key) for key in ("description", "default") if key in part}
+        return {"anyOf": [part, _VARIABLE], **about}
+    if part.get("type") == "string" and "pattern" not in part:
+        part["type"] = ["string", "number", "boolean"]
+    return part

@@ -1,0 +1,109 @@
+"""The folder that the `support` and `inbox` teams work in: a table of orders, and ledgers beside it."""
+
+import csv
+import re
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from threading import RLock
+
+from depone.core.errors import ToolError
+from depone.tools import files
+from depone.tools.readers import Row, UnreadableError, read_rows, read_text
+
+__all__ = ["Shop"]
+
+_ORDERS = ("orders.csv", "orders.tsv", "orders.xlsx", "orders.xls", "orders.ods")
+_COLUMNS = ("order_id", "email", "amount")
+_REFUNDS = "refunds.csv"
+_FORMULA = ("=", "+", "-", "@")
+_writing = RLock()  # tools run in threads, and two refunds of one order must not both find the ledger without it
+
+
+class Shop:
+    """Every method raises ToolError, with the cause, for a file that is missing or cannot be used."""
+
+    def __init__(self, sources: Sequence[Path]) -> None:
+        self._sources = sources
+
+    def policies(self) -> str:
+        try:
+            return read_text(self._find("policies.md", "policies.txt"))
+        except UnreadableError as error:
+            raise ToolError(str(error)) from None
+
+    def orders(self) -> list[dict[str, str]]:
+        """Each row by its column names, which are put in lower case with underscores."""
+        return _records(self._find(*_ORDERS), _COLUMNS)
+
+    def order(self, order_id: str, email: str | None = None) -> dict[str, str] | None:
+        """The order with this number and, if one is given, this email address."""
+        found = [order for order in self.orders() if _is_same(order["order_id"], order_id)]
+        found = [order for order in found if email is None or _is_same(order["email"], email)]
+        if len(found) > 1:
+            raise ToolError(f"The orders file has {len(found)} rows for order {found[0]['order_id']}, not one.")
+        return found[0] if found else None
+
+    def refund(self, order_id: str, amount: str, reason: str) -> str:
+        """Record a refund of a whole order, once. The amount is passed so that whoever approves it sees it."""
+        if not (order := self.order(order_id)):
+            raise ToolError("There is no such order.")
+        if amount.strip() != order["amount"]:
+            raise ToolError(f'The amount must be the order\'s own, "{order["amount"]}".')
+        with _writing:
+            ledger = self._find(*_ORDERS).with_name(_REFUNDS)
+            earlier = _records(ledger, ("order_id",)) if _has_content(ledger) else []
+            if any(_is_same(row["order_id"].removeprefix("'"), order_id) for row in earlier):
+                raise ToolError("This order has already been refunded.")
+            self.append(_REFUNDS, {name: order[name] for name in _COLUMNS} | {"reason": reason})
+        return f"A refund of {order['amount']} is recorded in {_REFUNDS}, for staff to pay."
+
+    def append(self, name: str, row: Mapping[str, str]) -> int:
+        """Add a dated row to a CSV file beside the orders, and return how many rows it now has."""
+        ledger = self._find(*_ORDERS).with_name(name)
+        row = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **row}
+        with _writing:
+            earlier = _records(ledger, tuple(row)) if _has_content(ledger) else []
+            # Written out whole, since a spreadsheet may have saved it with another delimiter or encoding.
+            rows = [*earlier, row]
+            draft = ledger.with_name(f".{name}.new")
+            try:
+                with draft.open("w", newline="", encoding="utf-8-sig") as file:
+                    writer = csv.DictWriter(file, list(rows[0]))
+                    writer.writeheader()
+                    writer.writerows({key: _as_text(cell) for key, cell in each.items()} for each in rows)
+                draft.replace(ledger)
+            except OSError as error:
+                raise ToolError(f"{ledger} cannot be written: {error.strerror}.") from None
+        return len(rows)
+
+    def _find(self, *names: str) -> Path:
+        found = files(*self._sources, include=names, allow_empty=True).paths()
+        if len(found) != 1:
+            raise ToolError(f"The sources must hold one {names[0]}, and they hold {', '.join(found) or 'none'}.")
+        return next(iter(found.values()))
+
+
+def _records(file: Path, needed: Sequence[str]) -> list[dict[str, str]]:
+    try:
+        header, *rows = read_rows(file) or [Row(1, ())]
+    except UnreadableError as error:
+        raise ToolError(str(error)) from None
+    names = [re.sub(r"\W+", "_", cell.casefold()).strip("_") for cell in header.cells]
+    if missing := [name for name in needed if names.count(name) != 1]:
+        raise ToolError(f"{file.name} needs one column named {missing[0]}. It has: {', '.join(names) or 'none'}.")
+    padded = ((*row.cells, *[""] * len(names)) for row in rows)
+    return [{name: cell for name, cell in zip(names, cells, strict=False) if name} for cells in padded]
+
+
+def _is_same(recorded: str, given: str) -> bool:
+    return bool(recorded) and recorded.removeprefix("#").casefold() == given.strip().removeprefix("#").casefold()
+
+
+def _has_content(file: Path) -> bool:
+    return file.exists() and file.stat().st_size > 0
+
+
+def _as_text(cell: str) -> str:
+    """So that a spreadsheet does not take a customer's words for a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(_FORMULA) else cell

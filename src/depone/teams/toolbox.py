@@ -1,0 +1,202 @@
+"""The tools that a team file can name, and the options that each takes there."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import Field
+
+from depone import tools
+from depone.core.encoding import digest
+from depone.core.errors import ConfigError, suggest
+from depone.runtime.tool import Tool, Toolset
+from depone.teams import code
+from depone.teams.document import Place
+from depone.teams.spec import Amount, Count, Patterns, Some, Texts, flat
+from depone.teams.validation import Section, validated
+
+
+class NoOptions(Section):
+    pass
+
+
+class Folders(Section):
+    roots: Texts | None = Field(None, alias="from")
+    """Folders or files, relative to this file. By default, the team's sources."""
+
+
+class FilesOptions(Folders):
+    """Search and read files."""
+
+    include: Patterns | None = None
+    """Patterns as in .gitignore."""
+    exclude: Patterns | None = None
+    allow_empty: bool = False
+    """Having nothing to read is no error: the agent is idle, and is left out of a fan-out or a delegation."""
+
+
+class SqlOptions(Folders):
+    """Read-only SQL over tables."""
+
+    max_rows: Count | None = None
+    seconds: Amount | None = None
+    memory_mb: Count | None = None
+    required: bool = True
+    """If false, finding no table gives no tool instead of an error."""
+
+
+class PythonOptions(Section):
+    """Python in a sandbox."""
+
+    seconds: Amount | None = None
+    memory_mb: Count | None = None
+
+
+class WebOptions(Section):
+    """Fetch pages from the hosts that are allowed."""
+
+    allow: Some
+    max_bytes: Count | None = None
+    seconds: Amount | None = None
+
+
+class McpOptions(Section):
+    """An MCP server's tools. Each is a write, unless it is named in `read` or `idempotent`."""
+
+    server: Some
+    """A URL, a command line, or a command as a list. A command starts in this file's folder."""
+    tools: Texts | None = None
+    read: Texts | None = None
+    idempotent: Texts | None = None
+    sources: Texts | None = None
+    """Tools whose results are evidence."""
+    approval: Texts | None = None
+    env: dict[str, str] | None = None
+    headers: dict[str, str] | None = None
+    prefix: str | None = None
+    timeout: Amount | None = None
+
+
+class RemoteOptions(Section):
+    """A remote A2A agent."""
+
+    url: str
+    name: str | None = None
+    description: str | None = None
+    token: str | None = None
+    effect: Literal["read", "idempotent", "write"] | None = None
+    approval: bool = False
+    timeout: Amount | None = None
+
+
+OPTIONS: dict[str, type[Section]] = {
+    "files": FilesOptions,
+    "calculator": NoOptions,
+    "sql": SqlOptions,
+    "python": PythonOptions,
+    "web": WebOptions,
+    "mcp": McpOptions,
+    "remote_agent": RemoteOptions,
+    "ask_user": NoOptions,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Grant:
+    """A tool, and what holding it lets an agent see and do. The words never hold a variable's value."""
+
+    tool: Tool | Toolset
+    name: str
+    reads: str = ""
+    """Text that someone else wrote, which may try to give orders."""
+    changes: str = ""
+    """Its side effect, if it has one."""
+    may_be_empty: bool = False
+
+
+def grant_of(tool: Tool | Toolset) -> Grant:
+    """For a tool that was made in Python."""
+    if isinstance(tool, Tool):
+        effect = "" if tool.effect == "read" else tool.effect + ", after approval" * tool.approval
+        return Grant(tool, tool.name, f"what {tool.name} returns" * tool.source, effect)
+    if isinstance(tool, tools.Files):
+        return Grant(tool, "files", f"the files in {_shown(tool.roots)}")
+    return Grant(tool, type(tool).__name__, f"what {type(tool).__name__} returns", "not declared")
+
+
+@dataclass(frozen=True, slots=True)
+class Toolbox:
+    sources: Sequence[Path]
+    _made: dict[str, Grant] = field(default_factory=dict)
+    """Agents that name the same tool share it, and so share an index or a server."""
+
+    def grant(self, name: str, options: Mapping[str, Any], place: Place) -> Grant:
+        key = digest([name, options])
+        if key not in self._made:
+            self._made[key] = self._make(name, options, place / name)
+        return self._made[key]
+
+    def _make(self, name: str, options: Mapping[str, Any], place: Place) -> Grant:
+        if code.is_reference(name):
+            found = code.find(name, place)
+            is_ready = isinstance(found, Toolset) and not options
+            return grant_of(found if is_ready else code.as_tool(found, options, self.sources, place))
+        if name not in OPTIONS:
+            hint = suggest(name, OPTIONS) or f' Use one of {", ".join(OPTIONS)}, or your own, as "tools.py:{name}".'
+            raise place.error(f'there is no tool "{name}".{hint}')
+        chosen = validated(OPTIONS[name], options, place)
+        roots = self._roots(name, chosen, place) if isinstance(chosen, Folders) else []
+        try:
+            return _built_in(name, roots, chosen.model_dump(exclude_unset=True, exclude={"roots"}), place)
+        except ConfigError as error:
+            raise place.error(str(error)) from error
+
+    def _roots(self, name: str, chosen: Folders, place: Place) -> Sequence[Path]:
+        if roots := [place.path(root) for root in chosen.roots or ()] or self.sources:
+            return roots
+        raise place.error(f'"{name}" has nothing to read. Add "sources" to this file, or give --from PATH.')
+
+
+def _built_in(name: str, roots: Sequence[Path], options: dict[str, Any], place: Place) -> Grant:
+    def written(key: str) -> str:
+        return " ".join(flat((place / key).written or []))
+
+    match name:
+        case "files":
+            filters = [f"{word} {written(key)}" for key, word in _FILTERS.items() if written(key)]
+            reads = f"the files in {_shown(roots)}" + (f" ({'; '.join(filters)})" if filters else "")
+            return Grant(tools.files(*roots, **options), name, reads, may_be_empty=options.get("allow_empty", False))
+        case "sql":
+            return Grant(tools.sql(*roots, **options), name, f"the tables in {_shown(roots)}")
+        case "web":
+            return Grant(tools.web(**options), name, f"web pages at {written('allow')}")
+        case "python":
+            return Grant(tools.python(**options), name)
+        case "mcp":
+            return _mcp(options, place)
+        case "remote_agent":
+            grant = grant_of(remote := tools.remote_agent(**options))
+            return Grant(remote, grant.name, f"what {grant.name} replies", grant.changes)
+    return Grant(getattr(tools, name), name)
+
+
+_FILTERS = {"include": "only", "exclude": "not"}
+
+
+def _mcp(options: dict[str, Any], place: Place) -> Grant:
+    words = options.pop("server")
+    server = words[0] if isinstance((place / "server").written, str) else words
+    is_url = words[0].lower().startswith(("http://", "https://"))
+    toolset = tools.mcp(words[0] if is_url else server, cwd=None if is_url else place.path("."), **options)
+    offered, reading = options.get("tools", ["*"]), options.get("read", [])
+    writing = [] if "*" in reading else [name for name in offered if name not in reading]
+    approving = options.get("approval", [])
+    effect = "write" + ", after approval" * ("*" in approving or set(writing) <= set(approving))
+    name = "mcp: " + ("every tool" if "*" in offered else ", ".join(offered))
+    return Grant(toolset, name, "what an MCP server returns", effect if writing else "")
+
+
+def _shown(paths: Sequence[Path]) -> str:
+    here = Path.cwd()
+    return ", ".join(str(path.relative_to(here) if path.is_relative_to(here) else path) for path in paths)
