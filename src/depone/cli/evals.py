@@ -1,3 +1,131 @@
+"""`depone compare` and `depone calibrate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
 import typer
 
+from depone.cli import options as o
+from depone.cli.terminal import tell
+from depone.core.errors import ConfigError
+from depone.core.status import Status
+from depone.core.usage import Budget
+
 commands = typer.Typer()
+
+TotalTokens = Annotated[int | None, typer.Option("--max-total-tokens", min=0, metavar="N", help="For all the runs.")]
+TotalCost = Annotated[float | None, typer.Option("--max-total-cost", min=0, metavar="USD", help="For all the runs.")]
+Name = Annotated[
+    str | None, typer.Option("--run-id", metavar="ID", help="A prefix for the runs. A new one starts afresh.")
+]
+
+
+@commands.command()
+def compare(
+    reference: o.TeamArgument,
+    cases: Annotated[Path, typer.Option(metavar="FILE", help="JSON Lines, CSV or XLSX: task, expected, sources.")],
+    sources: o.Sources = None,
+    setting: o.Settings = None,
+    effort: o.Effort = None,
+    variant: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TEAM|NAME=VALUE", help="Another team, or other settings. May be repeated."),
+    ] = None,
+    ablate: Annotated[bool, typer.Option("--ablate", help="Also run the team without each of its roles.")] = False,
+    repeats: Annotated[int, typer.Option(min=1, max=1_000, metavar="N", help="Runs of each variant on each case.")] = 3,
+    scorer: Annotated[
+        str | None, typer.Option(metavar="NAME", help="exact, contains, f1, fields, or FILE.py:function.")
+    ] = None,
+    judge: Annotated[str | None, typer.Option(metavar="MODEL", help="Grade support and contradictions too.")] = None,
+    allow_writes: Annotated[bool, typer.Option("--allow-writes", help="Really run tools with side effects.")] = False,
+    estimate: Annotated[bool, typer.Option("--estimate", help="Show the worst-case spend, and stop.")] = False,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="The report. [default: CASES.compare.html]")] = None,
+    fail_on_regression: Annotated[
+        bool, typer.Option("--fail-on-regression", help="Exit 1 if the team loses to a baseline, or to --previous.")
+    ] = False,
+    previous: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="What --json printed for an earlier version.")
+    ] = None,
+    model: o.Models = None,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+    max_calls: o.MaxCalls = None,
+    max_seconds: o.MaxSeconds = None,
+    max_total_tokens: TotalTokens = None,
+    max_total_cost: TotalCost = None,
+    concurrency: o.Concurrency = None,
+    store: o.StoreOption = None,
+    run_id: Name = None,
+    as_json: o.AsJson = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Find out whether a team beats one call and one agent, on your own cases."""
+    from depone import evals
+    from depone.cli import reports
+    from depone.evals.page import page
+    from depone.teams.batch.results import check_writable, replacing
+
+    earlier = reports.earlier_scores(previous) if previous else None
+    html = html or Path(f"{cases.stem}.compare.html")
+    if html.exists() and any(path and path.exists() and html.samefile(path) for path in (cases, previous)):
+        raise ConfigError(f"{html} is an input, and would be overwritten. Choose another name for --html.")
+
+    def on_plan(plan: evals.Plan) -> None:
+        if estimate:
+            reports.print_plan(plan, as_json)
+            raise typer.Exit
+        check_writable(html)
+        tell(reports.worst_case(plan))
+
+    limits: dict[str, Any] = {"tokens": max_tokens, "cost": max_cost, "calls": max_calls, "seconds": max_seconds}
+    comparison = reports.attend(
+        evals.compare, reference, cases, sources=sources or (), settings=o.settings_from(setting, effort),
+        variants=variant or (), repeats=repeats, scorer=scorer, judge=judge, ablate=ablate, allow_writes=allow_writes,
+        total=Budget(tokens=max_total_tokens, cost=max_total_cost), on_plan=on_plan, quiet=quiet,
+        options=o.options(model, store, run_id=run_id, concurrency=concurrency, **limits),
+    )  # fmt: skip
+    change = comparison.since(earlier) if earlier and comparison.best_baseline else None
+    reports.print_comparison(comparison, change, as_json)
+    with replacing(html) as draft:
+        draft.write_text(page(comparison), encoding="utf-8", errors="replace")
+    tell(f"The report is in {html}.")
+    if fail_on_regression and "loses" in (comparison.verdict, change and change.verdict()):
+        raise typer.Exit(Status.FAILED.exit_code)
+    if not comparison.finished:
+        raise typer.Exit(Status.STOPPED.exit_code)
+
+
+@commands.command()
+def calibrate(
+    reference: o.TeamArgument,
+    drafts: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Your drafts: draft, source, good. [default: built-in ones]")
+    ] = None,
+    role: Annotated[str | None, typer.Option(metavar="NAME", help="The agent to measure, if not the critic.")] = None,
+    plant: Annotated[
+        bool | None, typer.Option("--plant/--no-plant", help="Plant defects. [default: if no draft is bad]")
+    ] = None,
+    setting: o.Settings = None,
+    model: o.Models = None,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+    max_total_tokens: TotalTokens = None,
+    max_total_cost: TotalCost = None,
+    concurrency: o.Concurrency = None,
+    store: o.StoreOption = None,
+    run_id: Name = None,
+    as_json: o.AsJson = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Find out whether a team's critic can tell good drafts from bad."""
+    from depone import evals, teams
+    from depone.cli import reports
+
+    calibration = reports.attend(
+        evals.calibrate, teams.load(reference, settings=o.settings_from(setting)), drafts, role=role, plant=plant,
+        total=Budget(tokens=max_total_tokens, cost=max_total_cost), quiet=quiet,
+        options=o.options(model, store, tokens=max_tokens, cost=max_cost, run_id=run_id, concurrency=concurrency),
+    )  # fmt: skip
+    reports.print_calibration(calibration, as_json)
+    if calibration.balanced_accuracy is None:
+        raise typer.Exit(Status.FAILED.exit_code)

@@ -1,0 +1,111 @@
+"""Comparisons and calibrations at the terminal."""
+
+import asyncio
+import json
+from collections.abc import Awaitable, Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import typer
+
+from depone.cli.running import interruptible, tracing
+from depone.cli.tallies import notices, tally_bar
+from depone.cli.terminal import console, print_json, printable, styled, table, tell
+from depone.core.encoding import plain
+from depone.core.errors import ConfigError
+from depone.core.status import Status
+from depone.evals import Calibration, Comparison, Plan, figures
+from depone.evals.calibration import Catches
+from depone.evals.statistics import Gap
+from depone.runtime.options import Options, RunOptions
+from depone.tools.readers import read_text
+
+T = TypeVar("T")
+
+_CHANGES = {"wins": "Better than before", "loses": "Worse than before", "unclear": "No clear change from before"}
+
+
+def attend(measure: Callable[..., Awaitable[T]], *arguments: Any, options: Options, quiet: bool, **keywords: Any) -> T:
+    """Call `compare` or `calibrate`, with progress shown and signals heeded."""
+    given = {name: getattr(options, name) for name in RunOptions.__optional_keys__}
+    with tally_bar("runs", quiet=quiet) as show, tracing() as trace:
+        work = measure(*arguments, **{**given, **keywords, "on_event": notices(trace), "on_progress": show})
+        try:
+            return interruptible(work)
+        except asyncio.CancelledError:
+            tell("Interrupted. The same command goes on from here.")
+    raise typer.Exit(Status.STOPPED.exit_code)
+
+
+def worst_case(plan: Plan) -> str:
+    price = ", at a price that is unknown" if plan.cost is None else f" and {figures.dollars(plan.cost)}"
+    return (
+        f"{plan.runs:,} runs: {', '.join(plan.variants)} (cases: {plan.cases:,}, repeats: {plan.repeats}).\n"
+        f"Worst case: {plan.tokens:,} tokens{price}. --max-total-tokens and --max-total-cost lower it."
+    )
+
+
+def print_plan(plan: Plan, as_json: bool) -> None:
+    if as_json:
+        print_json(plain(plan))
+    else:
+        print(printable(worst_case(plan)))
+
+
+def earlier_scores(path: Path) -> dict[str, float]:
+    text = read_text(path)
+    try:
+        scores = {case: float(score) for case, score in json.loads(text)["variants"][0]["scores"].items()}
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        scores = {}
+    if not scores:
+        raise ConfigError(f"{path} holds no scores. --previous takes what `depone compare --json` printed.")
+    return scores
+
+
+def print_comparison(comparison: Comparison, change: Gap | None, as_json: bool) -> None:
+    if as_json:
+        since = {"previous": {"verdict": change.verdict(), "difference": plain(change.difference)}} if change else {}
+        print_json({**comparison.to_json(), **since})
+        return
+    lines = [comparison.summary]
+    if change:
+        lead = change.difference
+        lines.append(f"{_CHANGES[change.verdict()]}: {lead.value:+.2f} ({lead.low:+.2f} to {lead.high:+.2f}).")
+    tables = [figures.rubric(comparison), figures.standings(comparison)] if comparison.best_baseline else []
+    _print(tables, comparison.notes, lines)
+
+
+def print_calibration(calibration: Calibration, as_json: bool) -> None:
+    if as_json:
+        print_json(calibration.to_json())
+        return
+
+    def row(name: str, catches: Catches) -> list[str]:
+        shares = (catches.code, catches.critic, catches.critic_after_code, catches.either)
+        return [name, str(catches.drafts), *map(figures.percent, shares)]
+
+    rows = [
+        ["turned down (95%)", "drafts", "by code", "by the critic", "by it, after code", "by either"],
+        *(row(kind.replace("_", " "), catches) for kind, catches in calibration.by_kind.items()),
+        row("all bad drafts", calibration.caught),
+        row("good: false alarms", calibration.false_alarms),
+    ]
+    fixes = (
+        [f"Objections that name a fix: {figures.percent(calibration.names_a_fix)}."] if calibration.names_a_fix else []
+    )
+    _print([rows], [*fixes, *calibration.notes], [calibration.summary])
+
+
+def _print(tables: Sequence[Sequence[Sequence[str]]], notes: Sequence[str], conclusions: Sequence[str]) -> None:
+    screen = console()
+    for header, *rows in tables:
+        grid = table(*header, right=tuple(header[1:]))
+        for row in rows:
+            grid.add_row(*map(styled, row))
+        screen.print(grid)
+        screen.print()
+    for note in notes:
+        screen.print(styled(note, "dim"))
+    for line in conclusions:
+        screen.print(styled(line, "bold"))

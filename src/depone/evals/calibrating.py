@@ -1,0 +1,115 @@
+"""Putting good and bad drafts before a team's critic."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Unpack
+
+from depone.core.encoding import digest, plain
+from depone.core.errors import ConfigError, suggest
+from depone.core.outcome import Outcome
+from depone.core.usage import Budget
+from depone.evals.calibration import Calibration, Review, assess
+from depone.evals.defects import planted
+from depone.evals.drafts import BUILT_IN, Draft, read_drafts, with_a_requirement
+from depone.evals.objections import names_a_fix
+from depone.evals.roles import critics, members
+from depone.evals.words import prose
+from depone.evidence.check import check_claims
+from depone.patterns.review import Verdict, judge
+from depone.runtime.agent import Agent
+from depone.runtime.execution import chosen_model
+from depone.runtime.options import RunOptions
+from depone.runtime.run import Run
+from depone.runtime.runnable import Runnable, options_from
+from depone.runtime.team import Team
+from depone.store.connect import open_store
+from depone.teams.batch.batch import check_ready, fingerprint
+from depone.teams.batch.schedule import Job, Schedule, Tally
+
+
+async def calibrate(
+    team: Runnable[Any],
+    drafts: str | Path | None = None,
+    *,
+    role: str | None = None,
+    plant: bool | None = None,
+    total: Budget | None = None,
+    on_progress: Callable[[Tally], None] | None = None,
+    **options: Unpack[RunOptions],
+) -> Calibration:
+    """Measure the team's critic, or the agent named `role`, on a file of drafts or on the built-in ones.
+
+    Defects are planted in the good drafts if `plant` says so or, by default, if none is labelled as bad.
+    """
+    critic, common = _critic(team, role), options_from(options, dry_run=True).over({})
+    every = _with_defects(read_drafts(Path(drafts) if drafts else BUILT_IN), plant)
+    # The built-in drafts were not written to any team's rules, and a critic would be right to reject them for that.
+    rules = getattr(team, "rules", None) if drafts else None
+    check_ready(critic, common, total)
+    version = digest([fingerprint(critic, common), rules], 8)
+    tally = Tally(common.run_id or f"calibrate-{version}", len(every))
+    jobs = [
+        Job(
+            f"{tally.batch}-{digest([version, plain(draft)], 12)}", _reviewing(draft, critic, rules), draft.task, common
+        )
+        for draft in every
+    ]
+    async with open_store(common.store) as store:
+        schedule = Schedule(store, tally, total=total, concurrency=common.concurrency, on_progress=on_progress)
+        await schedule.run(jobs)
+        outcomes = [await schedule.outcome(job.run_id) for job in jobs]
+
+    notes = [tally.stopped] if tally.stopped else []
+    if silent := [outcome for outcome in outcomes if not outcome or outcome.reason]:
+        cause = next((f" The first error: {outcome.detail}" for outcome in silent if outcome), "")
+        notes.append(f"The critic gave no verdict on {len(silent)} of {len(every)} drafts, which are left out.{cause}")
+    if not drafts:
+        notes.append("These are the built-in drafts, which a model wrote and labelled. Your own will say more.")
+    model = chosen_model(critic, common)
+    reviews = [_review(*each) for each in zip(every, (job.run_id for job in jobs), outcomes, strict=True)]
+    return assess(critic.name, str(getattr(model, "name", model)), reviews, notes)
+
+
+def _critic(team: Runnable[Any], role: str | None) -> Agent[Any]:
+    agents = members(team)
+    names = [agent.name for agent in agents]
+    found = [agent for agent in agents if agent.name == role] if role else critics(agents)
+    if len(found) == 1:
+        return found[0]
+    if role:
+        raise ConfigError(f'{team.name} has no agent "{role}".{suggest(role, names)}')
+    problem = "several critics" if found else "no critic"
+    raise ConfigError(f"{team.name} has {problem}. Name the agent to measure with --role: {', '.join(names)}.")
+
+
+def _with_defects(drafts: Sequence[Draft], plant: bool | None) -> list[Draft]:
+    if not any(draft.good for draft in drafts):
+        raise ConfigError("No draft is a good one. Without some, a critic that rejects everything would look perfect.")
+    every = list(drafts)
+    if plant or (plant is None and all(draft.good for draft in drafts)):
+        every = [with_a_requirement(draft) if draft.good else draft for draft in drafts]
+        every = [each for draft in every for each in (draft, *(planted(draft) if draft.good else ()))]
+    if all(draft.good for draft in every):
+        raise ConfigError('No draft is a bad one, and no defect was planted. Add some with "good": false.')
+    return every
+
+
+def _reviewing(draft: Draft, critic: Agent[Any], rules: str | None) -> Team[Verdict]:
+    """The critic sees what it would in a real review, and nothing that tells of the label."""
+
+    async def review(run: Run, task: str) -> Outcome[Verdict]:
+        return await judge(run, task, draft.draft, critic=critic, notes=list(draft.evidence), rules=rules)
+
+    return Team(review, agents=[critic])
+
+
+def _review(draft: Draft, run_id: str, outcome: Outcome[Any] | None) -> Review:
+    refused = bool(check_claims(draft.draft, draft.evidence).problems)
+    review = Review(draft.id, draft.good, draft.kind, run_id, refused, None)
+    if outcome is None or outcome.reason:
+        return review
+    verdict, text = Verdict.model_validate(outcome.output), prose(plain(draft.draft))
+    defects = [] if verdict.approved else verdict.defects
+    with_a_fix = sum(names_a_fix(defect.sentence, defect.fix, text) for defect in defects)
+    return dataclasses.replace(review, approved=verdict.approved, objections=len(defects), with_a_fix=with_a_fix)

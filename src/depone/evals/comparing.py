@@ -1,0 +1,249 @@
+"""Running every variant on every case."""
+
+import asyncio
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+from depone.core.encoding import as_text, digest, plain
+from depone.core.errors import ConfigError
+from depone.core.events import Event
+from depone.core.outcome import Outcome
+from depone.core.status import Reason, Status
+from depone.core.usage import Budget, Usage
+from depone.evals.baselines import ONE_CALL, author
+from depone.evals.cases import Case, distinct, read_cases
+from depone.evals.comparison import Comparison, Trial, conclude
+from depone.evals.judging import judging
+from depone.evals.roles import members
+from depone.evals.rubric import evidence_in, mark
+from depone.evals.scoring import Scorer, scorer_for
+from depone.evals.variants import Entrant, Paths, Variant, line_up
+from depone.evals.words import prose
+from depone.models.base import Model
+from depone.models.names import resolve
+from depone.runtime.execution import chosen_model, log, prepare
+from depone.runtime.options import Options, RunOptions
+from depone.runtime.runnable import Runnable, options_from
+from depone.runtime.runner import execute
+from depone.store.connect import open_store
+from depone.store.store import Store
+from depone.teams.batch.batch import check_ready, typed_task
+from depone.teams.batch.results import NOT_RUN
+from depone.teams.batch.schedule import Job, Schedule, Tally
+from depone.teams.members import agents_of
+from depone.tools.sources.toolset import Files
+
+_NO_FAULT_OF_ITS_OWN = (Reason.MODEL_ERROR, Reason.CANCELLED, Reason.DIVERGED)
+_ANSWER_CHARS = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    """What a comparison is about to run, and the most that it can spend."""
+
+    variants: list[str]
+    cases: int
+    repeats: int
+    runs: int
+    """With the judge's."""
+    tokens: int
+    cost: float | None
+    """None where a price is unknown."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Slot:
+    variant: Variant
+    case: Case
+    repeat: int
+    job: Job
+
+
+async def compare(
+    team: Runnable[Any] | str,
+    cases: str | Path | Sequence[Case],
+    *,
+    sources: Sequence[str | Path] = (),
+    settings: Mapping[str, str] | None = None,
+    variants: Sequence[Runnable[Any] | str] = (),
+    repeats: int = 3,
+    scorer: str | Scorer | None = None,
+    judge: str | Model | None = None,
+    ablate: bool = False,
+    allow_writes: bool = False,
+    total: Budget | None = None,
+    on_plan: Callable[[Plan], None] | None = None,
+    on_progress: Callable[[Tally], None] | None = None,
+    **options: Unpack[RunOptions],
+) -> Comparison:
+    """Run the team, two baselines made from it and any other `variants` on every case, and say whether it wins.
+
+    `budget` is each run's, and `total` the whole comparison's. Calling it again goes on where it stopped.
+    `on_plan` is called before any run starts.
+    """
+    if repeats < 1:
+        raise ConfigError("A comparison needs at least one repeat.")
+    listed = read_cases(Path(cases)) if isinstance(cases, str | Path) else list(cases)
+    every, score, entrant = distinct(listed), scorer_for(scorer), Entrant(team, settings or {})
+    others = {getattr(variant, "name", str(variant)): entrant.beside(variant) for variant in variants}
+    shared = tuple(Path(source).expanduser().absolute() for source in sources)
+    sources_of: dict[str, Paths] = {case.id: tuple(map(Path, case.sources)) or shared for case in every}
+
+    loaded = entrant.load(sources_of[every[0].id])
+    common = _common(loaded, options_from(options, dry_run=not allow_writes))
+    model = resolve(chosen_model(author(loaded), common))
+    await prepare(model, lambda text: _notify(common, text))
+    line_ups = {
+        paths: line_up(entrant, others, paths, common, model, ablate=ablate)
+        for paths in dict.fromkeys(sources_of.values())
+    }
+    for variant in (variant for each in line_ups.values() for variant in each):
+        with variant.reading():
+            check_ready(variant.target, variant.options, total)
+    first = line_ups[sources_of[every[0].id]]
+    batch = common.run_id or f"compare-{digest([loaded.name, str(getattr(team, 'name', team)), first[0].version], 8)}"
+    slots = list(_slots(batch, every, {id: line_ups[paths] for id, paths in sources_of.items()}, repeats))
+    judged = dataclasses.replace(common, model=judge, roles={})
+    if judge:
+        check_ready(judging(Outcome(), []), judged, total)
+    models = _models(first, judge)
+    if on_plan:
+        on_plan(_plan(first, len(every), repeats, common.budget or Budget(), total, models, judged=bool(judge)))
+
+    variant_of = {slot.job.run_id: slot.variant for slot in slots}
+
+    async def run_row(target: Runnable[Any], task: Any, options: Options) -> Outcome[Any]:
+        with variant_of[options.run_id or ""].reading():
+            return await execute(target, task, options)
+
+    async with open_store(common.store) as store:
+        pace: dict[str, Any] = {"total": total, "concurrency": common.concurrency, "on_progress": on_progress}
+        schedule = Schedule(store, tally := Tally(batch, len(slots)), run_row=run_row, **pace)
+        await schedule.run(slot.job for slot in slots)
+        trials = [await _trial(store, schedule, slot, score, is_custom=_is_custom(scorer)) for slot in slots]
+        notes = _notes(first[0], trials, tally, len(listed) - len(every), allow_writes)
+        if judge and not tally.stopped:
+            trials = await _judged(store, Tally(batch), pace, slots, trials, judged, notes)
+    shown = {case.id: {"task": plain(case.task), "expected": case.expected} for case in every}
+    return conclude({variant.name: variant.kind for variant in first}, trials, shown, list(models), notes)
+
+
+def _common(team: Runnable[Any], options: Options) -> Options:
+    """Every variant gets the budget of the team's file, under what the caller set."""
+    own: Budget = getattr(team, "budget", None) or Budget()
+    return options.over({"budget": own.explicit})
+
+
+def _notify(options: Options, text: str) -> None:
+    if options.on_event:
+        options.on_event(Event("notice", "", text=text))
+    else:
+        log.warning("%s", text)
+
+
+def _is_custom(scorer: str | Scorer | None) -> bool:
+    return callable(scorer) or ":" in (scorer or "")
+
+
+def _slots(batch: str, cases: Sequence[Case], line_ups: Mapping[str, list[Variant]], repeats: int) -> Iterator[_Slot]:
+    """Each repeat covers every case before the next begins, so a comparison that is stopped early is still paired."""
+    for repeat in range(1, repeats + 1):
+        for case in cases:
+            for variant in line_ups[case.id]:
+                try:
+                    task = typed_task(as_text(plain(case.task)), line_ups[case.id][0].target)
+                except ValueError as error:
+                    raise ConfigError(f'Case "{case.id}": {error}') from None
+                setup = [variant.options.setup().get(name) for name in ("budget", "dry_run")]
+                key = digest([variant.name, variant.version, setup, plain(task)], 12)
+                yield _Slot(
+                    variant, case, repeat, Job(f"{batch}-{key}-{repeat}", variant.target, task, variant.options)
+                )
+
+
+def _models(variants: Sequence[Variant], judge: str | Model | None) -> dict[str, Model]:
+    choices = [
+        chosen_model(agent, variant.options)
+        for variant in variants
+        if variant.kind != "ablation"
+        for agent in agents_of(variant.target)
+    ]
+    return {model.name: model for model in map(resolve, filter(None, [*choices, judge]))}
+
+
+def _plan(
+    variants: Sequence[Variant], cases: int, repeats: int, each: Budget, total: Budget | None,
+    models: Mapping[str, Model], *, judged: bool,
+) -> Plan:  # fmt: skip
+    runs = len(variants) * cases * repeats * (2 if judged else 1)
+    limits = total.explicit if total else {}
+    tokens = min(runs * each.tokens, limits.get("tokens", runs * each.tokens))
+    prices = [model.price(Usage(output_tokens=1_000)) for model in models.values()]
+    cost = None
+    if None not in prices:
+        dearest = max(price or 0.0 for price in prices) / 1_000
+        cost = min(tokens * dearest, runs * each.cost, limits.get("cost", runs * each.cost))
+    return Plan([variant.name for variant in variants], cases, repeats, runs, tokens, cost)
+
+
+async def _trial(store: Store, schedule: Schedule, slot: _Slot, score: Scorer, *, is_custom: bool) -> Trial:
+    run_id, expected = slot.job.run_id, slot.case.expected
+    which = (slot.variant.name, slot.case.id, slot.repeat, run_id)
+    if (outcome := await schedule.outcome(run_id)) is None:
+        return Trial(*which, NOT_RUN, None, "", None)
+    marks = None
+    if not (outcome.reason in _NO_FAULT_OF_ITS_OWN or run_id in schedule.cut_short or run_id in schedule.refused):
+        marks = mark(outcome, await store.records(run_id), slot.variant.dropped)
+        if expected is not None or is_custom:
+            marks = dataclasses.replace(marks, correctness=marks.completed and score(plain(outcome.output), expected))
+    answer = prose(plain(outcome.output)) if outcome.status is Status.COMPLETED else outcome.detail
+    return Trial(*which, outcome.status.value, outcome.reason and outcome.reason.value, answer[:_ANSWER_CHARS], marks)
+
+
+async def _judged(
+    store: Store, tally: Tally, pace: dict[str, Any], slots: Sequence[_Slot], trials: Sequence[Trial],
+    options: Options, notes: list[str],
+) -> list[Trial]:  # fmt: skip
+    """The judge's runs count against the total budget, but not towards any variant's cost."""
+    schedule, suffix = Schedule(store, tally, **pace), digest(getattr(options.model, "name", options.model), 6)
+    jobs: dict[str, Job] = {}
+    for slot, trial in zip(slots, trials, strict=True):
+        if trial.marks and trial.marks.completed and (outcome := await schedule.outcome(trial.run_id)):
+            judge = judging(outcome, evidence_in(await store.records(trial.run_id)))
+            jobs[trial.run_id] = Job(f"{trial.run_id}-judge-{suffix}", judge, slot.job.task, options)
+    tally.total = len(jobs)
+    await schedule.run(jobs.values())
+    outcomes = await asyncio.gather(*(schedule.outcome(job.run_id) for job in jobs.values()))
+    grades = {run_id: found.output for run_id, found in zip(jobs, outcomes, strict=True) if found and found.output}
+    if len(grades) < len(jobs):
+        notes.append(
+            f"The judge gave no grade for {len(jobs) - len(grades)} of {len(jobs)} answers. {tally.stopped}".strip()
+        )
+
+    def graded(trial: Trial) -> Trial:
+        if not trial.marks or not (grade := grades.get(trial.run_id)):
+            return trial
+        marks = {f"model_judged_{name}": value for name, value in grade.items()}
+        return dataclasses.replace(trial, marks=dataclasses.replace(trial.marks, **marks))
+
+    return list(map(graded, trials))
+
+
+def _notes(own: Variant, trials: Sequence[Trial], tally: Tally, duplicates: int, allow_writes: bool) -> list[str]:
+    notes = [tally.stopped] if tally.stopped else []
+    if unscored := [trial for trial in trials if trial.marks is None]:
+        cause = next((f" The first error: {trial.answer}" for trial in unscored if trial.answer), "")
+        notes.append(f"{len(unscored)} of {len(trials)} runs have no result, and are left out.{cause}")
+    if duplicates:
+        notes.append(f"{duplicates} of the cases repeat another, and were counted once.")
+    if tally.recalled:
+        notes.append(f"{tally.recalled} runs had finished earlier, and were not run again. A new run id starts afresh.")
+    tools = [item for agent in members(own.target) for item in agent.tools]
+    if tools and not any(isinstance(item, Files) for item in tools):
+        notes.append(f"{ONE_CALL} was given no sources, because the team reads no files.")
+    if not allow_writes and any(getattr(item, "effect", "read") != "read" for item in tools):
+        notes.append('Tools with side effects were not run: agents were told "Done."')
+    return notes

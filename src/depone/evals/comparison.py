@@ -1,0 +1,188 @@
+"""From marked runs to standings and a verdict."""
+
+import dataclasses
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from depone.core.encoding import Json, plain
+from depone.core.errors import ConfigError
+from depone.evals.rubric import Marks
+from depone.evals.statistics import MIN_CASES, Estimate, Gap, Verdict, against_the_best, bootstrap, gap
+from depone.evals.variants import Kind
+
+FORMAT = 1
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """One run of one variant on one case."""
+
+    variant: str
+    case: str
+    repeat: int
+    run_id: str
+    status: str
+    reason: str | None
+    answer: str
+    """The start of the output, or why there is none."""
+    marks: Marks | None
+    """None if the run says nothing about the variant: it never ran, or an outage or the total budget ended it."""
+    quality: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    name: str
+    kind: Kind
+    quality: Estimate | None
+    marks: Marks
+    scores: dict[str, float]
+    """Its quality on each case, averaged over the repeats."""
+    difference: Estimate | None = None
+    """The team's quality minus this one's."""
+    verdict: Verdict | None = None
+    """The team's, against this one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    team: str
+    models: list[str]
+    measure: str
+    """What quality is."""
+    repeats: int
+    cases: dict[str, Json]
+    """By id, each case's task and expected answer."""
+    verdict: Verdict
+    best_baseline: str | None
+    cost_ratio: float | None
+    """How many times the best baseline's spending the team's is."""
+    cost_unit: str
+    """`cost`, or `tokens` where a price is unknown."""
+    variants: list[Standing]
+    runs: list[Trial]
+    notes: list[str]
+    finished: bool = True
+    """False if some runs have no result."""
+
+    @property
+    def summary(self) -> str:
+        """The verdict, in a sentence or two."""
+        best = next((standing for standing in self.variants if standing.name == self.best_baseline), None)
+        if best is None or best.difference is None:
+            return "No case has a result for every variant, so there is no verdict."
+        lead = best.difference
+        opening = {
+            "wins": f"{self.team} beats its best baseline, {best.name}",
+            "loses": f"{self.team} loses to its best baseline, {best.name}",
+            "unclear": f"It is unclear whether {self.team} beats its best baseline, {best.name}",
+        }[self.verdict]
+        price = "" if self.cost_ratio is None else f", at {self.cost_ratio:.3g} times the {self.cost_unit}"
+        few = f" A verdict takes at least {MIN_CASES} cases." if lead.count < MIN_CASES else ""
+        return (
+            f"{opening}: {lead.value:+.2f} in {self.measure} (95% interval {lead.low:+.2f} to {lead.high:+.2f}, "
+            f"{lead.count} case{'s' * (lead.count != 1)}){price}.{few}"
+        )
+
+    def to_json(self) -> Json:
+        return {"format": FORMAT, "verdict": self.verdict, "summary": self.summary, **plain(self)}
+
+    def since(self, earlier: Mapping[str, float]) -> Gap:
+        """The team's quality now, minus its `scores` in an earlier comparison, over the cases that both have."""
+        now = self.variants[0].scores
+        if not (shared := sorted(now.keys() & earlier.keys())):
+            raise ConfigError("The earlier report has no case in common with this one.")
+        return gap([now[case] for case in shared], [earlier[case] for case in shared])
+
+
+def conclude(
+    kinds: Mapping[str, Kind], trials: Sequence[Trial], cases: dict[str, Json], models: list[str], notes: list[str]
+) -> Comparison:
+    """`kinds` has the variants by name, the team first."""
+    measure, trials = _with_quality(trials)
+    scored: defaultdict[tuple[str, str], list[Trial]] = defaultdict(list)
+    for trial in trials:
+        if trial.quality is not None:
+            scored[trial.variant, trial.case].append(trial)
+    # Every figure is over the same cases, or a variant could gain from a hard case that it happens to lack.
+    paired = [case for case in cases if all((name, case) in scored for name in kinds)]
+    if paired and len(paired) < len(cases):
+        notes = [
+            *notes,
+            f"{len(cases) - len(paired)} of {len(cases)} cases are left out: not every variant has a score.",
+        ]
+    if measure != "correctness" and paired:
+        notes = [*notes, f"No case has an expected answer, so quality is only {measure}."]
+
+    standings = [_standing(name, kind, {case: scored[name, case] for case in paired}) for name, kind in kinds.items()]
+    own, *others = standings
+    gaps = {other.name: gap([*own.scores.values()], [*other.scores.values()]) for other in others if paired}
+    peers = Counter(other.kind for other in others)
+    for at, other in enumerate(others):
+        if found := gaps.get(other.name):
+            # A win over the best baseline already needs a win over each, so luck gets no second chance there.
+            is_win = other.kind == "baseline" and found.verdict() == "wins"
+            verdict: Verdict = "wins" if is_win else found.verdict(peers[other.kind])
+            others[at] = dataclasses.replace(other, difference=found.difference, verdict=verdict)
+
+    baselines = [other for other in others if other.kind == "baseline" and paired]
+    best = max(baselines, key=lambda each: (fmean(each.scores.values()), -(each.marks.tokens or 0)), default=None)
+    unit = "cost" if own.marks.cost and all(each.marks.cost is not None for each in others) else "tokens"
+    spent = getattr(best.marks, unit) if best else None
+    return Comparison(
+        team=own.name,
+        models=models,
+        measure=measure,
+        repeats=max(trial.repeat for trial in trials),
+        cases=cases,
+        verdict=against_the_best([gaps[each.name] for each in baselines]) if baselines else "unclear",
+        best_baseline=best.name if best else None,
+        cost_ratio=getattr(own.marks, unit) / spent if spent else None,
+        cost_unit=unit,
+        variants=[own, *others],
+        runs=trials,
+        notes=notes,
+        finished=all(trial.marks for trial in trials),
+    )
+
+
+def _with_quality(trials: Sequence[Trial]) -> tuple[str, list[Trial]]:
+    """The best measure that there is. A run that did not complete scores nothing on any of them."""
+    every = [trial.marks for trial in trials if trial.marks]
+
+    def has(name: str) -> bool:
+        return any(getattr(marks, name) is not None for marks in every)
+
+    measures: dict[str, tuple[bool, Callable[[Marks], float | None]]] = {
+        "correctness": (has("correctness"), lambda marks: marks.correctness),
+        "model-judged support": (
+            has("model_judged_support"),
+            lambda marks: marks.completed and marks.model_judged_support,
+        ),
+        "grounded citation coverage": (
+            has("groundedness"),
+            lambda m: (m.groundedness or 0) * (m.citation_coverage or 0),
+        ),
+        "completion": (True, lambda marks: marks.completed),
+    }
+    measure, quality = next((name, quality) for name, (applies, quality) in measures.items() if applies)
+    return measure, [dataclasses.replace(t, quality=quality(t.marks)) if t.marks else t for t in trials]
+
+
+def _standing(name: str, kind: Kind, by_case: Mapping[str, Sequence[Trial]]) -> Standing:
+    scores = {case: fmean(trial.quality or 0.0 for trial in trials) for case, trials in by_case.items()}
+    marks = _mean(_mean(trial.marks for trial in trials if trial.marks) for trials in by_case.values())
+    return Standing(name, kind, bootstrap(list(scores.values())) if scores else None, marks, scores)
+
+
+def _mean(many: Iterable[Marks]) -> Marks:
+    rows = [dataclasses.asdict(marks) for marks in many]
+    known = {
+        field.name: [row[field.name] for row in rows if row[field.name] is not None]
+        for field in dataclasses.fields(Marks)
+    }
+    if len(known["cost"]) < len(rows):
+        known["cost"] = []  # a mean of the known prices would pass for the whole
+    return Marks(**{name: fmean(values) for name, values in known.items() if values})

@@ -1,0 +1,69 @@
+"""A comparison's figures as text, the same in the terminal and on the page."""
+
+from collections.abc import Callable
+
+from depone.evals.comparison import Comparison, Standing
+from depone.evals.statistics import Estimate
+
+NOTHING = "–"
+
+_VERDICTS = {
+    "ablation": {"wins": "the role earns its place", "loses": "better without it", "unclear": "unclear"},
+    "other": {"wins": "the team wins", "loses": "the team loses", "unclear": "unclear"},
+}
+
+
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.{4 if amount >= 0.001 else 6}f}"
+
+
+def percent(estimate: Estimate | None) -> str:
+    return f"{estimate.value:.0%} ({estimate.low * 100:.0f} to {estimate.high * 100:.0f})" if estimate else NOTHING
+
+
+_MARKS: dict[str, tuple[str, Callable[[float], str]]] = {
+    "correctness": ("correctness", "{:.2f}".format),
+    "groundedness": ("groundedness", "{:.0%}".format),
+    "citation_coverage": ("citation coverage", "{:.0%}".format),
+    "model_judged_support": ("support (model-judged)", "{:.0%}".format),
+    "model_judged_contradictions": ("contradictions (model-judged)", "{:.2f}".format),
+    "completed": ("completed", "{:.0%}".format),
+    "within_budget": ("within budget", "{:.0%}".format),
+    "invalid_tool_calls": ("invalid tool calls", "{:.2f}".format),
+    "calls": ("calls", "{:,.1f}".format),
+    "tokens": ("tokens", "{:,.0f}".format),
+    "cost": ("cost", dollars),
+    "seconds": ("seconds", "{:,.1f}".format),
+}
+
+
+def standings(comparison: Comparison) -> list[list[str]]:
+    """A header, then a row for each variant."""
+    unit = comparison.cost_unit
+    header = ["variant", f"{comparison.measure} (95%)", f"{unit} a run", "the team's lead (95%)", "verdict"]
+    return [header, *(_standing(standing, unit) for standing in comparison.variants)]
+
+
+def rubric(comparison: Comparison) -> list[list[str]]:
+    """A header, then a row for each mark that applies."""
+    rows = [["mean of a run", *(standing.name for standing in comparison.variants)]]
+    for name, (label, show) in _MARKS.items():
+        values = [getattr(standing.marks, name) for standing in comparison.variants]
+        if any(value is not None for value in values):
+            rows.append([label, *(NOTHING if value is None else show(value) for value in values)])
+    return rows
+
+
+def spending(amount: float | None, unit: str) -> str:
+    return NOTHING if amount is None else _MARKS[unit][1](amount)
+
+
+def _standing(standing: Standing, unit: str) -> list[str]:
+    quality, lead = standing.quality, standing.difference
+    return [
+        standing.name,
+        f"{quality.value:.2f} ({quality.low:.2f} to {quality.high:.2f})" if quality else NOTHING,
+        spending(getattr(standing.marks, unit), unit),
+        f"{lead.value:+.2f} ({lead.low:+.2f} to {lead.high:+.2f})" if lead else "",
+        _VERDICTS.get(standing.kind, _VERDICTS["other"]).get(standing.verdict or "", ""),
+    ]

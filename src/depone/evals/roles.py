@@ -1,0 +1,51 @@
+"""Who does what in a team, and a stand-in for a role that is left out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from depone.core.encoding import dumps
+from depone.core.errors import ConfigError
+from depone.core.messages import Message
+from depone.core.usage import Usage
+from depone.models.base import Model, Reply, Request
+from depone.patterns.review import Verdict
+from depone.runtime.agent import Agent
+from depone.runtime.runnable import Runnable
+from depone.teams.members import agents_of
+
+
+def members(team: Runnable[Any]) -> tuple[Agent[Any], ...]:
+    if agents := agents_of(team):
+        return agents
+    raise ConfigError(
+        f'The agents of "{team.name}" cannot be found. Define them outside the team function, '
+        "or declare them: @team(agents=[...])."
+    )
+
+
+def critics(agents: Sequence[Agent[Any]]) -> list[Agent[Any]]:
+    return [agent for agent in agents if agent.output is Verdict] or [
+        agent for agent in agents if any(word in agent.name.lower() for word in ("critic", "reviewer"))
+    ]
+
+
+class Absent(Model):
+    """Plays a role that has been dropped: a critic lets everything through, and anyone else has nothing to report."""
+
+    name = "absent"
+
+    async def complete(self, request: Request) -> Reply:
+        fields = (request.schema or {}).get("properties", {})
+        lists = {name: [] for name, field in fields.items() if field.get("type") == "array"}  # type: ignore[var-annotated]
+        if request.schema is None:
+            text = "Nothing."
+        elif "approved" in fields:
+            text = dumps({**lists, "approved": True})
+        elif set(request.schema.get("required", ())) <= lists.keys():
+            text = dumps(lists)
+        else:
+            return Reply(Message("assistant", "This role is left out."), Usage(), "refusal")
+        return Reply(Message("assistant", text), Usage())
+
+    def price(self, usage: Usage) -> float:
+        return 0.0

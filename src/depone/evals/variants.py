@@ -1,0 +1,123 @@
+"""What is compared: the team, its baselines, other teams, and the team without each of its roles."""
+
+import contextlib
+import dataclasses
+import inspect
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, TypeAlias
+
+from depone import teams
+from depone.core.encoding import digest
+from depone.core.errors import ConfigError
+from depone.evals import baselines
+from depone.evals.roles import Absent, members
+from depone.models.base import Model
+from depone.runtime.options import Options
+from depone.runtime.runnable import Runnable
+from depone.teams.batch.batch import fingerprint
+from depone.tools.sources import redirected
+
+Kind: TypeAlias = Literal["team", "baseline", "variant", "ablation"]
+Paths: TypeAlias = tuple[Path, ...]
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """A team as the user named it, which can be loaded again over each case's sources."""
+
+    team: Runnable[Any] | str
+    settings: Mapping[str, str]
+
+    @property
+    def is_code(self) -> bool:
+        """A Python team holds its own folders, so other sources reach it only by redirection."""
+        return not isinstance(self.team, str) or self.team.endswith(".py") or ":" in Path(self.team).name
+
+    def load(self, sources: Paths) -> Runnable[Any]:
+        if not isinstance(self.team, str):
+            return self.team
+        return teams.load(self.team, sources=() if self.is_code else sources, settings=self.settings)
+
+    def beside(self, variant: Runnable[Any] | str) -> "Entrant":
+        """Another team, or this one with other settings: `other.yaml`, `mode=coordinator`, `research effort=high`."""
+        if not isinstance(variant, str) or "=" not in variant or Path(variant).exists():
+            return Entrant(variant, {})
+        try:
+            parts = shlex.split(variant)
+        except ValueError:
+            parts = variant.split()
+        settings = dict(part.split("=", 1) for part in parts if "=" in part)
+        named = [part for part in parts if "=" not in part]
+        if len(named) > 1 or (not named and self.is_code):
+            raise ConfigError(f'The variant "{variant}" must be one team, NAME=VALUE settings of a team file, or both.')
+        return Entrant(named[0], settings) if named else Entrant(self.team, {**self.settings, **settings})
+
+
+@dataclass(frozen=True)
+class Variant:
+    """Ready to run over one set of sources."""
+
+    name: str
+    kind: Kind
+    target: Runnable[Any]
+    options: Options
+    version: str
+    """Changes when an earlier run would no longer stand for it."""
+    roots: Paths = ()
+    """What its `files(...)` must be redirected to."""
+    dropped: str = ""
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[None]:
+        with redirected(*self.roots) if self.roots else contextlib.nullcontext():
+            yield
+
+
+def line_up(
+    entrant: Entrant, others: Mapping[str, Entrant], sources: Paths, options: Options, model: Model, *, ablate: bool
+) -> list[Variant]:
+    """The team first. `model` is the one that its baselines use."""
+    own = _loaded("", "team", entrant, sources, options)
+    alone = dataclasses.replace(options, roles={})
+    with own.reading():
+        simpler = [baselines.one_call(own.target, options, model), baselines.one_agent(own.target, options)]
+    variants = [own]
+    for team in simpler:
+        version = digest([own.version, fingerprint(team, alone)])
+        variants.append(Variant(team.name, "baseline", team, alone, version, own.roots))
+    variants += [_loaded(name, "variant", other, sources, options) for name, other in others.items()]
+    roles = dict.fromkeys(agent.name for agent in members(own.target))
+    for role in roles if ablate and len(roles) > 1 else ():
+        without = dataclasses.replace(own.options, roles={**options.roles, role: Absent()})
+        variants.append(
+            dataclasses.replace(own, name=f"without {role}", kind="ablation", options=without, dropped=role)
+        )
+    return _named_apart(variants)
+
+
+def _loaded(name: str, kind: Kind, entrant: Entrant, sources: Paths, options: Options) -> Variant:
+    team = entrant.load(sources)
+    if isinstance(entrant.team, str) and not (entrant.is_code and sources):
+        options = dataclasses.replace(options, launch=teams.launch(entrant.team, sources, entrant.settings))
+    version = digest([fingerprint(team, options), _code(entrant, team), [str(source) for source in sources]])
+    return Variant(name or team.name, kind, team, options, version, sources if entrant.is_code else ())
+
+
+def _code(entrant: Entrant, team: Runnable[Any]) -> str:
+    """The text that defines the team's steps and tools, where it can be had."""
+    with contextlib.suppress(OSError, TypeError, AttributeError):
+        if isinstance(entrant.team, str):
+            return Path(entrant.team.rpartition(":")[0] or entrant.team).expanduser().read_bytes().hex()
+        return inspect.getsource(team.function)  # type: ignore[attr-defined]
+    return ""
+
+
+def _named_apart(variants: Sequence[Variant]) -> list[Variant]:
+    named: dict[str, Variant] = {}
+    for number, variant in enumerate(variants, 1):
+        name = f"{variant.name} ({number})" if variant.name in named else variant.name
+        named[name] = dataclasses.replace(variant, name=name)
+    return list(named.values())
