@@ -1,0 +1,193 @@
+"""One step of a guided agent, chosen by the shape of its tools and output."""
+
+import asyncio
+import dataclasses
+import functools
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from depone.core.claims import Claim
+from depone.core.encoding import Json, digest, dumps, plain
+from depone.core.errors import ConfigError, Ending
+from depone.core.messages import Message, ToolCall
+from depone.core.records import Kind
+from depone.core.status import Reason
+from depone.core.tokens import estimate_tokens
+from depone.models import background
+from depone.models.reranker import Reranker
+from depone.models.spotter import Spotter
+from depone.runtime.agent import Agent
+from depone.runtime.conversation import Conversation
+from depone.runtime.guided import phrases, ranking, shapes, words
+from depone.runtime.guided.brief import Brief
+from depone.runtime.guided.facts import Fact, facts_in
+from depone.runtime.model_calls import call_model
+from depone.runtime.node import Node
+from depone.runtime.tool import Tool
+
+T = TypeVar("T")
+
+NOT_FOUND = "Nothing in the sources answers this."
+_PASSAGES = 8
+_QUERY_NAMES = ("query", "question", "q", "keywords")
+
+
+async def propose(node: Node, path: str, agent: Agent[Any], conversation: Conversation) -> Json:
+    """The record of the step's reply. Raises Ending for work that needs a stronger model."""
+    return await _Step(node, path, agent, conversation).propose()
+
+
+class _Step:
+    def __init__(self, node: Node, path: str, agent: Agent[Any], conversation: Conversation) -> None:
+        self._node, self._path, self._agent, self._conversation = node, path, agent, conversation
+        self._journal = node.execution.journal
+        self._role = conversation.role
+        opening = (self._journal.get(node.path, Kind.AGENT) or {}).get("opening")
+        self._opening = Message.from_plain(opening) if opening else Message("user")
+        messages = conversation.messages
+        start = max((at + 1 for at, message in enumerate(messages) if message == self._opening), default=len(messages))
+        self._results = [message for message in messages[start:] if message.role == "tool"]
+        self._was_refused = any(m.role == "assistant" and not m.calls for m in messages[start:])
+
+    async def propose(self) -> Json:
+        schema, tools = self._role.schema, self._role.tools.values()
+        searches = self._searches(tools)
+        if not self._agent.cites and (schema or not (searches or self._opening.evidence)):
+            if tools:
+                raise self._too_weak("has to turn what its tools find into a typed output")
+            return await self._free_reply()
+        places = shapes.places(schema) if schema else []
+        if other := next((place for place in places if place.holds == "other"), None):
+            raise self._too_weak(f'has to write "{".".join(other.keys)}" in its own words')
+
+        if inherited := self._inherited():
+            return inherited
+        brief = Brief.of(self._opening)
+        questions = [_question(brief.question, place, places) for place in places] or [brief.question]
+        if searches and not self._results:
+            return self._record(Message("assistant", calls=self._calls(searches, questions)))
+        if self._results and all(result.is_error for result in self._results):
+            raise Ending(Reason.TOOL_ERROR, f"The search failed. {self._results[0].content}")
+        text = dumps(await self._output(brief, places, questions)) if schema else await self._text(brief)
+        return self._record(Message("assistant", text))
+
+    def _searches(self, tools: Iterable[Tool]) -> list[Tool]:
+        """Other tools that only read can be left alone. To ignore one that acts would pass undone work off as done."""
+        searches = [tool for tool in tools if _is_search(tool)]
+        for tool in tools:
+            if not searches or tool.effect != "read" or tool.final:
+                raise self._too_weak(f'has to use the tool "{tool.name}"')
+        return searches
+
+    def _calls(self, searches: list[Tool], questions: list[str]) -> tuple[ToolCall, ...]:
+        calls: list[ToolCall] = []
+        for tool in searches:
+            limit = {"limit": _PASSAGES} if "limit" in tool.parameters["properties"] else {}
+            for query in dict.fromkeys(part for question in questions for part in words.parts(question)):
+                arguments = dumps({tool.parameters["required"][0]: query, **limit})
+                calls.append(ToolCall(f"call_{digest([self._path, len(calls)], 16)}", tool.name, arguments))
+        return tuple(calls)
+
+    async def _free_reply(self) -> Json:
+        """Nothing is to be cited, so the model writes the reply itself, held to the schema if there is one."""
+        conversation = self._conversation
+        request = conversation.request(None)
+        request = dataclasses.replace(request, schema=shapes.bounded(request.schema, insist=self._was_refused))
+        return await call_model(
+            self._node, self._path, self._role.model, request, conversation.tokens, conversation.hash
+        )
+
+    async def _text(self, brief: Brief) -> str:
+        claims = await self._claims(brief, brief.question, "slot", shorten=True)
+        return "\n".join(f"{claim.text} ({claim.citations[0].place})" for claim in claims) or NOT_FOUND
+
+    async def _output(self, brief: Brief, places: list[shapes.Place], questions: list[str]) -> Any:
+        output: Json = {}
+        for number, (place, question) in enumerate(zip(places, questions, strict=True)):
+            # A list from an agent that searched is findings, for another to answer from. Those stay whole.
+            shorten = place.holds == "claim" or not self._results
+            claims = await self._claims(brief, question, f"slot{number or ''}", shorten=shorten)
+            if place.holds == "claim" and not claims:
+                if place.required:
+                    raise Ending(Reason.MISSING_EVIDENCE, NOT_FOUND)
+                continue
+            *parents, key = "output", *place.keys
+            holder = functools.reduce(lambda parent, name: parent.setdefault(name, {}), parents, output)
+            holder[key] = plain(claims if place.holds == "claims" else claims[0])
+        return output.get("output", {})
+
+    async def _claims(self, brief: Brief, question: str, slot: str, *, shorten: bool) -> list[Claim]:
+        facts = await self._facts(brief, question)
+        claims = [fact.claim(question) for fact in facts]
+        # If the user's checks refused a short answer, the whole sentence is the only other thing to say.
+        if facts and shorten and not self._was_refused and (phrase := await self._phrase(question, facts[0], slot)):
+            claims[0] = claims[0].model_copy(update={"text": phrase})
+        return claims
+
+    async def _facts(self, brief: Brief, question: str) -> list[Fact]:
+        if brief.findings and not self._results and question == brief.question:
+            return ranking.within_limit(brief.findings)
+        found = [passage for result in self._results for passage in result.evidence]
+        facts = [*brief.facts, *await asyncio.to_thread(facts_in, found)]
+        if not facts:
+            return []
+        try:
+            return await asyncio.to_thread(ranking.select, await self._load(Reranker), question, facts)
+        except ranking.NeedsEveryRowError:
+            raise self._too_weak("has to compare or add up the rows of a table") from None
+
+    async def _phrase(self, question: str, fact: Fact, slot: str) -> str | None:
+        if not words.wants_a_phrase(question):
+            return None
+        judges = await self._load(Reranker), await self._load(Spotter)
+        if not (choices := await asyncio.to_thread(phrases.choices, *judges, question, fact)):
+            return None
+        request, model = phrases.request(question, fact, choices), self._role.model
+        prompt = [request.system, *(message.content for message in request.messages)]
+        estimate = sum(estimate_tokens(text) + 8 for text in prompt)
+        input = digest([model.name, prompt, choices], 12)
+        record = await call_model(self._node, f"{self._path}.{slot}", model, request, estimate, input)
+        phrase: str = record["message"].get("content", "").strip()
+        return phrase if phrase in choices else None
+
+    async def _load(self, kind: Callable[[Callable[[str], None]], T]) -> T:
+        try:
+            return await background.once(kind.__name__, lambda: kind(self._node.execution.notify))
+        except ConfigError as error:
+            raise Ending(Reason.MODEL_ERROR, str(error)) from error
+
+    def _inherited(self) -> Json | None:
+        """A fork that reaches this step unchanged takes its reply, and so the results of its searches."""
+        earlier = self._journal.inherited(self._path, Kind.REPLY)
+        if earlier is None or earlier["input"] != self._conversation.hash or earlier.get("by") != "code":
+            return None
+        return self._journal.add(self._path, Kind.REPLY, {**earlier, "reused": True})
+
+    def _record(self, message: Message) -> Json:
+        body = {"message": plain(message), "input": self._conversation.hash, "by": "code"}
+        return self._journal.add(self._path, Kind.REPLY, body)
+
+    def _too_weak(self, work: str) -> Ending:
+        name = self._agent.name
+        return Ending(
+            Reason.WEAK_MODEL,
+            f'"{name}" {work}, which {self._role.model.name} cannot do. '
+            f"Use a model that can drive tools, such as --model ollama:qwen3.",
+        )
+
+
+def _is_search(tool: Tool) -> bool:
+    """A source that takes a question in plain words, and needs nothing else."""
+    required = tool.parameters.get("required", ())
+    if not tool.source or len(required) != 1 or tool.parameters["properties"][required[0]].get("type") != "string":
+        return False
+    return "search" in tool.name or (
+        required[0] in _QUERY_NAMES and "sql" not in f"{tool.name} {tool.description}".lower()
+    )
+
+
+def _question(task: str, place: shapes.Place, places: list[shapes.Place]) -> str:
+    """Where several fields hold the same kind of thing, each asks its own question."""
+    if sum(other.holds == place.holds for other in places) == 1:
+        return task
+    return place.about if place.about.endswith("?") else f"{task} {place.about or place.keys[-1].replace('_', ' ')}"
