@@ -56,6 +56,8 @@ async def blackboard(
     The output is the `result` entry: by default the goal's key, or else every entry. The entries are those of
     `run.board` under `prefix`, which keeps apart controllers that run at the same time.
     """
+    if not experts or max_rounds < 1:
+        raise ConfigError("blackboard needs at least one expert, and max_rounds of 1 or more.")
     holds = (lambda values: goal in values) if isinstance(goal, str) else goal
     result = result or (goal if isinstance(goal, str) else None)
     output_type = next((expert.agent.output for expert in experts if expert.writes == result), Any)

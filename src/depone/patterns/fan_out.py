@@ -16,6 +16,7 @@ from depone.patterns.nesting import pattern
 from depone.patterns.reports import Report, merge, size, trimmed
 from depone.runtime.agent import Agent
 from depone.runtime.run import Run
+from depone.runtime.team import Team
 
 _WORKERS_SHARE = 0.7
 _FAILURES_NAMED = 10
@@ -54,12 +55,15 @@ async def fan_out(
     results = await asyncio.gather(*(work(*job) for job in jobs))
     if ending := _nothing_to_go_on([outcome for _, outcome in results], lead):
         return ending
-    return await _conclude(run, task, lead, results, max_input_tokens)
+    answer = await _conclude(run, task, lead, results, max_input_tokens)
+    if lead.cites and not answer.reason and not answer.output:
+        return Outcome.ended(Reason.MISSING_EVIDENCE, "Nothing in the workers' reports answers this.")
+    return answer
 
 
 def _jobs(workers: Member | Sequence[Member], items: Iterable[Any] | None) -> list[tuple[str, Member, dict[str, Any]]]:
     members = list(workers) if isinstance(workers, Iterable) else [workers]
-    if not members or not all(hasattr(member, "agents") for member in members):
+    if not members or not all(isinstance(member, Agent | Team) for member in members):
         raise ConfigError(f"fan_out's workers are an agent or a team, or a list of them, not {workers!r}.")
     if items is None:
         return [(member.name, member, {}) for member in members]

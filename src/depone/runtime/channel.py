@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, Literal
 
 from depone.core.encoding import Json, digest, plain
-from depone.core.envelope import Envelope
+from depone.core.envelope import Envelope, causal_chain
 from depone.core.errors import ConfigError
 from depone.runtime.activity import shielded
 from depone.runtime.node import Node
@@ -137,13 +137,19 @@ class Channel:
         found = await self._effect("collect", timeout, wait)
         return found and Envelope(**found)
 
-    async def history(self, *, of_every_topic: bool = False) -> list[Envelope[Any]]:
-        topic = None if of_every_topic else self._topic
+    async def history(self) -> list[Envelope[Any]]:
+        async def read(path: str) -> list[Json]:
+            return [envelope.to_json() for envelope in await self._log.history(self._topic)]
+
+        return [with_body(Envelope(**fields), Any) for fields in await self._effect("history", self._topic, read)]
+
+    async def chain(self, last: Envelope[Any]) -> list[Envelope[Any]]:
+        """Across every topic of this space."""
 
         async def read(path: str) -> list[Json]:
-            return [envelope.to_json() for envelope in await self._log.history(topic)]
+            return [envelope.to_json() for envelope in causal_chain([last, *await self._log.history()], last.id)]
 
-        return [with_body(Envelope(**fields), Any) for fields in await self._effect("history", topic, read)]
+        return [with_body(Envelope(**fields), Any) for fields in await self._effect("chain", None, read)]
 
     async def dead_letters(self, group: str) -> list[DeadLetter]:
         async def read(path: str) -> list[Any]:

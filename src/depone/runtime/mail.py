@@ -7,7 +7,8 @@ from typing import Any, overload
 
 from pydantic_core import ValidationError
 
-from depone.core.envelope import Envelope, causal_chain
+from depone.core.envelope import Envelope
+from depone.core.errors import ConfigError
 from depone.runtime.channel import Channel, as_body, check_name, with_body
 from depone.runtime.node import Node
 from depone.runtime.schemas import explain
@@ -26,7 +27,7 @@ class Mail:
 
     async def chain(self, envelope: Envelope[Any]) -> list[Envelope[Any]]:
         """This message or event of the run and all that led to it, first cause first."""
-        return causal_chain(await Channel(self._node, "mail", "").history(of_every_topic=True), envelope.id)
+        return await Channel(self._node, "mail", "").chain(envelope)
 
 
 class Mailbox:
@@ -104,6 +105,8 @@ class Mailbox:
         Each time `timeout` passes, it is sent again: `retries` times, then once to each `fallback`. A late reply
         to any of these counts. At the end TimeoutError is raised, which is the place to escalate.
         """
+        if retries < 0 or (timeout is None and (retries or fallback)):
+            raise ConfigError("A request's retries are 0 or more, and retries and fallback need a timeout.")
         recipients = [to] * (retries + 1) + ([fallback] if isinstance(fallback, Mailbox | str) else list(fallback))
         sent: list[Envelope[Any]] = []
         for recipient in recipients:

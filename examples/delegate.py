@@ -1,0 +1,27 @@
+"""A lead splits a question as it sees fit, and briefs a worker for each part."""
+
+from pathlib import Path
+
+from depone import Agent, Budget, Claim, Run, team
+from depone.patterns import Findings, delegate
+from depone.tools import files
+
+lead = Agent("lead", "Answer the question from your workers' reports.", output=list[Claim])
+worker = Agent(
+    "worker",
+    "Search the company handbook, and report what it says on your objective.",
+    tools=[files(Path(__file__).parent / "handbook")],
+    output=Findings,
+    max_steps=8,
+    budget=Budget(tokens=30_000),
+)
+
+
+@team
+async def survey(run: Run, question: str):
+    return await delegate(run, question, lead=lead, worker=worker, max_starts=5)
+
+
+if __name__ == "__main__":
+    for claim in survey.run_sync("Who gets their money sooner: a customer, or an employee with expenses?").unwrap():
+        print(claim, [citation.place for citation in claim.citations])
