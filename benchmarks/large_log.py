@@ -20,9 +20,9 @@ from depone.tools import files
 
 def write_log(path: Path, megabytes: int) -> None:
     with path.open("w") as log:
-        for second in range(megabytes * 100):
+        for second in range(megabytes * 110):
             stamp = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(1_740_787_200 + second))
-            line = f"{stamp} INFO  checkout request={{:08}} served in {second % 90 + 10} ms by the worker pool, cache was warm\n"
+            line = f"{stamp} INFO  checkout request={{:08}} served in {second % 90 + 10} ms by the pool, cache warm\n"
             log.writelines(map(line.format, range(second * 100, second * 100 + 100)))
         log.write(f"{stamp} ERROR checkout connection pool exhausted\n")
 

@@ -3,7 +3,8 @@
     python benchmarks/search_scale.py [FOLDER]
 
 With no folder it writes 10,000 files of 10 kB, whose words follow Zipf's law. Each run is a process of its own, timed
-from before Depone is imported. Queries are six words in a row from the files. Set DEPONE_EMBEDDINGS=0 for keywords only.
+from before Depone is imported. Queries are six words in a row from the files.
+Set DEPONE_EMBEDDINGS=0 for keywords only.
 """
 
 import argparse

@@ -77,14 +77,15 @@ def _parts(part: EmailMessage, places: _Places, warn: Warn) -> Iterator[Block]:
     elif kind == "multipart/alternative" and part.is_multipart():
         # The plain form is sometimes left blank.
         for form in sorted(part.iter_parts(), key=lambda form: form.get_content_type() != "text/plain"):
-            if blocks := [block for block in _parts(form, places, warn) if block.text.strip()]:  # type: ignore[arg-type]
+            if blocks := [block for block in _parts(form, places, warn) if block.text.strip()]:
                 yield from blocks
                 break
     elif part.is_multipart():
         for inner in part.iter_parts():
-            yield from _parts(inner, places, warn)  # type: ignore[arg-type]
+            yield from _parts(inner, places, warn)
     elif part.get_content_maintype() in ("text", "multipart"):
         text, line = _text(part, places)
+        text = text.encode(errors="replace").decode()  # some charsets can spell half a character
         for block in html_blocks_of(text, line or 1) if kind == "text/html" else [Block(text.rstrip(), line)]:
             yield block if line else replace(block, line=None)
     elif part.is_attachment() or part.get_content_maintype() != "image":

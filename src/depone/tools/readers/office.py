@@ -24,7 +24,8 @@ def word_blocks(path: Path, warn: Warn) -> Iterator[Block]:
     document = docx.Document(read_archive(path))
     names = {style.style_id: (style.name or "").lower() for style in document.styles}
     levels = {"title": 0} | {f"heading {level}": level for level in range(1, 10)}
-    outline, lines, has_body = Outline(), [], False
+    lines: list[str] = []
+    outline, has_body = Outline(), False
     for element in _children(document.element.body, "p", "tbl"):
         is_table = element.tag == f"{_W}tbl"
         level = None if is_table else levels.get(names.get(element.style, ""))
@@ -62,7 +63,7 @@ def _text(element: Any) -> str:
     if element.tag == f"{_W}t":
         return element.text or ""
     inner = "".join(_text(child) for child in element if child.tag not in _NOT_SHOWN)
-    return _CHARACTERS.get(element.tag, inner) + "\n" * (element.tag == f"{_W}p")
+    return _CHARACTERS.get(element.tag, inner) + ("\n" if element.tag == f"{_W}p" else "")
 
 
 def _table(rows: Iterable[Iterable[str]], heading: str, page: int | None = None) -> Block:

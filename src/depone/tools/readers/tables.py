@@ -2,10 +2,12 @@
 
 import csv
 import datetime
+import functools
 import io
 import itertools
 import os
 import re
+import zipfile
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -17,6 +19,8 @@ from depone.tools.readers.limits import ENCRYPTED, MAX_FILE_BYTES, UnreadableErr
 from depone.tools.readers.text import plain_blocks, read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+MAX_CELLS = 10_000_000
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^<>]* )?r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>(?!</)')
 _SEP = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+(]?\W?\d[\d\s.,:/%)-]*")
 _TOP_ROWS = 30
@@ -54,17 +58,21 @@ def csv_delimiter(text: str) -> str:
     """The one that a `sep=` line declares, or else the one that gives the first rows the most even width."""
     if declared := _SEP.match(text):
         return declared[1]
+    sample = text[:1_000_000]
+    lines = sample.split("\n")
 
     def fit(delimiter: str) -> tuple[bool, float, int]:
         # csv.Sniffer gives up on a title row, and takes decimal commas for delimiters.
-        top = list(itertools.islice(_parse(text[:1_000_000], delimiter, False), _TOP_ROWS))
+        top = list(itertools.islice(_parse(sample, delimiter, False), _TOP_ROWS))
         widths = Counter(len(row.cells) for row in top)
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
-        # A delimiter that only occurs below the first rows is punctuation in a table of one column.
-        named = width > 1 and (len(top[0].cells) > 1 or count > 1)
-        return named, count / max(len(top), 1), width
+        # Below a first row of one cell, it is either under a title or mere punctuation, which a space follows.
+        wide = next((row for row in top if len(row.cells) > 1), None)
+        is_prose = wide and wide is not top[0] and f"{delimiter} " in lines[wide.number - 1]
+        named = width > 1 and not is_prose
+        return named, count / max(len(top), 1) - bool(is_prose), width
 
-    return max(",;\t|" if "|" in text.partition("\n")[0] else ",;\t", key=fit)
+    return max(",;\t|" if "|" in lines[0] else ",;\t", key=fit)
 
 
 def _parse(text: str, delimiter: str, strict: bool) -> Iterator[Row]:
@@ -84,18 +92,39 @@ def _parse(text: str, delimiter: str, strict: bool) -> Iterator[Row]:
 
 def _sheets(path: Path) -> Iterator[list[Row]]:
     calamine = require("python_calamine", "docs")
+    archive = read_archive(path)
+    _refuse_vast_sheets(archive)
     try:
-        workbook = calamine.CalamineWorkbook.from_filelike(read_archive(path))
+        workbook = calamine.CalamineWorkbook.from_filelike(archive)
     except calamine.PasswordError:
         raise UnreadableError(ENCRYPTED) from None
     with workbook:
-        for name in workbook.sheet_names:
+        sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+        sheets.sort(key=lambda sheet: sheet.visible != calamine.SheetVisibleEnum.Visible)
+        for name in (sheet.name for sheet in sheets):
             sheet = workbook.get_sheet_by_name(name)
             if sheet.start is not None:
                 numbered = enumerate(sheet.to_python(), sheet.start[0] + 1)
                 rows = [Row(number, tuple(map(_cell, cells)), name) for number, cells in numbered]
                 if rows := [row for row in rows if any(row.cells)]:
                     yield rows
+
+
+def _refuse_vast_sheets(archive: io.BytesIO) -> None:
+    """The reader allots every cell up to the furthest, so one stray value in a far corner would exhaust memory."""
+    if zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive) as members:
+            for name in (name for name in members.namelist() if "worksheets/" in name):
+                width = height = 0
+                for cell in _FILLED_CELL.finditer(members.read(name)):
+                    width = max(width, functools.reduce(lambda total, letter: total * 26 + letter - 64, cell[1], 0))
+                    height = max(height, int(cell[2]))
+                    if width * height > MAX_CELLS:
+                        raise UnreadableError(
+                            f"a sheet spans more than the limit of {MAX_CELLS:,} cells;"
+                            f" look for a stray value at {cell[1].decode()}{cell[2].decode()}"
+                        )
+    archive.seek(0)
 
 
 def _cell(value: object) -> str:

@@ -19,8 +19,9 @@ from depone.tools.readers.limits import (
 )
 
 BINARY = "it is not text"
-# Left to choose among all encodings, detection takes short Western text for Baltic or Chinese.
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# Left to choose among all encodings, detection takes short Western text for Hebrew or EBCDIC.
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_ENCODINGS = (*_UNICODE, "cp1252", "cp1251", "cp932", "gb18030", "cp949")
 _SAMPLE_BYTES = 4 * MB
 _BLOCK_CHARS = 256_000
 _MARKDOWN = re.compile(r"^ {0,3}(?:(`{3,}|~{3,}).*|(#{1,6})[ \t]+(.*))$", re.MULTILINE)
@@ -37,25 +38,24 @@ def decode(data: bytes) -> str:
 
 
 def _encoding(data: bytes) -> str:
-    from charset_normalizer import from_bytes
+    import chardet
 
-    match = from_bytes(data, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
-    if match is None:
-        raise UnreadableError(BINARY if b"\0" in data else "its encoding is unknown; save it as UTF-8")
-    if "\0" in str(match)[:1000]:
+    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    # Its own verdict of binary also falls on a coloured log, and on any text that starts with "BM".
+    head = data[:2_000].decode(encoding, "replace")
+    if "\0" in head[:500] or head.count("\ufffd") * 5 > len(head):
         raise UnreadableError(BINARY)
-    return "utf_8_sig" if match.encoding == "utf_8" else match.encoding
+    return encoding
 
 
 def _as_text(stream: io.BufferedIOBase, encoding: str) -> io.TextIOWrapper:
-    return io.TextIOWrapper(stream, encoding, errors="replace")  # type: ignore[type-var]
+    return io.TextIOWrapper(stream, encoding, errors="replace")  # type: ignore[arg-type]
 
 
 def plain_blocks(path: Path, warn: Warn) -> Iterator[Block]:
     """Streams a file of any size. Only a line longer than a block is split between two."""
     with open_bytes(path) as stream:
-        sample = stream.read(_SAMPLE_BYTES)
-        encoding = _encoding(_whole_characters(sample) if len(sample) == _SAMPLE_BYTES else sample)
+        encoding = _encoding(stream.read(_SAMPLE_BYTES))
         stream.seek(0)
         with _as_text(stream, encoding) as file:
             line, rest, size = 1, "", 0
@@ -68,12 +68,6 @@ def plain_blocks(path: Path, warn: Warn) -> Iterator[Block]:
                     end = text.rfind("\n") + 1 or text.rfind(" ") + 1 or text.rfind(",") + 1 or end
                 yield Block(text[:end].removesuffix("\n"), line)
                 line, rest = line + text.count("\n", 0, end), text[end:]
-
-
-def _whole_characters(sample: bytes) -> bytes:
-    """A sample must not end inside a character. After four bytes of ASCII or padding, no encoding does."""
-    ends = range(len(sample), len(sample) // 2, -4)
-    return sample[: next((end for end in ends if sample[end - 1] < 0x80 and sample[end - 2] < 0xD8), len(sample))]
 
 
 def markdown_blocks(path: Path, warn: Warn) -> Iterator[Block]:

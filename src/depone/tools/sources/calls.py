@@ -15,7 +15,7 @@ from depone.tools.readers.formats import read_blocks
 from depone.tools.readers.limits import UnreadableError
 from depone.tools.readers.text import BINARY
 from depone.tools.sources.grep import Pattern, grep
-from depone.tools.sources.library import EMPTY, Library
+from depone.tools.sources.library import EMPTY, TOO_LONG, Library
 from depone.tools.sources.log_lines import Level, Window
 from depone.tools.sources.logs import is_log, summarize
 from depone.tools.sources.passages import with_headers
@@ -131,8 +131,8 @@ class Calls:
 def unread(problems: Mapping[str, str], most: int) -> list[str]:
     """Sentences on what could not be read, naming at most `most` files with a cause each."""
     binary = [source for source, problem in problems.items() if problem == BINARY]
-    named = [f'"{source}": {problem}.' for source, problem in problems.items() if problem not in (BINARY, EMPTY)]
-    notes = [f"Not read: {sentence}" for sentence in named[:most]]
+    named = [(source, problem) for source, problem in problems.items() if problem not in (BINARY, EMPTY)]
+    notes = [f'Not {"searched" if why == TOO_LONG else "read"}: "{source}": {why}.' for source, why in named[:most]]
     if len(named) > most:
         notes.append(f"Not read, in whole or in part: {len(named) - most:,} more files.")
     if binary:

@@ -47,7 +47,7 @@ class Pattern:
         """The start and end of each line that matches, and where in it the match begins."""
         position = 0
         while position <= len(text) and (match := self._search(text, position, len(text))):
-            start, end = line_around(text, match.start())
+            start, end = _line_around(text, match.start())
             # As in grep, a match lies within one line.
             if within := match if match.end() <= end else self._search(text, start, end):
                 yield start, end, within.start()
@@ -63,7 +63,7 @@ class Pattern:
             ) from None
 
 
-def line_around(text: str, position: int) -> tuple[int, int]:
+def _line_around(text: str, position: int) -> tuple[int, int]:
     end = text.find("\n", position)
     return text.rfind("\n", 0, position) + 1, len(text) if end < 0 else end
 
@@ -92,22 +92,23 @@ def grep(
     notes: list[str] = []
     size = 0
     for source, block in scan(files, notes):
-        text = block.text
+        text, shown = block.text, -1
         for start, end, at in pattern.lines(text):
             if len(found) == limit or size > _RESULT_CHARS:
                 return found, [*notes, f"These are the first {len(found)} matches. Narrow the pattern or the path."]
             if end - start > _LINE_CHARS:
-                start, end = excerpt(text, start, end, at)
+                start, end = _excerpt(text, start, end, at)
                 note = "Long lines are shown only around the match."
                 notes += [note] * (note not in notes)
             else:
                 start, end = _widen(text, start, end, context)
-            found.append((source, block.part(start, end)))
-            size += end - start
+            if end > shown:  # the context of two matches may overlap
+                found.append((source, block.part(max(start, shown + 1), end)))
+                size, shown = size + end - start, end
     return found, notes
 
 
-def excerpt(text: str, start: int, end: int, at: int) -> tuple[int, int]:
+def _excerpt(text: str, start: int, end: int, at: int) -> tuple[int, int]:
     """The part of a long line that is around `at`, in whole words."""
     if (early := at - _LINE_CHARS // 4) > start:
         boundary = _BOUNDARY.search(text, early, at)
@@ -117,8 +118,8 @@ def excerpt(text: str, start: int, end: int, at: int) -> tuple[int, int]:
 
 def _widen(text: str, start: int, end: int, lines: int) -> tuple[int, int]:
     for _ in range(lines):
-        if start and start - (above := line_around(text, start - 1)[0]) <= _LINE_CHARS:
+        if start and start - (above := _line_around(text, start - 1)[0]) <= _LINE_CHARS:
             start = above
-        if end < len(text) and (below := line_around(text, end + 1)[1]) - end <= _LINE_CHARS:
+        if end < len(text) and (below := _line_around(text, end + 1)[1]) - end <= _LINE_CHARS:
             end = below
     return start, end

@@ -2,23 +2,25 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
+import re
 import sqlite3
 import time
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 from depone.core.encoding import digest
 from depone.tools.readers.block import Block
-from depone.tools.sources.passages import shortened
 from depone.tools.sources.tree import Tree
 from depone.tools.sources.words import TOKENIZER, query_terms, searchable
 
 # Raise it when reading, cutting or `searchable` changes. A row leaves `words` only if given exactly as it went in.
-_VERSION = 2_000 + int(unicodedata.unidata_version.split(".")[0])
+_VERSION = 4_000 + int(unicodedata.unidata_version.split(".")[0])
 _UNUSED_SECONDS = 30 * 24 * 3600
 _MAX_SCORED = 8_000
 _SCHEMA = (
@@ -31,6 +33,10 @@ _SCHEMA = (
     "CREATE TABLE vectors (id INTEGER PRIMARY KEY AUTOINCREMENT, key INT UNIQUE, model TEXT, vector BLOB)",
     f"PRAGMA user_version = {_VERSION}",
 )
+_SCORE = """
+    SELECT rowid, -bm25(words, 2, 2, 1) AS score FROM words
+    WHERE words MATCH ? AND +rowid IN (SELECT rowid FROM words WHERE words MATCH ?)
+    ORDER BY score DESC, rowid LIMIT ?"""
 _PASSAGE = "SELECT id, key, source, text, line, page, sheet, row, heading, header FROM passages"
 
 
@@ -111,33 +117,33 @@ class Index:
         with self._connect(write=True) as db:
             dropped = []
             for source, entry, blocks in changes:
+                # Only what differs is written, so a log that has grown costs little more than its new lines.
+                new = dict.fromkeys(blocks)
                 for old in map(_passage, db.execute(f"{_PASSAGE} WHERE source = ?", [source]).fetchall()):
-                    row = [old.id, *_columns(source, old.block)]
-                    db.execute("INSERT INTO words (words, rowid, title, heading, body) VALUES ('delete',?,?,?,?)", row)
-                    dropped.append([old.key])
-                db.execute("DELETE FROM passages WHERE source = ?", [source])
+                    if old.block in new:
+                        del new[old.block]
+                    else:
+                        _delete(db, old)
+                        dropped.append([old.key])
+                for block in new:
+                    _insert(db, source, block)
                 db.execute("DELETE FROM files WHERE source = ?", [source])
                 if entry:
-                    db.execute(
-                        "INSERT INTO files VALUES (?,?,?,?)", [source, entry.stamp, entry.readable, entry.problem]
-                    )
-                for block in blocks:
-                    _insert(db, source, block)
+                    db.execute("INSERT INTO files VALUES (?,?,?,?)", [source, *astuple(entry)])
             unused = "NOT EXISTS (SELECT 1 FROM passages WHERE passages.key = vectors.key)"
             db.executemany(f"DELETE FROM vectors WHERE key = ? AND {unused}", dropped)
 
     def matching(self, query: str, limit: int) -> list[tuple[Passage, float]]:
         """Passages with their BM25 scores, best first."""
-        terms, pairs = query_terms(query)
-        if not terms:
-            return []
+        terms = query_terms(query)
+        scores: dict[int, float] = {}
         with self._connect() as db:
-            scores = db.execute(
-                "SELECT rowid, -bm25(words, 2, 2, 1) AS score FROM words WHERE words MATCH ?"
-                " AND +rowid IN (SELECT rowid FROM words WHERE words MATCH ?) ORDER BY score DESC, rowid LIMIT ?",
-                [" OR ".join(terms), _worth_scoring(db, terms), limit],
-            ).fetchall()
-            return [(_passage(db.execute(f"{_PASSAGE} WHERE id = ?", [id]).fetchone()), score) for id, score in scores]
+            for candidates in _worth_scoring(db, terms):
+                scores.update(db.execute(_SCORE, [" OR ".join(terms), candidates, limit]))
+                if len(scores) >= limit:
+                    break
+            best = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
+            return [(_passage(db.execute(f"{_PASSAGE} WHERE id = ?", [id]).fetchone()), scores[id]) for id in best]
 
     def with_keys(self, keys: Iterable[int]) -> list[Passage]:
         with self._connect() as db:
@@ -165,23 +171,21 @@ class Index:
             return db.execute(query, [after, model]).fetchall()
 
 
-def _worth_scoring(db: sqlite3.Connection, terms: Sequence[str]) -> str:
-    """Scoring is what takes time. In a large index, only passages with one of the rarer words are scored."""
+def _worth_scoring(db: sqlite3.Connection, terms: Sequence[str]) -> Iterator[str]:
+    """Ever wider queries for candidates. Scoring is what takes time, so a large index starts with the rarer words."""
     count = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
     counts = {term: db.execute(count, [term, _MAX_SCORED + 1]).fetchone()[0] for term in terms}
-    rare, total = [], 0
-    for term in sorted(filter(counts.get, terms), key=counts.__getitem__):
-        if (total := total + counts[term]) <= _MAX_SCORED:
-            rare.append(term)
-    everything = " AND ".join(filter(counts.get, terms))
-    if not rare and everything and db.execute(count, [everything, 50]).fetchone()[0] == 50:
-        return everything
-    return " OR ".join(rare or terms)
+    present = sorted(filter(counts.get, terms), key=counts.__getitem__)
+    rare = sum(total <= _MAX_SCORED for total in itertools.accumulate(map(counts.__getitem__, present)))
+    if rare:
+        yield " OR ".join(present[:rare])
+    if common := present[rare:]:
+        yield " AND ".join(common)
+        yield " OR ".join(common)
 
 
 def _title(source: str) -> str:
-    stem = source.removesuffix(Path(source).suffix)
-    return stem.replace("_", " ").replace("/", " / ")
+    return re.sub(r"\.\w{1,8}$", "", source).replace("_", " ").replace("/", " / ")
 
 
 def _columns(source: str, block: Block) -> list[str]:
@@ -191,13 +195,23 @@ def _columns(source: str, block: Block) -> list[str]:
 
 def _insert(db: sqlite3.Connection, source: str, block: Block) -> None:
     key = int.from_bytes(hashlib.blake2b(in_context(source, block).encode(), digest_size=8).digest(), signed=True)
-    top = block.header and shortened(block.header)
+    top = block.header
     header = top and json.dumps([top.text, top.line, top.page, top.sheet, top.row])
     row = [source, key, block.line, block.page, block.sheet, block.row, block.heading, header, block.text]
     id = db.execute("INSERT INTO passages VALUES (NULL,?,?,?,?,?,?,?,?,?)", row).lastrowid
     db.execute("INSERT INTO words (rowid, title, heading, body) VALUES (?,?,?,?)", [id, *_columns(source, block)])
 
 
-def _passage(row: Sequence[object]) -> Passage:
-    id, key, source, *block, header = row
-    return Passage(id, key, source, Block(*block, header and Block(*json.loads(header))))  # type: ignore[arg-type,call-arg]
+def _delete(db: sqlite3.Connection, passage: Passage) -> None:
+    row = [passage.id, *_columns(passage.source, passage.block)]
+    db.execute("INSERT INTO words (words, rowid, title, heading, body) VALUES ('delete',?,?,?,?)", row)
+    db.execute("DELETE FROM passages WHERE id = ?", [passage.id])
+
+
+def _passage(row: Any) -> Passage:
+    try:
+        id, key, source, text, line, page, sheet, number, heading, header = row
+        top = header and Block(*json.loads(header))
+    except (TypeError, ValueError) as error:
+        raise sqlite3.DatabaseError("a passage is damaged") from error
+    return Passage(id, key, source, Block(text, line, page, sheet, number, heading, top))

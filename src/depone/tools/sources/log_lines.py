@@ -16,10 +16,10 @@ _RANKS |= {"10": 0, "20": 0, "30": 1, "40": 2, "50": 3, "60": 4}  # pino and bun
 _WORDS = "|".join(name for name in _RANKS if name.isalpha())
 _NAMED_LEVEL = re.compile(r'\b(?:level|levelname|severity|lvl)"?\s*[=:]\s*"?(\w+)', re.IGNORECASE)
 # In lower case it is a level only where it is set off, as in `[error]` or `error:`, and not in "no error found".
-_LEVEL = re.compile(rf"\b({_WORDS.upper()})\b|(?i:[\[<|\t:] ?({_WORDS}) ?[\]>|\t]|\b({_WORDS}):)")
+_LEVEL = re.compile(rf"(?=[A-Za-z])\b(?:({_WORDS.upper()})\b|(?i:({_WORDS})(?= ?[\]>|\t]|:)))")
 _STATUS = r'(?:(?<=" )|(?<=status[=: ])|(?<=status":)|(?<=status": )|(?<=code[=: ])|(?<=HTTP ))[1-5]\d\d\b'
 _REQUEST = re.compile(r'HTTP/[\d.]+" ([1-5])\d\d\b')
-_VARIABLE = re.compile(rf"({_STATUS})|(?<![^\W_])[a-fA-F]*\d[\w.:-]*|\d+")
+_VARIABLE = re.compile(rf"(?=[\da-fA-F])(?:({_STATUS})|(?<![^\W_])[a-fA-F]*\d[\w.:-]*|\d+)")
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _MONTH = "|".join(_MONTHS).title()
@@ -27,7 +27,7 @@ _STAMP = re.compile(
     r"(?<!\d)(?:(?P<year>\d{4})[-/.](?P<month>\d\d)[-/.](?P<day>\d\d)[T _]+"
     rf"|(?P<day2>\d\d?)[/ -](?P<name2>{_MONTH})[/ -](?P<year2>\d{{4}})[: ]"
     rf"|(?P<name3>{_MONTH}) +(?P<day3>\d\d?),? (?:(?P<year3>\d{{4}}) )?)?"
-    r"(?<![\d])(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)?(?!\d)"
+    r"(?<!\d)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::(?P<second>[0-5]\d)(?:[.,]\d+)?)?(?!\d)"
     r"(?: ?(?P<half>[AP]M)\b)?(?: ?(?P<zone>Z\b|UTC\b|[+-](?:0\d|1[0-4]):?[0-5]\d\b))?"
 )
 _TIME_FIELD = re.compile(r'"@?(?:ts|time|timestamp|asctime)":\s*"?')
@@ -121,7 +121,9 @@ def _day(year: int, moment: Moment) -> int:
 
 def level_of(line: str) -> int | None:
     """Its place in LEVELS. A web server's line takes it from the status code."""
-    named, plain = _NAMED_LEVEL.search(line), _LEVEL.search(line, 0, 2 * _STAMP_CHARS)
+    lower = line.lower()
+    named = ("level" in lower or "lvl" in lower or "severity" in lower) and _NAMED_LEVEL.search(line)
+    plain = _LEVEL.search(line, 0, 2 * _STAMP_CHARS)
     if named and named[1].lower() in _RANKS and (line.startswith("{") or not plain or named.start() < plain.start()):
         return _RANKS[named[1].lower()]
     if request := _REQUEST.search(line):

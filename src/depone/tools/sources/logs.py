@@ -13,6 +13,7 @@ from depone.tools.sources.passages import cut
 from depone.tools.sources.tree import File
 
 _LOG_NAME = re.compile(r"(?:^|/)logs?/|[._/-]log(?:[.-]\d[\d-]*|\.txt)?(?:\.gz)?$|\.(?:jsonl|ndjson|out|err)(?:\.gz)?$")
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _MAX_GROUPS = 20_000
 _MANY_VALUES = 5
 _LINE_CHARS = 500
@@ -82,7 +83,7 @@ def _lines(files: Sequence[File], notes: list[str]) -> Iterator[tuple[str, int, 
             current, moment, rank = source, None, None
         for number, text in enumerate(block.text.split("\n") if block.line else (), block.line or 1):
             if text.strip():
-                head = text[: 4 * _LINE_CHARS]
+                head = _COLOUR.sub("", text[: 4 * _LINE_CHARS])
                 if own := moment_of(head):
                     moment, rank = own, level_of(head)
                 elif not text[0].isspace() and ((stated := level_of(head)) is not None or moment is None):
@@ -133,10 +134,10 @@ def _report(groups: _Groups, total: int, limit: int, notes: Iterable[str]) -> To
 
 def _by_interest(groups: _Groups) -> list[tuple[tuple[str, int | None, str], _Group]]:
     """The gravest first. Within a level the commonest and the rarest take turns: a cause is often logged once."""
-    ordered = []
+    ordered: _Groups = {}
     for rank in sorted({key[1] or 0 for key in groups}, reverse=True):
         level = [item for item in groups.items() if (item[0][1] or 0) == rank]
         common = sorted(level, key=lambda item: (-item[1].count, item[1].first))
         rare = sorted(level, key=lambda item: (item[1].count, item[1].first))
-        ordered += dict(item for pair in zip(common, rare, strict=True) for item in pair).items()
-    return ordered
+        ordered.update(item for pair in zip(common, rare, strict=True) for item in pair)
+    return list(ordered.items())

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import importlib.util
+import logging
 import os
 import sqlite3
 import sys
@@ -41,7 +42,7 @@ class Meaning:
     def __init__(self, index: Index) -> None:
         self._index = index
         self._changed = threading.Condition()
-        self._listeners: list[Callable[[str], None]] = []
+        self._listeners: list[Callable[[str], None] | None] = []
         self._working = False
         self._cursor = 0
         self._urgent: dict[int, Passage] = {}
@@ -54,13 +55,13 @@ class Meaning:
         self._loaded = 0
 
     @contextlib.contextmanager
-    def embedding(self, notify: Callable[[str], None] = lambda notice: None) -> Iterator[None]:
+    def embedding(self, notify: Callable[[str], None] | None = None) -> Iterator[None]:
         """Embedding goes on for as long as anyone is inside."""
         with self._changed:
             self._listeners.append(notify)
-            if self._failure:
+            if self._failure and notify:
                 notify(self._failure)
-            elif not self._working:
+            elif not (self._failure or self._working):
                 self._working = True
                 _Worker(target=self._work, name="depone-embed", daemon=True).start()
         try:
@@ -69,7 +70,7 @@ class Meaning:
             with self._changed:
                 self._listeners.remove(notify)
 
-    def finish(self, notify: Callable[[str], None]) -> None:
+    def finish(self, notify: Callable[[str], None] | None) -> None:
         with self.embedding(notify), self._changed:
             self._changed.wait_for(lambda: not self._working)
 
@@ -182,7 +183,7 @@ class Meaning:
         with self._changed:
             if for_good:
                 self._failure = notice
-            for listener in self._listeners:
+            for listener in list(filter(None, self._listeners)) or [logging.getLogger("depone").warning]:
                 listener(notice)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from depone.core.claims import Evidence
 from depone.tools.readers.block import Block
@@ -10,6 +11,7 @@ PASSAGE_CHARS = 1_200
 _HEADER_CHARS = 2_000
 # Best first. No cut falls inside a word or number if it can be helped: "15 days" must not become "5 days".
 _BREAKS = ("\n\n", ".\n", "\n", ". ", "。", " ", "\t", ";", ",")
+_MARKDOWN_TABLE = re.compile(r"^\|.*(?=\n\|[ :]*-[-|: ]*$)", re.MULTILINE)
 _VISIBLE = re.compile(r"\S")
 
 
@@ -24,12 +26,18 @@ def cut(text: str, start: int, size: int) -> int:
 
 
 def split(block: Block) -> Iterator[Block]:
+    block = replace(block, header=block.header and _shortened(block.header))
     text, position, lines = block.text, 0, 0
+    table: Block | None = None
     while visible := _VISIBLE.search(text, position):
         start = max(text.rfind("\n", position, visible.start()) + 1, position, visible.start() - 100)
         lines += text.count("\n", position, start)
         position = cut(text, start, PASSAGE_CHARS)
-        yield block.part(start, start + len(text[start:position].rstrip()), lines)
+        passage = block.part(start, start + len(text[start:position].rstrip()), lines)
+        goes_on = table and text.startswith("|\n|", start - 2)
+        yield replace(passage, header=table) if goes_on else passage
+        for head in _MARKDOWN_TABLE.finditer(passage.text):
+            table = passage.part(*head.span())
         lines += text.count("\n", start, position)
 
 
@@ -38,7 +46,7 @@ def with_headers(found: Iterable[tuple[str, Block]]) -> list[Evidence]:
     evidence: list[Evidence] = []
     headed: set[tuple[str, Block]] = set()
     for source, block in found:
-        if block.header and (source, header := shortened(block.header)) not in headed:
+        if block.header and (source, header := _shortened(block.header)) not in headed:
             top, first = header.row or header.line or 0, block.row or block.line or 0
             if first > top or not (top or header.text in block.text):
                 evidence.append(header.evidence(source))
@@ -48,5 +56,5 @@ def with_headers(found: Iterable[tuple[str, Block]]) -> list[Evidence]:
     return evidence
 
 
-def shortened(header: Block) -> Block:
+def _shortened(header: Block) -> Block:
     return header.part(0, len(header.text[: cut(header.text, 0, _HEADER_CHARS)].rstrip()))

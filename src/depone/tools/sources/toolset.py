@@ -91,7 +91,7 @@ class Files(Toolset):
         found = self._here._tree.walk(avoid=index_folder())
         return dict(sorted((file.source, Path(file.path)) for file in found if not file.problem))
 
-    def prepare(self, notify: Callable[[str], None] = lambda notice: None) -> None:
+    def prepare(self, notify: Callable[[str], None] | None = None) -> None:
         """Index every file now, and wait for all the embeddings, which no run does."""
         self.check()
         library = self._library

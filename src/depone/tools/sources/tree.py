@@ -1,10 +1,10 @@
 """Which files are sources, and under what names. No tool reaches a file except through this walk."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from depone.core.errors import ConfigError
 from depone.tools.readers.limits import UnreadableError
@@ -51,23 +51,33 @@ class Tree:
     def walk(self, avoid: Path) -> Iterator[File]:
         """Every file that is not hidden, git-ignored, filtered out or in the folder `avoid`."""
         include, exclude = globs(self.include), globs(self.exclude)
-        seen: set[str] = set()
         avoided = os.path.realpath(avoid)
+        is_final = not any(pattern.startswith("!") for pattern in self.exclude)
+
+        def enters(path: str, name: str) -> bool:
+            return path != avoided and not (is_final and exclude.match_file(f"{name.lower()}/"))
+
+        seen: set[str] = set()
         for root, label in _labels(self.roots).items():
-            real = root.resolve()
+            real = Path(os.path.realpath(root))
             if real.is_dir():
-                prefix, found = f"{label}/" if label else "", _descend(str(real), avoided, _rules_above(real))
+                prefix, found = f"{label}/" if label else "", _descend(str(real), enters, _rules_above(real))
             elif real.is_file():
                 prefix, found = label.removesuffix(_printable(root.name)), iter([_root_file(root.name, real)])
             else:
                 continue
             for file in found:
-                name, source = file.source.lower(), prefix + file.source
-                names = {name, source.lower()}
-                wanted = not self.include or any(map(include.match_file, names))
-                if wanted and not (self.exclude and any(map(exclude.match_file, names))) and file.path not in seen:
+                names = file.source, prefix + file.source
+                wanted = not self.include or _matches(include, names)
+                if wanted and not (self.exclude and _matches(exclude, names)) and file.path not in seen:
                     seen.add(file.path)
-                    yield File(source, file.path, file.stamp, file.problem)
+                    yield File(names[1], file.path, file.stamp, file.problem)
+
+
+def _matches(spec: "GitIgnoreSpec", names: Sequence[str]) -> bool:
+    """A pattern may name a file from its root, or as its source. The last pattern to do either decides."""
+    verdicts = [spec.check_file(name.lower()) for name in set(names)]
+    return bool(max(verdicts, key=lambda verdict: -1 if verdict.index is None else verdict.index).include)
 
 
 def globs(patterns: Sequence[str]) -> "GitIgnoreSpec":
@@ -103,7 +113,7 @@ def _root_file(name: str, real: Path) -> File:
     return File(_printable(name), str(real), _stamp(real.stat()))
 
 
-def _descend(root: str, avoid: str, above: _Rules) -> Iterator[File]:
+def _descend(root: str, enters: Callable[[str, str], bool], above: _Rules) -> Iterator[File]:
     pending = [(root, "", above)]
     while pending:
         folder, prefix, rules = pending.pop()
@@ -122,7 +132,7 @@ def _descend(root: str, avoid: str, above: _Rules) -> Iterator[File]:
                 continue
             name = prefix + _printable(entry.name)
             if is_folder:
-                if entry.path != avoid:
+                if enters(entry.path, name):
                     pending.append((entry.path, f"{name}/", rules))
             elif entry.is_symlink():
                 # What a link points to inside the root is found under its own name, if it may be read at all.
@@ -156,7 +166,7 @@ def _rules_in(folder: Path) -> _Rules:
         lines = read_text(path).split("\n") if path.is_file() else []
     except (UnreadableError, OSError):
         return ()
-    patterns = []
+    patterns: list[Any] = []
     for line in lines:
         try:
             patterns += GitIgnoreSpec.from_lines([line]).patterns

@@ -1,6 +1,5 @@
 """Text and queries as the full-text index takes them."""
 
-import itertools
 import re
 import unicodedata
 
@@ -30,13 +29,11 @@ def searchable(text: str) -> str:
     return text
 
 
-def query_terms(query: str) -> tuple[list[str], list[str]]:
-    """A query's words, and its pairs of neighbours, each quoted so that nothing in it is FTS5 syntax."""
-    spaced = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in searchable(query[:2_000]))
+def query_terms(query: str) -> list[str]:
+    """A query's telling words, each quoted so that nothing in it is FTS5 syntax."""
+    words = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in searchable(query[:2_000])).split()
     # In capitals, IT and WHO are names.
-    words = [(word.lower(), word.lower() in _COMMON and not (word[1:] and word.isupper())) for word in spaced.split()]
-    telling = [word for word, common in words if not common] or [word for word, _ in words]
+    telling = [word for word in words if word.lower() not in _COMMON or (word[1:] and word.isupper())] or words
     lone = {run for run in _UNSPACED.findall(query) if len(run) == 1}
-    terms = [f'"{word}"*' if word in lone else f'"{word}"' for word in dict.fromkeys(telling)]
-    pairs = [f'"{a} {b}"' for (a, skip_a), (b, skip_b) in itertools.pairwise(words) if not (skip_a or skip_b)]
-    return terms[:_MAX_TERMS], list(dict.fromkeys(pairs))[:_MAX_TERMS]
+    terms = (f'"{word}"*' if word in lone else f'"{word.lower()}"' for word in telling)
+    return list(dict.fromkeys(terms))[:_MAX_TERMS]

@@ -1,0 +1,94 @@
+import datetime
+import gzip
+
+import pytest
+import xlsxwriter
+
+from depone.tools import files
+from depone.tools.readers import Row, UnreadableError, read_rows, read_text
+
+TEXT = "Café résumé\nRefunds cost £5 – that’s “cheap”, José.\n"
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
+def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
+    data = TEXT.replace("\n", newline).encode(encoding)
+    (tmp_path / "a.txt").write_bytes(data)
+    (tmp_path / "b.txt.gz").write_bytes(gzip.compress(data))
+    assert read_text(tmp_path / "a.txt") == read_text(tmp_path / "b.txt.gz") == TEXT
+    assert [(found.line, found.text) for found in files(tmp_path).passages()] == [(1, TEXT.strip())] * 2
+
+
+@pytest.mark.parametrize("text", ["BMW sales rose.", "\x1b[31mERROR\x1b[0m failed\n" * 9, "é", "", "ok\n" * 400 + "\0"])
+def test_odd_text_is_not_taken_for_binary(tmp_path, text):
+    (tmp_path / "a").write_bytes(text.encode())
+    assert read_text(tmp_path / "a") == text
+
+
+def test_an_unreadable_file_is_named_with_the_cause(tmp_path):
+    with (tmp_path / "vast.txt").open("wb") as file:
+        file.truncate(100_000_001)
+    (tmp_path / "bomb.gz").write_bytes(gzip.compress(b"a" * 1_000_000) * 101)
+    causes = {"none.txt": "no such file", "vast.txt": "limit of 100 MB", "bomb.gz": "unpacks to more", ".": "a folder"}
+    for name, cause in causes.items():
+        with pytest.raises(UnreadableError, match=f"{(tmp_path / name).name} cannot be read: .*{cause}"):
+            read_text(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("text", "numbers"),
+    [
+        ('item,price\n"a, b","4,50"\nc,1\n', [1, 2, 3]),
+        ("item;price\r\na, b;4,50\r\n;\r\nc;1", [1, 2, 4]),
+        ("\ufeffsep=;\nitem;price\na, b;4,50\nc;1\n", [2, 3, 4]),
+        ("Prices, 2025\n\nitem\tprice\na, b\t4,50\nc\t1\n", [3, 4, 5]),
+        ('Prices,\nitem, price\n"a, b\n", "4,50"\nc, 1\n', [2, 3, 5]),
+    ],
+)
+def test_rows_are_the_same_whatever_the_delimiter_or_title(tmp_path, text, numbers):
+    (tmp_path / "a.csv").write_bytes(text.encode())
+    cells = [("item", "price"), ("a, b", "4,50"), ("c", "1")]
+    assert read_rows(tmp_path / "a.csv") == list(map(Row, numbers, cells))
+
+
+def test_punctuation_in_a_table_of_one_column_is_not_a_delimiter(tmp_path):
+    (tmp_path / "a.csv").write_text('task\nWait; then go\nStop; look\n"Run, now"\n')
+    assert [row.cells for row in read_rows(tmp_path / "a.csv")] == [
+        ("task",),
+        ("Wait; then go",),
+        ("Stop; look",),
+        ("Run, now",),
+    ]
+
+
+def test_a_quote_left_open_does_not_swallow_rows_in_silence(tmp_path):
+    (tmp_path / "a.csv").write_text('id,task\n1,"oops\n2,fine\n')
+    with pytest.raises(UnreadableError, match="line 2 is never closed"):
+        read_rows(tmp_path / "a.csv")
+
+
+def test_a_workbook_keeps_its_own_row_numbers_and_shows_values_as_people_see_them(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx", {"default_date_format": "yyyy-mm-dd"}) as book:
+        book.add_worksheet("Blank")
+        sheet = book.add_worksheet("Q1")
+        sheet.write("B3", "Sales")
+        sheet.write_row("B5", ["item", "price", "sold", "day"])
+        sheet.write_row("B7", ["two\nlines", 0.1 + 0.2, 3128, datetime.date(2025, 3, 1)])
+        sheet.write_row("B8", ["zebra", 1, 2])
+    assert read_rows(tmp_path / "a.xlsx")[:2] == [
+        Row(5, ("item", "price", "sold", "day"), "Q1"),
+        Row(7, ("two\nlines", "0.3", "3128", "2025-03-01"), "Q1"),
+    ]
+    assert read_rows(tmp_path / "a.xlsx", titles=True)[0].number == 3
+    (found,) = files(tmp_path).search("zebra")
+    assert (found.sheet, found.line, found.text.split("\n")[8 - found.row]) == ("Q1", None, "zebra | 1 | 2")
+
+
+def test_a_stray_cell_in_the_far_corner_is_refused_before_it_fills_memory(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", "a")
+        sheet.write("Z1000000", "b")
+    with pytest.raises(UnreadableError, match="stray value at Z1000000"):
+        read_rows(tmp_path / "a.xlsx")
