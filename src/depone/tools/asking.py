@@ -1,0 +1,14 @@
+"""A tool that puts a question to a person."""
+
+from depone.runtime.tool import Context, tool
+
+__all__ = ["ask_user"]
+
+
+@tool(effect="idempotent", timeout=None)
+async def ask_user(question: str, context: Context) -> str:
+    """Ask the user one question, and wait for the answer.
+
+    Use it only when the task is ambiguous in a way that your other tools cannot settle. The answer is not a source.
+    """
+    return await context.run.clarify(question)
