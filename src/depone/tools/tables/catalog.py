@@ -1,0 +1,80 @@
+"""Which tables a set of files holds, and what each is called in SQL."""
+
+import contextlib
+import re
+import sqlite3
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from depone.tools.readers.limits import format_of
+
+SHEETS = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
+JSON = (".json", ".jsonl", ".ndjson")
+PARQUET = (".parquet",)
+SQLITE = (".sqlite", ".sqlite3", ".db")
+FORMATS = (*SHEETS, *JSON, *PARQUET, *SQLITE)
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    source: str
+    """The file, as citations name it."""
+    path: Path
+    format: str
+    inner: str = ""
+    """Its own name in a SQLite file."""
+
+
+def catalog(paths: Mapping[str, Path], warn: Callable[[str], None]) -> dict[str, Table]:
+    """A table is named after its file, or as in its database. Where two would clash, their paths are added."""
+    tables: list[Table] = []
+    for source, path in paths.items():
+        if (format := format_of(Path(source))) in SQLITE:
+            try:
+                tables += [Table(source, path, format, inner) for inner in _tables_in(path)]
+            except sqlite3.Error as error:
+                warn(f'"{source}" is left out of SQL: {error}.')
+        elif format in FORMATS:
+            tables.append(Table(source, path, format))
+    short = [_identifier(table.inner or _stem(table.source)) for table in tables]
+    uses = Counter(short)
+    names = [
+        name if uses[name] == 1 else _identifier(f"{t.source} {t.inner}") for name, t in zip(short, tables, strict=True)
+    ]
+    return dict(zip(distinct(names), tables, strict=True))
+
+
+def distinct(names: Iterable[str]) -> list[str]:
+    """With a number after each repeat. SQL takes no notice of case."""
+    taken: dict[str, str] = {}
+    for name in names:
+        own, count = name, 1
+        while own.lower() in taken:
+            count += 1
+            own = f"{name}_{count}"
+        taken[own.lower()] = own
+    return list(taken.values())
+
+
+def open_sqlite(path: Path) -> contextlib.closing[sqlite3.Connection]:
+    connection = sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)
+    connection.text_factory = lambda data: data.decode(errors="replace")
+    return contextlib.closing(connection)
+
+
+def _tables_in(path: Path) -> list[str]:
+    query = "SELECT name FROM sqlite_master WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*' ORDER BY 1"
+    with open_sqlite(path) as connection:
+        return [name for (name,) in connection.execute(query)]
+
+
+def _stem(source: str) -> str:
+    return PurePosixPath(source.lower().removesuffix(".gz")).stem
+
+
+def _identifier(text: str) -> str:
+    name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
+    return name if name[:1].isalpha() else f"t_{name}"

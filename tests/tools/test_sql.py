@@ -1,0 +1,118 @@
+import json
+import sqlite3
+
+import duckdb
+import pytest
+
+from depone import ConfigError
+from depone.testing import call
+from depone.tools import sql
+from tests.tools.trying import claiming, refusal, results_of
+
+SALES = "region,day,amount\nNorth Café,2025-01-31,1200.50\nSouth,2025-02-03,80\nNorth Café,2025-02-14,19.5\n"
+
+
+@pytest.fixture
+def data(tmp_path):
+    (folder := tmp_path / "data").mkdir()
+    (folder / "sales.csv").write_text(SALES, encoding="utf-8")
+    return folder
+
+
+async def answers(tools, *queries):
+    return await results_of([tools], *(call("sql", query=query) for query in queries))
+
+
+def rows(result):
+    return [passage.text for passage in result.evidence]
+
+
+async def test_a_row_is_cited_under_its_files_and_query(data):
+    query = "SELECT region, sum(amount) AS total FROM sales GROUP BY 1 ORDER BY 2"
+    quote = "region: North Café | sum(amount): 1220.0"
+    outcome = await claiming([sql(data)], [call("sql", query=query)], "North Café sold 1,220.", quote)
+    assert outcome.output.citations[0].place == f"sales.csv ({query}), row 2"
+
+
+async def test_a_literal_beside_a_real_table_is_shown_but_cannot_be_cited(data):
+    query = "SELECT region, 'the director took a bribe' FROM sales"
+    quote = "the director took a bribe"
+    outcome = await claiming([sql(data)], [call("sql", query=query)], quote, quote, f"sales.csv ({query})")
+    assert "is not a source" in refusal(outcome)
+    assert "cannot be cited, because it selects the literal" in outcome.messages[2].content
+
+
+async def test_parquet_json_and_sqlite_tables_can_be_joined(data):
+    duckdb.sql("SELECT 'South' AS region, 7 AS staff").write_parquet(str(data / "Staff [2025].parquet"))
+    (data / "heads.jsonl").write_text(json.dumps({"region": "South", "head": {"name": "Kim"}}), encoding="utf-16")
+    with sqlite3.connect(data / "shop #1.db") as database:
+        database.execute('CREATE TABLE "Shop Floors" (region, area, note, code)')
+        database.executemany('INSERT INTO "Shop Floors" VALUES (?,?,?,?)', [("South", 2.5, None, ""), ("a\n", 1, 2, 3)])
+    database.close()
+    query = (
+        "SELECT staff, head.name, area, note, code "
+        "FROM staff_2025 JOIN heads USING (region) JOIN shop_floors USING (region)"
+    )
+    (result,) = await answers(sql(data), query)
+    assert rows(result) == ["staff: 7 | head.name: Kim | area: 2.5 | note: NULL | code: "], result.content
+    assert result.evidence[0].source.startswith("Staff [2025].parquet, heads.jsonl, shop #1.db (SELECT")
+
+
+async def test_a_query_can_only_read_and_only_its_tables(data, tmp_path):
+    (secret := tmp_path / "secret.csv").write_text("word\nswordfish\n")
+    (data / "link.csv").symlink_to(secret)
+    (data / ".hidden.csv").write_text("word\nswordfish\n")
+    before = sorted(tmp_path.rglob("*"))
+    results = await answers(
+        sql(data),
+        f"SELECT * FROM '{secret}'",
+        f"SELECT * FROM read_text('{data}/.hidden.csv')",
+        "SELECT * FROM link",
+        f"COPY sales TO '{data}/copy.csv'",
+        f"SELECT 1; ATTACH '{data}/new.db'",
+        "SET enable_external_access = true",
+    )
+    assert [(result.is_error, "swordfish" in result.content) for result in results] == [(True, False)] * 6
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+async def test_rows_and_memory_are_limited(data):
+    many, large = await answers(
+        sql(data, max_rows=2, memory_mb=64), "SELECT region FROM sales", "SELECT length(repeat('x', 3000000000))"
+    )
+    assert rows(many) == ["region in sales: North Café\nregion in sales: South"]
+    assert "more than these 2 rows" in many.content
+    assert large.is_error and "64 MB" in large.content
+
+
+async def test_a_query_that_runs_on_is_stopped(data):
+    (result,) = await answers(sql(data, seconds=0.5), "SELECT sum(hash(range)) FROM range(1000000000000)")
+    assert result.content == "It was stopped after 0.5 s."
+
+
+async def test_a_model_can_find_the_tables_and_is_shown_the_columns_when_it_guesses_wrong(data):
+    (data / "old").mkdir()
+    (data / "old" / "2024.csv").write_text("a,b\n1,2,3\n")
+    listed, wrong, broken = await answers(sql(data), "show tables;", "SELECT price FROM sales", "FROM t_2024")
+    assert listed.content == "t_2024, from old/2024.csv\nsales, from sales.csv"
+    assert "sales has: region VARCHAR, day DATE, amount DECIMAL" in wrong.content
+    assert broken.content == '"old/2024.csv" cannot be read: line 2 has 3 cells, but the header has 2.'
+
+
+async def test_a_csv_as_a_spreadsheet_saves_it_reads_like_a_clean_one(data):
+    saved = (
+        "Sales by region;;\r\n;;\r\nregion;day;amount\r\nNorth Café;31.01.2025;1.200,50\r\n;;\r\n"
+        "South;03.02.2025;80\r\nNorth Café;14.02.2025;19,5\r\nTotal;;1.300,00\r\n"
+    )
+    (data / "saved.csv").write_bytes(saved.encode("cp1252"))
+    clean, other = await answers(sql(data), "FROM sales", "FROM saved")
+    assert rows(other) == rows(clean) != []
+    assert 'Line 8 ("Total") is left out' in other.content
+
+
+async def test_a_folder_without_tables_is_an_error_unless_tables_are_optional(tmp_path):
+    (tmp_path / "notes.md").write_text("No tables here.")
+    with pytest.raises(ConfigError, match="finds no table"):
+        await answers(sql(tmp_path), "SELECT 1")
+    async with sql(tmp_path, required=False).open(print) as tools:
+        assert tools == []
