@@ -1,3 +1,124 @@
+"""`depone serve`."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from depone.cli import options as o
+from depone.cli.terminal import tell
+from depone.core.errors import ConfigError, require
+from depone.core.events import Event
+
+if TYPE_CHECKING:
+    from depone.serve.service import Service
+
+TOKEN_VARIABLE = "DEPONE_SERVE_TOKEN"
+DEFAULT_PORT = 8765
+
 commands = typer.Typer()
+
+
+@commands.command()
+def serve(
+    reference: o.TeamArgument,
+    mcp: Annotated[bool, typer.Option("--mcp", help="As an MCP tool: on stdio, or on HTTP with --port.")] = False,
+    a2a: Annotated[bool, typer.Option("--a2a", help="As an A2A agent, on HTTP.")] = False,
+    host: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help=f"Beyond 127.0.0.1, {TOKEN_VARIABLE} must be set.")
+    ] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, metavar="N", help=f"{DEFAULT_PORT} unless given. 0 picks a free one."),
+    ] = None,
+    url: Annotated[str | None, typer.Option("--url", metavar="URL", help="The public address, behind a proxy.")] = None,
+    max_runs: Annotated[int, typer.Option(min=1, metavar="N", help="Runs at once. More are refused.")] = 4,
+    allow_approvals: Annotated[
+        bool, typer.Option("--allow-approvals", help="Let callers approve tool calls, in place of a person.")
+    ] = False,
+    sources: o.Sources = None,
+    setting: o.Settings = None,
+    effort: o.Effort = None,
+    model: o.Models = None,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+    max_calls: o.MaxCalls = None,
+    max_seconds: o.MaxSeconds = None,
+    max_agents: o.MaxAgents = None,
+    concurrency: o.Concurrency = None,
+    store: o.StoreOption = None,
+) -> None:
+    """Offer a team to other software. Each request is a run, with a budget of its own."""
+    from depone import teams
+    from depone.serve.service import Service
+    from depone.serve.spans import spans_from_environment
+
+    if mcp == a2a:
+        raise ConfigError("Choose one of --mcp and --a2a.")
+    settings = o.settings_from(setting, effort)
+    team = teams.load(reference, sources=sources or (), settings=settings)
+    for note in getattr(team, "notes", ()):
+        tell(note)
+    with spans_from_environment() as spans:
+
+        def on_event(event: Event) -> None:
+            if spans:
+                spans(event)
+            if outcome := event.outcome:
+                tell(f"Run {event.run_id}: {outcome.status}{f': {outcome.reason}' if outcome.reason else ''}")
+
+        options = o.options(
+            model, store, team=team, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds,
+            agents=max_agents, concurrency=concurrency, on_event=on_event,
+            launch=teams.launch(reference, sources or (), settings),
+        )  # fmt: skip
+        service = Service(team, options, max_runs, allow_approvals)
+        asyncio.run(_check_store(store))
+        if mcp and host is None and port is None and url is None:
+            _on_stdio(service)
+        else:
+            _on_http("mcp" if mcp else "a2a", service, host or "127.0.0.1", DEFAULT_PORT if port is None else port, url)
+
+
+async def _check_store(location: str | None) -> None:
+    """Inside a server's start-up, the same error would come out as a traceback."""
+    from depone.store.connect import open_store
+
+    async with open_store(location):
+        pass
+
+
+def _on_stdio(service: "Service") -> None:
+    require("mcp", "mcp")
+    from depone.serve.mcp_server import serve_stdio
+
+    tell(f"Serving {service.team.name} by MCP, on stdio.")
+    # The SDK reads stdin in a thread that cannot be interrupted. Runs are made to survive a kill, so let it be one.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    asyncio.run(serve_stdio(service))
+
+
+def _on_http(protocol: str, service: "Service", host: str, port: int, url: str | None) -> None:
+    from depone.serve.apps import app_for
+
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    app, uvicorn = app_for(protocol, service, token, url), require("uvicorn", protocol)
+    from depone.serve.gate import is_loopback
+
+    if not token and not is_loopback(host):
+        raise ConfigError(f"To listen on {host}, set {TOKEN_VARIABLE} to a secret that callers send as a bearer token.")
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise ConfigError(f"Cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}.") from error
+    address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    tell(f"Serving {service.team.name} by {protocol.upper()}, at {address}{'/mcp' if protocol == 'mcp' else ''}")
+    config: dict[str, Any] = {"lifespan": "on", "ws": "none", "log_level": "warning", "timeout_graceful_shutdown": 1}
+    # Once it has shut down, uvicorn raises the signal again. As an exception, that lets traces be flushed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with listener, contextlib.suppress(KeyboardInterrupt):
+        uvicorn.Server(uvicorn.Config(app, **config)).run([listener])

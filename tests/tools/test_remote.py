@@ -1,0 +1,104 @@
+import asyncio
+
+import pytest
+
+from depone import runs, team
+from depone.serve import a2a_app
+from depone.store.connect import open_store
+from depone.testing import call
+from depone.tools import remote_agent
+from tests.serve.desk import POLICY, clerk, desk, until
+from tests.serve.hosting import hosted
+from tests.tools.trying import claiming, refusal, results_of
+
+TOKEN = "a-secret-for-this-test"
+
+
+@pytest.fixture
+def their_store(tmp_path):
+    return tmp_path / "remote.db"
+
+
+@pytest.fixture
+async def url(their_store):
+    async with hosted(a2a_app(desk, token=TOKEN, store=their_store)) as address:
+        yield address
+
+
+def relay(url, **options):
+    @team(agents=[clerk])  # so that no default model is needed
+    async def relay(run, task):
+        return await run.call(remote_agent(url, token=TOKEN, **options), task=task)
+
+    return relay
+
+
+async def their_runs(location):
+    async with open_store(location) as store:
+        return await store.runs()
+
+
+async def test_what_a_remote_agent_returns_reaches_the_agent_but_is_not_evidence(url):
+    tools = [remote_agent(url, name="desk", token=TOKEN)]
+    outcome = await claiming(tools, [call("desk", task="How long?")], POLICY, POLICY, "refunds.md")
+    assert POLICY in outcome.messages[2].content
+    assert "is not a source" in refusal(outcome)
+
+
+async def test_its_question_is_put_to_a_person(url):
+    parked = await (local := relay(url)).run("ask")
+    assert "Which order?" in parked.pending[0].question
+    assert (await runs.answer(parked.run_id, "The last", team=local)).output.startswith("The last")
+
+
+async def test_a_write_that_its_own_operator_approved_meanwhile_is_picked_up(url, their_store, tmp_path):
+    parked = await (local := relay(url)).run(f"pay {tmp_path}/ledger")
+    await runs.approve((await their_runs(their_store))[0].run_id, team=desk, store=their_store)
+    assert (await runs.answer(parked.run_id, "They have approved it", team=local)).output.startswith("Paid.")
+
+
+async def test_a_resumed_run_picks_the_remote_task_up_and_does_not_send_it_again(url, their_store, tmp_path):
+    local, task, started = relay(url), f"wait {tmp_path}/flag", []
+
+    def on_event(event):
+        started.extend([event.data["tool"]] if event.kind == "tool" else [])
+
+    first = asyncio.create_task(local.run(task, run_id="one", on_event=on_event))
+    await until(lambda: "remote_agent_wait" in started)
+    first.cancel()
+    await asyncio.wait([first])
+    (tmp_path / "flag").touch()
+    assert (await local.run(task, run_id="one", on_event=on_event)).output.startswith("It came.")
+    assert started.count("remote_agent_send") == len(await their_runs(their_store)) == 1
+
+
+async def test_a_task_that_takes_too_long_is_cancelled(url, their_store, tmp_path):
+    outcome = await relay(url, timeout=1).run(f"wait {tmp_path}/flag")
+    assert "did not finish within 1 s" in outcome.detail
+    assert (await their_runs(their_store))[0].reason == "cancelled"
+
+
+async def test_a_wrong_token_is_a_plain_failure(url):
+    (result,) = await results_of([remote_agent(url, token="wrong")], call("remote_agent", task="How long?"))
+    assert result.is_error and "401" in result.content
+
+
+@pytest.mark.parametrize(("status", "size"), [(502, 1), (200, 6_000_000)])
+async def test_a_message_whose_reply_is_lost_or_too_large_parks_the_run(their_store, status, size):
+    inner = a2a_app(desk, store=their_store)
+
+    async def app(scope, receive, send):
+        if scope.get("method") != "POST":
+            return await inner(scope, receive, send)
+        await send({"type": "http.response.start", "status": status})
+        return await send({"type": "http.response.body", "body": b" " * size})
+
+    async with hosted(app) as address:
+        assert (await relay(address).run("How long?")).reason == "unknown_effect"
+
+
+async def test_a_card_cannot_send_the_task_or_the_token_to_another_server(url, their_store):
+    async with hosted(a2a_app(desk, url=url)) as front:
+        outcome = await relay(front).run("How long?")
+    assert "not the server configured" in outcome.detail
+    assert await their_runs(their_store) == []
