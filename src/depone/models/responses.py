@@ -77,7 +77,10 @@ class ResponsesModel(WireModel):
         refusal = "".join(text_in(part.get("refusal")) for part in parts)
         text = answer_in("".join(text_in(part.get("text")) for part in parts)) or refusal
 
-        stop: StopReason = "refusal" if refusal else "end"
+        usage = _usage(document.get("usage"))
+        # llama.cpp calls a reply complete even when the cap cut it off.
+        is_capped = usage is not None and usage.output_tokens == max(request.max_tokens, _SMALLEST_CAP)
+        stop: StopReason = "refusal" if refusal else "length" if is_capped else "end"
         if document.get("status") == "incomplete":
             is_filtered = (document.get("incomplete_details") or {}).get("reason") == "content_filter"
             stop = "refusal" if is_filtered else "length"
@@ -85,7 +88,7 @@ class ResponsesModel(WireModel):
         is_whole = bool(output) and output[-1].get("type") != "reasoning"
         has_private = any(item.get("type") == "reasoning" or item.get("phase") for item in output)
         private = {"items": output, "setting": setting_of(request.system)} if is_whole and has_private else None
-        return Reply(Message("assistant", text, calls, private=private), _usage(document.get("usage")), stop)
+        return Reply(Message("assistant", text, calls, private=private), usage, stop)
 
 
 def _tool(tool: ToolSpec, parameters: Json) -> FunctionToolParam:
