@@ -1,0 +1,136 @@
+import signal
+import socket
+import threading
+
+import pytest
+
+from depone.testing import ScriptedServer, Stall, call, claim
+from tests.cli.commands import as_json, depone, start
+
+QUESTION = "How long do refunds take?"
+TRUE = claim("Refunds take 5 business days.", "policies/refunds.md", "paid within 5 business days")
+SEARCH = [call("search", query="refunds"), call("search", query="shipping")]
+
+
+@pytest.fixture
+def handbook(tmp_path):
+    (tmp_path / "policies").mkdir()
+    (tmp_path / "policies" / "refunds.md").write_text("# Refunds\n\nRefunds are paid within 5 business days.\n")
+    (tmp_path / "shipping.md").write_text("Shipping is free on every order.\n")
+    return tmp_path
+
+
+def team_script(researcher=(SEARCH, [TRUE]), writer=([TRUE],), critic=({"approved": True},)):
+    return {"You are the researcher": researcher, "You are the writer": writer, "You are the critic": critic}
+
+
+def test_ask_prints_the_answer_its_citations_the_review_and_the_usage(handbook):
+    with ScriptedServer(team_script()) as server:
+        done = depone("ask", QUESTION, "--from", handbook, server=server)
+    assert done.returncode == 0
+    assert done.stdout.startswith(
+        'Refunds take 5 business days. [1]\n\n[1] policies/refunds.md:3\n    "paid within 5 business days"\n'
+    )
+    assert "Approved by the critic." in done.stdout
+    assert [line.split()[:2] for line in done.stdout.splitlines()[-5:-1]] == [
+        ["researcher", "2"],
+        ["writer", "1"],
+        ["critic", "1"],
+        ["total", "4"],
+    ]
+    assert "researcher" in done.stderr
+
+
+def test_json_follows_the_contract_and_show_goes_down_to_any_step(handbook):
+    with ScriptedServer(team_script()) as server:
+        result = as_json("ask", QUESTION, "--from", handbook, "--run-id", "r", server=server)
+    usage, (found,) = result.pop("usage"), result.pop("claims")
+    assert result == {"run_id": "r", "status": "completed", "reason": None, "output": TRUE["text"], "approved": True}
+    assert found["citations"] == [{**TRUE["citations"][0], "line": 3}]
+    assert (usage["calls"], usage["input_tokens"], usage["cost"]) == (4, server.usage.input_tokens, None)
+
+    assert [(row["run_id"], row["status"]) for row in as_json("runs")] == [("r", "completed")]
+    assert 'search {"query": "refunds"}' in depone("show", "r").stdout
+    assert "3| Refunds are paid" in depone("show", "r", "researcher/1.0").stdout
+    assert as_json("show", "r", "writer/1")["system"] == server.requests[2].system
+    assert depone("replay", "r").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("false", "reason"),
+    [
+        (claim("Refunds are instant.", "policies/refunds.md", "Refunds are paid at once"), "is not in what you read"),
+        (
+            claim("Shipping is free.", "policies/refunds.md", "Shipping is free on every order"),
+            'It is in "shipping.md"',
+        ),
+        ({**TRUE, "text": "Refunds take 3 business days."}, "the number 3"),
+    ],
+)
+def test_a_false_citation_is_refused(handbook, false, reason):
+    with ScriptedServer(team_script(researcher=[SEARCH, *[[false]] * 3], writer=[], critic=[])) as server:
+        done = depone("ask", QUESTION, "--from", handbook, server=server)
+    assert (done.returncode, false["text"] in done.stdout) == (1, False)
+    assert reason in server.requests[2].messages[-1].content
+
+
+def test_a_subject_that_the_files_do_not_cover_is_blocked(handbook):
+    with ScriptedServer(team_script(researcher=[call("search", query="moon"), []], writer=[], critic=[])) as server:
+        done = depone("ask", "How far is the moon?", "--from", handbook, server=server)
+    assert done.returncode == 3
+    assert "blocked: missing_evidence" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "code", "words"),
+    [
+        (["--from", "missing", "--model", "chat:x"], 2, "missing"),
+        (["--from", "empty", "--model", "chat:x"], 2, "empty"),
+        (["--from", ".", "--model", "gpt-9"], 2, "gpt-9"),
+        (["--from", ".", "--model", "openai:gpt-5"], 2, "OPENAI_API_KEY"),
+        (["--from", ".", "--model", "chat:x", "--model", "critc=chat:y"], 2, 'Did you mean "critic"?'),
+        (["--from", ".", "--model", "chat:x"], 1, "Cannot reach"),
+        ([], 2, "--from"),
+    ],
+)
+def test_bad_usage_gets_one_clear_sentence_and_its_exit_code(handbook, arguments, code, words):
+    (handbook / "empty").mkdir()
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))  # ours, and not listening
+        url = f"http://127.0.0.1:{closed.getsockname()[1]}/v1"
+        done = depone("ask", QUESTION, "--quiet", *arguments, cwd=handbook, OPENAI_BASE_URL=url)
+    assert done.returncode == code
+    assert words in done.stderr.splitlines()[0]
+    assert (as_json("runs") == []) == (code == 2)
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, "cancel"])
+def test_an_interrupted_run_says_how_to_resume_and_keeps_its_work(handbook, how):
+    stalled = threading.Event()
+
+    def stall(request):
+        stalled.set()
+        return Stall()
+
+    with ScriptedServer(team_script(writer=[stall, [TRUE]])) as server:
+        with start("ask", QUESTION, "--from", handbook, "--run-id", "r", server=server) as process:
+            assert stalled.wait(60)
+            depone("cancel", "r") if how == "cancel" else process.send_signal(how)
+            stderr = process.communicate()[1]
+        assert (process.returncode, "Traceback" in stderr) == (4, False)
+        assert "depone resume r" in stderr
+        assert as_json("resume", "r", server=server)["approved"]
+    assert len(server.requests) == 5
+
+
+def test_a_models_text_stays_text_in_a_terminal_and_in_markdown(handbook):
+    hostile = {**TRUE, "text": "Soon\x1b[m\x07 [bold]x[/bold] ![a](http://example.invalid/a) <img src=x>."}
+    with ScriptedServer(team_script(writer=[[hostile]])) as server:
+        arguments = ("ask", QUESTION, "--from", handbook, "--run-id", "r")
+        text, markdown = (
+            depone(*arguments, server=server).stdout,
+            depone(*arguments, "--markdown", server=server).stdout,
+        )
+    assert text.startswith("Soon\\x1b[m\\x07 [bold]x[/bold]")
+    assert "!\\[a](http://example.invalid/a) \\<img src=x\\>. [1]" in markdown
+    assert "\x1b" not in markdown + depone("show", "r", "writer").stdout
