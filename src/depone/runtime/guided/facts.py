@@ -14,7 +14,9 @@ from depone.runtime.guided.tables import Row, rows_in
 MAX_QUOTED_CHARS = 600
 _PIECE_CHARS = 400
 _WIDE_ROW = 6
-_FORM_LINES = 6
+_MAX_ITEMS = 100
+_TITLE_LEVEL, _QUESTION_LEVEL = 7, 8
+"""Below any heading that Markdown can mark."""
 _SENTENCE_END = re.compile(r"(?<=[.!?])[\"'”’)\]*]*(?=\s+[\"'“‘(*\[`]*[^\W_a-z])|(?<=[。！？])")
 _ABBREVIATION = re.compile(
     r"(?:\b[A-Z]|\b[a-z]\.[a-z]|\b(?:Mrs?|Ms|Dr|Prof|Ste?|Mt|Ft|[JS]r|No|Inc|Ltd|Co|Corp|Gen|Rev|Fig|vs?|ca?|ext|approx"
@@ -94,37 +96,35 @@ def _prose(lines: list[Line], name: str, headings: dict[int, str]) -> Iterator[F
     """Updates `headings` as it passes them."""
     paragraphs = [line for line in unwrapped(lines) if not line.is_blank]
     leads: list[Line] = []
-    yield from _forms(paragraphs, _context(name, headings.values()))
     for at, line in enumerate(paragraphs):
         leads = [lead for lead in leads if line.indent > lead.indent or (line.is_item and not lead.is_item)]
-        context = _context(name, [*headings.values(), *(_last_sentence(lead) for lead in leads)])
-        items = list(itertools.takewhile(lambda item: item.is_item, paragraphs[at + 1 :]))
+        context = _context(name, [*headings.values(), *map(_last_sentence, leads)])
         text = _plain(line.passage.text[line.body : line.end])
-        opens_list = text.endswith(":") and not line.is_item
-        if len(items) > 1 and not line.is_item and (opens_list or line.heading or line.is_title):
-            start = _sentences(line)[-1][0] if opens_list else items[0].start
-            about = context if opens_list else _context(context, [text.lstrip("# ")])
-            if items[-1].end - start <= MAX_QUOTED_CHARS:
-                yield _fact(line.passage, start, items[-1].end, about, keeps_lines=True)
-        # A question, as in an FAQ, heads its answer.
+        yield from _list_under(line, paragraphs[at + 1 : at + 1 + _MAX_ITEMS], context)
         is_question = text.endswith("?") and len(_sentences(line)) == 1
-        if heading := line.heading or ((1 if line.start == 0 == len(headings) else 7, text) if line.is_title else None):
-            _enter(headings, *heading)
-        elif is_question:
-            _enter(headings, 8, text)
+        if line.heading:
+            _enter(headings, *line.heading)
+        elif is_question:  # as in an FAQ, it heads its answer
+            _enter(headings, _QUESTION_LEVEL, text)
+        elif line.is_title:
+            _enter(headings, 1 if line.start == 0 and not headings else _TITLE_LEVEL, text)
         if text.endswith((":", "{")):
             leads.append(line)
         if not line.heading and not is_question and not (line.is_title and len(text.split()) <= 4):
             yield from _statements(line, context)
 
 
-def _forms(paragraphs: list[Line], context: str) -> Iterator[Fact]:
-    """Labels and values on lines of their own, as in an address or a form, mean something only together."""
-    for is_label, run in itertools.groupby(paragraphs, lambda line: line.is_title):
-        labels = list(run) if is_label else []
-        for at in range(0, len(labels) - 2, _FORM_LINES // 2):
-            start, end = labels[at].start, labels[at : at + _FORM_LINES][-1].end
-            yield _fact(labels[at].passage, start, end, context, keeps_lines=True)
+def _list_under(line: Line, following: list[Line], context: str) -> Iterator[Fact]:
+    """The steps of a procedure, or the lines of an address, mean something only together."""
+    opens = line.text.rstrip("* ").endswith(":") and not line.is_item
+    is_marked = opens or bool(line.heading)
+    items = list(itertools.takewhile(lambda item: item.is_item or (is_marked and item.is_title), following))
+    if not items or not (is_marked or line.is_title):
+        return
+    start = _sentences(line)[-1][0] if opens else items[0].start
+    about = context if opens else _context(context, [_plain(line.text.lstrip("# "))])
+    if items[-1].end - start <= MAX_QUOTED_CHARS:
+        yield _fact(line.passage, start, items[-1].end, about, keeps_lines=True)
 
 
 def _statements(line: Line, context: str) -> Iterator[Fact]:

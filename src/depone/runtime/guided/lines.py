@@ -10,7 +10,7 @@ from depone.core.claims import Evidence
 BULLET = re.compile(r"\s*(?:>\s*)*(?:(?:[-*+•–]|\d{1,2}[.)])\s+(?:\[[ xX]\]\s+)?)?")
 _HEADING = re.compile(r"(#{1,6})\s+(.*?)[\s#]*")
 _RULE = re.compile(r"[\s|:=~*_+-]*|\s*(?:```|~~~).*")
-_RECORD = re.compile(r"\s*(?:[\[{]|\d{4}[-/]\d\d[-/]\d\d|\d\d?:\d\d|[A-Z][a-z]{2} +\d\d? \d\d:|\d+(?:\.\d+){3} )")
+_RECORD = re.compile(r"\s*(?:\{|\[\d|\d{4}[-/]\d\d[-/]\d\d|\d\d?:\d\d|[A-Z][a-z]{2} +\d\d? \d\d:|\d+(?:\.\d+){3} )")
 _FIELD = re.compile(r"\s*[*\"]*(?:[A-Z][\w /#-]{0,30}|[\w.-]+)[*\"]*(?::\**\s| ?= ?)\s*\S")
 _NOT_PROSE = re.compile(r"\.(?:log(?:\.\d+)?|jsonl?|ndjson|ya?ml|toml|ini|cfg|conf|py|js|ts|go|rs|sh|sql)(?:\.gz)?$")
 _WRAPPED_CHARS = 55
@@ -49,8 +49,7 @@ class Line:
     @property
     def is_record(self) -> bool:
         """A line of a log or of code, which is never cut into sentences."""
-        is_dated = _RECORD.match(self.text) and not self.text.lstrip().startswith("[") or re.match(r"\[\d", self.text)
-        return bool(is_dated or _NOT_PROSE.search(self.passage.source))
+        return bool(_RECORD.match(self.text) or _NOT_PROSE.search(self.passage.source))
 
     @property
     def heading(self) -> tuple[int, str] | None:
@@ -62,7 +61,7 @@ class Line:
     def is_title(self) -> bool:
         """Whether it looks like a heading, in a file that has no way to mark one."""
         text = self.text.strip()
-        if len(text) > _TITLE_CHARS or self.is_item or self.is_record or _FIELD.match(text):
+        if not 0 < len(text) <= _TITLE_CHARS or self.is_item or self.is_record or _FIELD.match(text):
             return False
         is_short = (
             len(text.split()) <= 4 or text.istitle() or text.isupper() or (self.start, self.passage.line) == (0, 1)

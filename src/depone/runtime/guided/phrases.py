@@ -33,15 +33,19 @@ EXAMPLES = (
 )
 
 _WORD = re.compile(
-    r"(?:[^\W\d]\.){2,}|[$€£#-]?\w+(?:(?:[-–./:@&+]|(?<=\d),(?=\d{3})|['’](?!s\b))\w+)*%?|['’]s\b|\S",
+    r"\d{4}-\d\d-\d\d \d[\d:]+|(?:[^\W\d]\.){2,}|[$€£#-]?\w+(?:(?:[-–./:@&+]|(?<=\d),(?=\d{3})|['’](?!s\b))\w+)*%?|['’]s\b|\S",
 )
 _BOUND = re.compile(
     r"\b(?:up to|at (?:least|most)|(?:no )?(?:more|less|fewer|later|earlier) than|within|about|around|nearly|over|under"
     r"|above|below|before|after|until|every|only|from|between|by)\s+$",
     re.IGNORECASE,
 )
-_RATE = re.compile(r" (?:a|an|per|each|every) (?:hour|day|night|week|month|quarter|year|mile|km|person|user|seat)\b")
+_UNIT = r"(?:second|minute|hour|day|night|week|month|quarter|year|mile|km|kg|person|user|character|dollar|euro)s?"
+_UNIT_AND_RATE = re.compile(
+    rf"(?: (?:(?:business |working |calendar )?{_UNIT}|[A-Z]{{2,3}})\b)?(?: (?:an?|per) {_UNIT}\b)?"
+)
 _IS_AMOUNT = re.compile(r"\d|^(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve)\b", re.IGNORECASE)
+_MAX_WORDS = 12
 _LEAST_RELEVANCE = 1.0
 _LEAST_SCORE = 3.0
 _LEAST_SHARE = 0.6
@@ -53,7 +57,7 @@ _RIVAL = 0.5
 def choices(reranker: Reranker, spotter: Spotter, question: str, fact: Fact) -> list[str]:
     """Phrases of the quote that could stand alone as the answer. With none, only the whole fact is safe to say."""
     text = fact.text
-    is_sentence = not fact.cells and "\n" not in text
+    is_sentence = not fact.cells and len(fact.citations) == 1 and "\n" not in text
     # "Gift cards" is no answer to "What can be returned?" if the sentence goes on "cannot be returned".
     if not is_sentence or not words.wants_a_phrase(question) or words.negates(text) != words.negates(question):
         return []
@@ -80,7 +84,7 @@ def request(question: str, fact: Fact, phrases: Sequence[str]) -> Request:
 
 
 def _whole(text: str, found: Sequence[re.Match[str]], span: Span) -> str:
-    """The span with what it must not be parted from: the rest of a name, and the bound and rate of an amount."""
+    """The span with what it must not be parted from: the rest of a name, and the bound and unit of an amount."""
     first, last = span.first, span.last
     while first > 0 and _is_name(found[first][0]) and _is_name(found[first - 1][0]):
         first -= 1
@@ -89,7 +93,7 @@ def _whole(text: str, found: Sequence[re.Match[str]], span: Span) -> str:
     start, end = found[first].start(), found[last].end()
     if _IS_AMOUNT.search(text[start:end]):
         start = bound.start() if (bound := _BOUND.search(text, 0, start)) else start
-        end = rate.end() if (rate := _RATE.match(text, end)) else end
+        end = rate.end() if (rate := _UNIT_AND_RATE.match(text, end)) else end
     return text[start:end].strip(" ,;:")
 
 
@@ -99,8 +103,9 @@ def _is_name(word: str) -> bool:
 
 def _stands_alone(phrase: str, question: str, fact: Fact) -> bool:
     is_quoted = any(fold(phrase) in fold(citation.quote) for citation in fact.citations)
+    is_short = len(phrase.split()) <= _MAX_WORDS and len(phrase) <= len(fact.text) * 0.75
     is_balanced = phrase.count("(") == phrase.count(")") and phrase.count('"') % 2 == 0
     is_news = bool(
         set(re.findall(r"\w+", phrase.lower())) - set(re.findall(r"\w+", question.lower())) - words.FUNCTION_WORDS
     )
-    return is_quoted and is_balanced and is_news and phrase.isprintable()
+    return is_quoted and is_short and is_balanced and is_news and phrase.isprintable()

@@ -11,13 +11,17 @@ from depone.runtime.guided.facts import MAX_QUOTED_CHARS, Fact
 
 _RANKED = 32
 _MAX_FACTS = 3
-_MARGIN = 1.0
+_MARGIN, _ACCOUNT_MARGIN = 1.0, 2.5
 """A fact that scores this close to the best is reported with it."""
+_WRONG_KIND = 4.0
+"""Taken from the score of a fact with no amount or time in it, if the question asks for one."""
 
 # The score that a fact needs. The more of the question that it leaves out, the surer the reranker must be.
 _WITH_EVERY_WORD = -7.0
 _WITHOUT_A_WORD = 0.0
+_WITHOUT_MOST_WORDS = 3.0
 _WITHOUT_A_NAME = 6.0
+_AS_A_SECOND_FACT = 2.0
 
 
 class NeedsEveryRowError(Exception):
@@ -40,26 +44,37 @@ def within_limit(facts: Sequence[Fact]) -> list[Fact]:
 
 def _answers(reranker: Reranker, question: str, facts: Sequence[Fact]) -> list[Fact]:
     candidates = _candidates(question, facts)
-    scores = reranker.score(question, [fact.in_context for fact in candidates])
-    ranked = sorted(zip(scores, candidates, strict=True), key=lambda pair: -pair[0])
-    if ranked and (best := ranked[0][1]).cells and words.over_all_rows(question) - words.stems(best.in_context):
-        if words.subject(question) & words.stems(best.in_context):
+    scores = dict(zip(candidates, reranker.score(question, [fact.in_context for fact in candidates]), strict=True))
+    for fact in candidates:
+        scores[fact] -= 0 if words.could_answer(fact.text, question) else _WRONG_KIND
+    ranked = sorted(candidates, key=lambda fact: -scores[fact])
+    if ranked and ranked[0].cells and words.over_all_rows(question) - (said := words.stems(ranked[0].in_context)):
+        if words.subject(question) & said:
             raise NeedsEveryRowError
         return []
+
     in_source: defaultdict[str, set[str]] = defaultdict(set)
     for fact in facts:
         in_source[fact.source] |= words.stems(f"{fact.source} {fact.in_context}")
-    passed = [(score, fact) for score, fact in ranked if score >= _needed(question, fact, in_source[fact.source])]
-    return [fact for score, fact in passed if score >= passed[0][0] - _MARGIN]
+    passed = [fact for fact in ranked if scores[fact] >= _needed(question, fact, in_source[fact.source])]
+    if not passed:
+        return []
+    close = scores[passed[0]] - (_ACCOUNT_MARGIN if words.wants_an_account(question) else _MARGIN)
+    # Rows that match alike are one answer, as in "Who is in Finance?", though no row scores as a sentence would.
+    least = close if passed[0].cells else max(close, _AS_A_SECOND_FACT)
+    return [passed[0], *(fact for fact in passed[1:] if scores[fact] >= least)]
 
 
 def _needed(question: str, fact: Fact, in_source: set[str]) -> float:
-    if words.names(question) - in_source:
-        return _WITHOUT_A_NAME
-    if not words.subject(question) - words.stems(fact.in_context):
+    said, subject = words.stems(fact.in_context), words.subject(question)
+    # A sentence may be about a name that stands elsewhere in its file. A row is about its own names alone.
+    if words.names(question) - (said if fact.cells else in_source):
+        return math.inf if fact.cells else _WITHOUT_A_NAME
+    if subject <= said:
         return _WITH_EVERY_WORD
-    # Figures with no column names cannot be told apart, however well their row matches.
-    return _WITHOUT_A_NAME if len(fact.cells) > 2 and not any(name for name, _ in fact.cells) else _WITHOUT_A_WORD
+    if len(fact.cells) > 2 and not any(name for name, _ in fact.cells):
+        return _WITHOUT_A_NAME  # figures with no column names cannot be told apart, however well their row matches
+    return _WITHOUT_MOST_WORDS if len(subject - said) * 2 > len(subject) else _WITHOUT_A_WORD
 
 
 def _candidates(question: str, facts: Sequence[Fact]) -> list[Fact]:

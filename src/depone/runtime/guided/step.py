@@ -27,7 +27,7 @@ from depone.runtime.tool import Tool
 
 T = TypeVar("T")
 
-NOT_FOUND = "Nothing in the sources answers this."
+_NOT_FOUND = "Nothing in the sources answers this."
 _PASSAGES = 8
 _QUERY_NAMES = ("query", "question", "q", "keywords")
 
@@ -99,7 +99,9 @@ class _Step:
 
     async def _text(self, brief: Brief) -> str:
         claims = await self._claims(brief, brief.question, "slot", shorten=True)
-        return "\n".join(f"{claim.text} ({claim.citations[0].place})" for claim in claims) or NOT_FOUND
+        if not claims:
+            raise Ending(Reason.MISSING_EVIDENCE, _NOT_FOUND)
+        return "\n".join(f"{claim.text} ({claim.citations[0].place})" for claim in claims)
 
     async def _output(self, brief: Brief, places: list[shapes.Place], questions: list[str]) -> Any:
         output: Json = {}
@@ -109,7 +111,7 @@ class _Step:
             claims = await self._claims(brief, question, f"slot{number or ''}", shorten=shorten)
             if place.holds == "claim" and not claims:
                 if place.required:
-                    raise Ending(Reason.MISSING_EVIDENCE, NOT_FOUND)
+                    raise Ending(Reason.MISSING_EVIDENCE, _NOT_FOUND)
                 continue
             *parents, key = "output", *place.keys
             holder = functools.reduce(lambda parent, name: parent.setdefault(name, {}), parents, output)

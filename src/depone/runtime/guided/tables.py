@@ -27,7 +27,8 @@ def rows_in(lines: Sequence[Line]) -> Iterator[Row | Line]:
     is_all_table = delimiter != "|" or any(line.passage.sheet for line in lines)
     lines = [line for line in lines if not (line.is_blank and (is_all_table or "|" in line.text))]
     for is_table, run in itertools.groupby(lines, lambda line: _is_row(line, delimiter)):
-        yield from _rows(list(run), delimiter) if is_table else run
+        members = list(run)
+        yield from _rows(members, delimiter) if is_table else members
 
 
 def _is_row(line: Line, delimiter: str) -> bool:

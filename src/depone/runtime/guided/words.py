@@ -13,8 +13,9 @@ FUNCTION_WORDS = frozenset(
 )
 _GENERAL = """allow amount big cost date deadline describe explain fast find give happen know large length limit list
     locate maximum mean minimum name need number policy price quick rate rule say soon take time use window"""
+_WORKS_AT = re.compile(r"\bworks? (?=(?:in|at|for|on)\b)")
 _WORD = re.compile(r"[^\W_]+")
-_ENDING = re.compile(r"(?<=\w{3})(ations?|ments?|ings?|ied|ies|ed|es|ers?|ly|al|[sey])$")
+_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ments?|ings?|ied|ies|ed|ers?|ly|al|[sey]){1,3}$")
 _AUXILIARY = r"(?:am|is|are|was|were|do|does|did|have|has|had|will|would|shall|should|can|could|may|must)"
 _ASKS = r"(?:who|what|when|where|which|why|how)\b"
 _NEXT_QUESTION = re.compile(rf"(?<=\?)\s+(?=\S.*\?)|,? and (?={_ASKS}(?: \S+){{2}})", re.IGNORECASE)
@@ -26,6 +27,19 @@ _WANTS_A_PHRASE = re.compile(
 _WANTS_AN_ACCOUNT = re.compile(
     r"\b(?:why|explain|describe|summari[sz]e|happen(?:s|ed)?|polic(?:y|ies)|rules|steps|procedure|process|difference)\b"
     rf"|\bwhat (?:if\b|{_AUXILIARY} .*\b(?:do|say)\b)",
+    re.IGNORECASE,
+)
+_WANTS_AN_AMOUNT = re.compile(r"\bhow (?:many|much|long|old|far)\b", re.IGNORECASE)
+_WANTS_A_TIME = re.compile(r"^when\b|\b(?:what|which) (?:year|date|day|time)\b", re.IGNORECASE)
+_AMOUNT = re.compile(
+    r"\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve|\w+teen|(?:twen|thir|for|fif|six)ty|hundreds?"
+    r"|thousands?|dozens?|half|an? (?:hour|day|week|month|year)|next|same|free|unlimited|forever|until|no|none|all)\b",
+    re.IGNORECASE,
+)
+_TIME = re.compile(
+    r"\d|(?:day|night|week|month|year|quarter|hour|annual|dai|immediate)(?:s|ly)?\b|\b(?:if|when|whenever|once|after"
+    r"|before|until|during|upon|for|time|never|tomorrow|noon|morning|evening|spring|summer|autumn|fall|winter|\w+uary"
+    r"|march|april|may|june|july|august|\w+ember|october)\b",
     re.IGNORECASE,
 )
 _NEGATION = re.compile(r"\b(?:not|no|never|cannot|neither|nor|except|unless|without)\b|n['’]t\b", re.IGNORECASE)
@@ -40,12 +54,12 @@ def stems(text: str) -> set[str]:
     """Its content words, cut so that most forms of one word are equal."""
     plain = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
     found = (word for word in _WORD.findall(plain.casefold()) if word not in FUNCTION_WORDS)
-    return {word if word.isdigit() else _ENDING.sub("", word)[:6] for word in found}
+    return {_ENDING.sub("", word)[:6] if word.isalpha() else word for word in found}
 
 
 def subject(question: str) -> set[str]:
     """The stems that say what it is about. A file that answers it need not use words such as "limit" or "need"."""
-    return stems(question) - stems(_GENERAL) or stems(question)
+    return stems(_WORKS_AT.sub("", question)) - stems(_GENERAL) or stems(question)
 
 
 def names(question: str) -> set[str]:
@@ -65,9 +79,20 @@ def is_yes_or_no(question: str) -> bool:
     return _YES_OR_NO.search(question) is not None and not re.match(_ASKS, question, re.IGNORECASE)
 
 
+def wants_an_account(question: str) -> bool:
+    """Whether it asks for a reason, a rule or a way to do something, which may take several sentences."""
+    return _WANTS_AN_ACCOUNT.search(question) is not None
+
+
+def could_answer(text: str, question: str) -> bool:
+    """False if the question asks for an amount or a time, and the text has none."""
+    kinds = ((_WANTS_AN_AMOUNT, _AMOUNT), (_WANTS_A_TIME, _TIME))
+    return all(has.search(text) for wants, has in kinds if wants.search(question))
+
+
 def wants_a_phrase(question: str) -> bool:
     """Whether a name, a date or an amount would answer it."""
-    is_open = is_yes_or_no(question) or _WANTS_AN_ACCOUNT.search(question) or len(parts(question)) > 1
+    is_open = is_yes_or_no(question) or wants_an_account(question) or len(parts(question)) > 1
     return not is_open and _WANTS_A_PHRASE.search(question) is not None
 
 

@@ -1,0 +1,251 @@
+"""Guided mode. The ranking models are real; the chat model is scripted unless a test names `local:tiny`."""
+
+import json
+import re
+from pathlib import Path
+from typing import Literal
+
+import pytest
+from pydantic import BaseModel, Field
+
+from depone import Agent, Budget, Claim, Evidence, runs, team, teams, tool
+from depone.patterns.review import Verdict
+from depone.testing import ScriptedModel
+from depone.tools import files
+
+HANDBOOK = Path(__file__).parents[2] / "examples" / "handbook"
+REFUNDS = "Refunds take 5 to 7 business days after the return is inspected."
+
+
+def guided(script=None):
+    """By default it takes the first phrase that the grammar offers."""
+    model = ScriptedModel(script or (lambda request: json.loads(re.search(r'"(?:[^"\\]|\\.)*"', request.grammar)[0])))
+    model.guided = True
+    return model
+
+
+@pytest.fixture
+def ask(tmp_path):
+    async def ask(question, name, text, model=None):
+        (tmp_path / name).write_text(text, encoding="utf-8")
+        return await teams.load("research", sources=[tmp_path]).run(question, model=model or guided())
+
+    return ask
+
+
+def cited(outcome):
+    return [(citation.line, citation.quote) for claim in outcome.claims for citation in claim.citations]
+
+
+async def test_the_tiny_model_answers_from_the_handbook_with_a_true_citation_and_no_approval():
+    outcome = await teams.load("research", sources=[HANDBOOK]).run("How long do refunds take?", model="local:tiny")
+
+    assert (outcome.status, outcome.approved, outcome.usage.calls, outcome.usage.cost) == ("completed", None, 1, 0)
+    assert outcome.claims[0].text == "5 to 7 business days"
+    assert outcome.claims[0].citations[0].place == "policies/refunds.md:12"
+    assert cited(outcome) == [(12, REFUNDS)]
+
+
+@pytest.mark.parametrize(
+    "question", ["What is the warranty on tents?", "How long does onboarding take?", "Who won the 1998 World Cup?"]
+)
+async def test_a_subject_that_the_files_do_not_cover_is_missing_evidence(question):
+    outcome = await teams.load("research", sources=[HANDBOOK]).run(question, model=guided())
+
+    assert (outcome.status, outcome.reason, outcome.usage.calls) == ("blocked", "missing_evidence", 0)
+
+
+async def test_a_fact_about_another_name_is_not_an_answer(ask):
+    outcome = await ask("Who owns the migration to Kubernetes?", "notes.txt", "- Dana owns the migration to Postgres\n")
+
+    assert outcome.reason == "missing_evidence"
+
+
+@pytest.mark.parametrize(
+    ("question", "name", "text", "answer", "citations"),
+    [
+        pytest.param(
+            "Who approves a large refund?",
+            "rules.txt",
+            "Returns are free. Any large refund, such as one for a whole tent, is approved\nby Dr. Ada Okoye. Ask first.",
+            "Dr. Ada Okoye",
+            [(1, "Any large refund, such as one for a whole tent, is approved\nby Dr. Ada Okoye.")],
+            id="a wrapped sentence is quoted whole",
+        ),
+        pytest.param(
+            "How much can I spend on hotels?",
+            "travel.md",
+            "You can spend up to $180 a night on hotels in most cities.",
+            "up to $180 a night",
+            [(1, "You can spend up to $180 a night on hotels in most cities.")],
+            id="an amount keeps its bound and rate",
+        ),
+        pytest.param(
+            "What can be returned?",
+            "returns.md",
+            "Gift cards cannot be returned.",
+            "Gift cards cannot be returned.",
+            [(1, "Gift cards cannot be returned.")],
+            id="a negation is never cut off",
+        ),
+        pytest.param(
+            "Are dogs allowed in the office?",
+            "faq.md",
+            "**Can I bring my dog to the office?**\nYes. Dogs are welcome on Fridays.\n",
+            "Yes. Dogs are welcome on Fridays.",
+            [(2, "Yes. Dogs are welcome on Fridays.")],
+            id="an FAQ gives its answer, not its question",
+        ),
+        pytest.param(
+            "How do I request vacation?",
+            "leave.md",
+            "# Leave\n\nTo request vacation:\n\n1. Check the calendar.\n2. Use the HR portal.\n",
+            "To request vacation:\n1. Check the calendar.\n2. Use the HR portal.",
+            [(3, "To request vacation:\n\n1. Check the calendar.\n2. Use the HR portal.")],
+            id="a procedure keeps its steps",
+        ),
+        pytest.param(
+            "How much is express shipping?",
+            "shipping.md",
+            "| Service | Days | Price |\n|---|---|---|\n| Standard | 5 | $6.95 |\n| Express | 2 | $14.95 |\n",
+            "Service: Express; Days: 2; Price: $14.95",
+            [(4, "| Express | 2 | $14.95 |"), (1, "| Service | Days | Price |")],
+            id="a table's row comes with its header",
+        ),
+        pytest.param(
+            "What is the price of the stove?",
+            "stock.csv",
+            "Stock list;;\n\nitem;shelf;price\ntent;A1;199,00\n\nstove;B4;49,50\n",
+            "item: stove; shelf: B4; price: 49,50",
+            [(6, "stove;B4;49,50"), (3, "item;shelf;price")],
+            id="a CSV file has a title, semicolons and decimal commas",
+        ),
+        pytest.param(
+            "Why did checkout fail?",
+            "app.log",
+            "14:05:02 INFO backup done\n14:05:31 ERROR checkout failed. Pool exhausted\n14:06:00 INFO cache warm\n",
+            "14:05:31 ERROR checkout failed. Pool exhausted",
+            [(2, "14:05:31 ERROR checkout failed. Pool exhausted")],
+            id="a log's line stays whole",
+        ),
+        pytest.param(
+            "What port does the cache use?",
+            "settings.yaml",
+            "database:\n  port: 5432\ncache:\n  port: 6379\n",
+            "port: 6379",
+            [(3, "cache:\n  port: 6379")],
+            id="a line too short to quote takes in its neighbour",
+        ),
+    ],
+)
+async def test_each_kind_of_text_gives_an_answer_that_reads_alone(ask, question, name, text, answer, citations):
+    outcome = await ask(question, name, text)
+
+    assert outcome.claims[0].text == answer
+    assert cited(outcome) == citations
+
+
+async def test_two_questions_in_one_are_both_answered():
+    question = "How long do refunds take, and when was the company founded?"
+    outcome = await teams.load("research", sources=[HANDBOOK]).run(question, model=guided())
+
+    assert [claim.citations[0].source for claim in outcome.claims] == ["policies/refunds.md", "README.md"]
+
+
+async def test_quotes_stay_within_600_characters_however_long_the_sentence(ask):
+    text = "word " * 150 + "and the vault code is 4471 " + "word " * 150
+    outcome = await ask("What is the vault code?", "notes.txt", text)
+
+    assert "4471" in outcome.claims[0].text
+    assert sum(len(quote) for _, quote in cited(outcome)) <= 600
+
+
+async def test_a_question_over_all_rows_needs_a_stronger_model(ask):
+    outcome = await ask("Which item has the highest price?", "stock.csv", "item,shelf,price\ntent,A1,9\nstove,B4,49\n")
+
+    assert outcome.reason == "weak_model"
+
+
+async def test_words_from_outside_the_quote_never_become_the_answer(ask):
+    outcome = await ask("How long do refunds take?", "refunds.md", REFUNDS, guided(["instantly"]))
+
+    assert outcome.claims[0].text == REFUNDS
+
+
+async def test_a_short_answer_that_the_users_check_refuses_gives_way_to_the_sentence():
+    checks = [lambda claim: claim.text.endswith(".") or "Write a sentence."]
+    agent = Agent("clerk", "Answer.", tools=[files(HANDBOOK)], output=Claim, checks=checks)
+
+    assert (await agent.run("How long do refunds take?", model=guided())).output.text == REFUNDS
+
+
+async def test_a_users_own_search_tool_serves_a_plain_text_agent():
+    @tool(effect="read", source=True)
+    def wiki(query: str) -> list[Evidence]:
+        return [Evidence("wiki/refunds", REFUNDS, line=4)]
+
+    outcome = await Agent("clerk", "Answer.", tools=[wiki]).run("How long do refunds take?", model=guided())
+
+    assert outcome.output == "5 to 7 business days (wiki/refunds:4)"
+
+
+async def test_each_claim_field_is_answered_from_what_was_given_and_the_call_is_the_agents():
+    class Terms(BaseModel):
+        refund: Claim = Field(description="How long do refunds take?")
+        warranty: Claim | None = Field(None, description="How long is the warranty on boats?")
+        remark: str = ""
+
+    clerk = Agent("clerk", "Fill it in.", output=Terms)
+
+    @team
+    async def terms(run, task):
+        return await run.ask(clerk, task, given=[Evidence("refunds.md", f"Returns are free. {REFUNDS}", line=1)])
+
+    outcome = await terms.run("Our terms", model=guided())
+
+    assert (outcome.output.refund.text, outcome.output.warranty) == ("5 to 7 business days", None)
+    assert outcome.usage.by_agent["clerk"].calls == 1
+
+
+class Report(BaseModel):
+    cause: Claim
+    fix: str
+
+
+def send_mail(to: str) -> None:
+    raise AssertionError("A guided agent must not act.")
+
+
+@pytest.mark.parametrize(
+    ("options", "why"),
+    [
+        ({"tools": [send_mail]}, "send_mail"),
+        ({"tools": [files(HANDBOOK), send_mail]}, "send_mail"),
+        ({"tools": [files(HANDBOOK)], "output": Report}, '"fix"'),
+        ({"tools": [files(HANDBOOK)], "output": int}, "typed output"),
+    ],
+)
+async def test_work_that_it_cannot_do_honestly_names_a_stronger_model(options, why):
+    outcome = await Agent("clerk", "Do it.", **options).run("How long do refunds take?", model=guided())
+
+    assert (outcome.status, outcome.reason, outcome.usage.calls) == ("blocked", "weak_model", 0)
+    assert why in outcome.detail
+    assert "--model ollama:qwen3" in outcome.detail
+
+
+async def test_a_run_stopped_by_its_budget_resumes_and_a_fork_pays_for_nothing_again():
+    research, model = teams.load("research", sources=[HANDBOOK]), guided()
+    stopped = await research.run("How long do refunds take?", model=model, run_id="r", budget=Budget(calls=0))
+    resumed = await research.run("How long do refunds take?", model=model, run_id="r", budget=Budget(calls=1))
+    forked = await runs.fork("r", team=research, model=model)
+
+    assert stopped.reason == "call_budget"
+    assert resumed.claims[0].text == forked.claims[0].text == "5 to 7 business days"
+    assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize("output", [Literal["billing", "delivery"], Verdict])
+async def test_the_tiny_model_fills_a_typed_output_that_has_no_claims(output):
+    outcome = await Agent("judge", "Judge it.", output=output).run("My parcel is late.", model="local:tiny")
+
+    assert outcome.status == "completed", outcome.detail
