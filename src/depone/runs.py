@@ -14,8 +14,7 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Unpack
 
-from depone.core.encoding import plain
-from depone.core.errors import ConfigError, RunBusyError
+from depone.core.errors import ConfigError, RunBusyError, require
 from depone.core.messages import Message
 from depone.core.outcome import Outcome, Pending
 from depone.core.status import Reason
@@ -23,10 +22,9 @@ from depone.models.base import Model
 from depone.runtime import forks, runner, steering
 from depone.runtime.options import Options, RunOptions
 from depone.runtime.runnable import Runnable, options_from
-from depone.runtime.schemas import typed_if_possible
 from depone.store import archive
 from depone.store.connect import Location, open_store
-from depone.store.store import RUNNING, RunInfo, Store
+from depone.store.store import RUNNING, TEMPORAL, RunInfo, Store
 
 __all__ = [
     "answer",
@@ -91,6 +89,8 @@ async def answer(
 async def cancel(run_id: str, *, store: Location = None) -> None:
     """Stop the run, in whichever process it is, and return once it has stopped."""
     async with open_store(store) as opened:
+        if (info := await opened.get(run_id)).is_on_workers:
+            await _workers().cancel(opened, info)
         await steering.cancel(opened, run_id)
 
 
@@ -109,7 +109,7 @@ async def replay(
     async with open_store(store) as opened:
         info = await opened.get(run)
         team = team_of(info, team)
-        outcome = await runner.replay_run(opened, info, team, _task_of(info, team), Options())
+        outcome = await runner.replay_run(opened, info, team, runner.task_of(info, team), Options())
     now, then = outcome.to_json(), info.summary if info.status != RUNNING else None
     for field in ("status", "reason", "output", "approved") if then and outcome.reason is not Reason.DIVERGED else ():
         if then and now[field] != then[field]:
@@ -200,9 +200,12 @@ def team_of(info: RunInfo, team: Runnable[Any] | None = None) -> Runnable[Any]:
 async def continue_run(run_id: str, team: Runnable[Any] | None, options: Options) -> Outcome[Any]:
     async with open_store(options.store) as store:
         info = await store.get(run_id)
+        if TEMPORAL in info.setup:
+            outcome: Outcome[Any] = await _workers().go_on(store, info, options, team)
+            return outcome
         team = team_of(info, team)
         return await runner.execute(
-            team, _task_of(info, team), dataclasses.replace(options, store=store, run_id=run_id)
+            team, runner.task_of(info, team), dataclasses.replace(options, store=store, run_id=run_id)
         )
 
 
@@ -215,7 +218,10 @@ async def settle(
     options: Options,
 ) -> Outcome[Any]:
     async with open_store(options.store) as store:
-        team = team_of(await store.get(run_id), team)
+        if TEMPORAL in (info := await store.get(run_id)).setup:
+            await _decide(store, run_id, decision, text, pending)
+            return await continue_run(run_id, team, options)
+        team = team_of(info, team)
         await _decide(store, run_id, decision, text, pending)
         while True:
             # A live owner hears the decision by itself, unless it parks first. Either way, go on when it is done.
@@ -249,6 +255,10 @@ async def fork_run(
         return await continue_run(run_id, team, options)
 
 
+def _workers() -> Any:
+    return require("depone.distributed.client", "temporal")
+
+
 async def _decide(store: Store, run_id: str, decision: steering.Decision, text: str, pending: str | None) -> None:
     item = steering.choose(run_id, await steering.open_pending(store, run_id), pending)
     if decision == "answer" and item.kind is Reason.UNKNOWN_EFFECT:
@@ -258,8 +268,3 @@ async def _decide(store: Store, run_id: str, decision: steering.Decision, text: 
         )
         text = note.strip()
     await steering.decide(store, run_id, decision, text, item.id)
-
-
-def _task_of(info: RunInfo, team: Runnable[Any]) -> Any:
-    task = typed_if_possible(info.task, getattr(team, "task_type", Any))
-    return task if plain(task) == info.task else info.task

@@ -21,6 +21,10 @@ class Activity:
         self._may_be_stalled = asyncio.Event()
         self._wakers: dict[str, asyncio.Event] = {}
 
+    @property
+    def busy(self) -> int:
+        return self._working
+
     def shift(self, by: int) -> None:
         self._working += by
         self.changes += 1

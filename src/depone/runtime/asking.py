@@ -27,6 +27,8 @@ async def run_agent(
 ) -> None:
     """Take the agent on from whatever is recorded, until it has an outcome record."""
     execution, journal = node.execution, node.execution.journal
+    if execution.hand_out:
+        await execution.hand_out(node, agent, history, opening, has_data)
     if journal.get(node.path, Kind.OUTCOME) is not None:
         return
     role = await _role(node, agent, has_data)

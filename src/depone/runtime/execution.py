@@ -6,11 +6,12 @@ import asyncio
 import contextvars
 import functools
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from depone.core.errors import ConfigError, Ending
 from depone.core.events import Event
+from depone.core.messages import Message
 from depone.core.records import Record
 from depone.core.usage import Usage
 from depone.evidence.provenance import Provenance
@@ -29,6 +30,7 @@ from depone.store.store import Owner, Store
 
 if TYPE_CHECKING:
     from depone.runtime.conversation import Role
+    from depone.runtime.node import Node
 
 T = TypeVar("T")
 
@@ -37,7 +39,13 @@ log = logging.getLogger("depone")
 
 class Execution:
     def __init__(
-        self, store: Store, run_id: str, owner: Owner | None, records: Sequence[Record], options: Options
+        self,
+        store: Store,
+        run_id: str,
+        owner: Owner | None,
+        records: Sequence[Record],
+        options: Options,
+        ledger: Ledger | None = None,
     ) -> None:
         self.store = store
         self.run_id = run_id
@@ -45,7 +53,7 @@ class Execution:
         self.journal = Journal(store, run_id, owner, records)
         self.journal.on_record = self._on_record
         self.journal.on_failure = self.halt
-        self.ledger = Ledger()
+        self.ledger = ledger or Ledger()
         for record in records:
             self.ledger.count(record)
         self.activity = Activity()
@@ -57,6 +65,8 @@ class Execution:
         """Why the whole run must stop now."""
         self.replays_to: Callable[[str], Ending] | None = None
         """Set in a replay: how it ends if the team asks for a path that has no recorded result."""
+        self.hand_out: Callable[[Node, Agent[Any], Sequence[Message], Message, bool], Awaitable[None]] | None = None
+        """Set where other processes can run agents. If it leaves an agent without an outcome, that one runs here."""
         self.roles: dict[tuple[Agent[Any], bool], Role] = {}
         self.locks: dict[tuple[str, str], asyncio.Lock] = {}
         self._context = contextvars.copy_context()

@@ -7,7 +7,7 @@ import secrets
 from collections.abc import AsyncIterator, Sequence
 from typing import Any, TypeVar
 
-from depone.core.encoding import compact, digest, plain
+from depone.core.encoding import Json, compact, digest, plain
 from depone.core.errors import ConfigError, Ending, RunBusyError, StoreError, suggest
 from depone.core.events import Event
 from depone.core.outcome import Outcome, Pending
@@ -42,10 +42,12 @@ async def execute(target: Runnable[T], task: Any, options: Options) -> Outcome[T
     run_id = options.run_id or new_run_id()
     async with open_store(options.store) as store, own(store, run_id):
         info = await store.find(run_id) if options.run_id else None
-        if info and (info.team != target.name or digest(info.task) != digest(plain(task))):
-            raise ConfigError(f'Run "{run_id}" already exists, with another task or team. Choose another run id.')
+        if info:
+            require_same(info, target.name, plain(task))
+        if info and info.is_on_workers:
+            raise _busy(run_id)
         if info and is_final(info):
-            outcome = await _recall(store, info, target, task)
+            outcome = await recall(store, info, target, task)
             if options.on_event:
                 options.on_event(Event("done", run_id, outcome=outcome))
             return outcome
@@ -56,6 +58,17 @@ async def execute(target: Runnable[T], task: Any, options: Options) -> Outcome[T
         owner = await store.begin(run_id, target.name, plain(task), options.batch, options.setup())
         records = await store.records(run_id) if info else []
         return await _run_session(Execution(store, run_id, owner, records, options), target, task, records)
+
+
+def require_same(info: RunInfo, team: str, task: Any) -> None:
+    if info.team != team or digest(info.task) != digest(task):
+        raise ConfigError(f'Run "{info.run_id}" already exists, with another task or team. Choose another run id.')
+
+
+def task_of(info: RunInfo, target: Runnable[Any] | None) -> Any:
+    """The stored task, as the type that the team takes."""
+    task = typed_if_possible(info.task, getattr(target, "task_type", Any))
+    return task if plain(task) == info.task else info.task
 
 
 def is_final(info: RunInfo) -> bool:
@@ -70,21 +83,27 @@ async def own(store: Store, run_id: str) -> AsyncIterator[None]:
             if owned:
                 yield
                 return
-    raise RunBusyError(f'Run "{run_id}" is already running. Wait for it, or stop it with `depone cancel {run_id}`.')
+    raise _busy(run_id)
 
 
-def preflight(target: Runnable[Any], options: Options) -> None:
-    """Refuse what is known to be misconfigured, before a run exists."""
+def _busy(run_id: str) -> RunBusyError:
+    return RunBusyError(f'Run "{run_id}" is already running. Wait for it, or stop it with `depone cancel {run_id}`.')
+
+
+def preflight(target: Runnable[Any], options: Options, *, here: bool = True) -> None:
+    """Refuse what is known to be misconfigured, before a run exists. Only a run `here` needs keys and sources."""
     names = [agent.name for agent in target.agents]
     for role in options.roles:
         if names and role not in names and (hint := suggest(role, names)):
             raise ConfigError(f'{target.name} has no agent "{role}".{hint}')
-    for toolset in {id(t): t for a in target.agents for t in a.tools if isinstance(t, Toolset)}.values():
+    toolsets = {id(t): t for a in target.agents for t in a.tools if isinstance(t, Toolset)}
+    for toolset in toolsets.values() if here else ():
         toolset.check()
     choices: list[str | Model | None] = [chosen_model(agent, options) for agent in target.agents]
     for choice in dict.fromkeys(filter(None, [*(choices or [options.model]), *options.roles.values()])):
         model = resolve(choice)
-        model.check()
+        if here:
+            model.check()
         if options.budget and "cost" in options.budget.explicit:
             require_price(model)
 
@@ -110,11 +129,22 @@ async def replay_run(store: Store, info: RunInfo, target: Runnable[T], task: Any
 
 
 async def _run_session(execution: Execution, target: Runnable[T], task: Any, records: Sequence[Record]) -> Outcome[T]:
-    journal, store = execution.journal, execution.store
-    ended = journal.get("", Kind.OUTCOME) or {}
     if records:
-        execution.people.hear(await store.signals(execution.run_id))
-    journal.add("", Kind.SESSION, {"name": target.name, **execution.options.setup()})
+        execution.people.hear(await execution.store.signals(execution.run_id))
+    open_session(execution, target, records, {})
+    session = Session(execution, target, task, recovery.seconds_used(records))
+    outcome = await shielded(store_outcome(session, target, await session.run()))
+    execution.emit("done", outcome=outcome)
+    if isinstance(session.error, asyncio.CancelledError | ConfigError) and not isinstance(session.error, StoreError):
+        raise session.error
+    return outcome
+
+
+def open_session(execution: Execution, target: Runnable[Any], records: Sequence[Record], about: Json) -> None:
+    """Record that the run goes on: charge the calls that were lost, and take back the failures that can be undone."""
+    journal = execution.journal
+    ended = journal.get("", Kind.OUTCOME) or {}
+    journal.add("", Kind.SESSION, {"name": target.name, **execution.options.setup(), **about})
     for path, error in lost_calls(records).items():
         journal.add(path, Kind.ERROR, error)
     if ended.get("reason") in RETRYABLE | {Reason.TEAM_ERROR}:
@@ -124,15 +154,8 @@ async def _run_session(execution: Execution, target: Runnable[T], task: Any, rec
         journal.add("", Kind.RETRY, {})
     execution.inheritance.watch(records)
 
-    session = Session(execution, target, task, recovery.seconds_used(records))
-    outcome = await shielded(_store_outcome(session, target, await session.run()))
-    execution.emit("done", outcome=outcome)
-    if isinstance(session.error, asyncio.CancelledError | ConfigError) and not isinstance(session.error, StoreError):
-        raise session.error
-    return outcome
 
-
-async def _store_outcome(session: Session, target: Runnable[T], outcome: Outcome[T]) -> Outcome[T]:
+async def store_outcome(session: Session, target: Runnable[T], outcome: Outcome[T]) -> Outcome[T]:
     journal = session.root.execution.journal
     try:
         body = endings.outcome_record(outcome)
@@ -162,14 +185,15 @@ async def _complete(session: Session, outcome: Outcome[T]) -> Outcome[T]:
     )
 
 
-async def _recall(store: Store, info: RunInfo, target: Runnable[T], task: Any) -> Outcome[T]:
+async def recall(store: Store, info: RunInfo, target: Runnable[T] | None = None, task: Any = None) -> Outcome[T]:
+    """How the run last ended. With its team, the output has its type."""
     stored = Outcome.from_json(info.summary or {})
-    (last,) = await store.records(info.run_id, after=info.last_seq - 1)
-    if last.body.get("needs_replay"):
+    last, *_ = await store.records(info.run_id, after=info.last_seq - 1)
+    if target and last.body.get("needs_replay"):
         replayed = await replay_run(store, info, target, task, Options())
         if replayed.to_json() == stored.to_json():
             return replayed
-    output = typed_if_possible(stored.output, target.output)
+    output = typed_if_possible(stored.output, target.output if target else Any)
     return dataclasses.replace(stored, output=output, name=info.team, board=await _board(store, info.run_id))
 
 

@@ -26,6 +26,10 @@ _DEADLOCK_SECONDS = 0.25
 CANCELLED = "The run was cancelled."
 
 
+def out_of_time(budget: Budget) -> Ending:
+    return Ending(Reason.DEADLINE, f"The run has used its {budget.seconds:g} seconds.")
+
+
 class Session:
     def __init__(self, execution: Execution, target: Runnable[Any], task: Any, seconds_used: float = 0.0) -> None:
         self.error: BaseException | None = None
@@ -88,7 +92,7 @@ class Session:
     async def _watch_clock(self) -> None:
         if self._seconds_left > 0:
             await asyncio.sleep(self._seconds_left)
-        raise Ending(Reason.DEADLINE, f"The run has used its {self._budget.seconds:g} seconds.")
+        raise out_of_time(self._budget)
 
     async def _watch_store(self) -> None:
         while not self._execution.replays_to:

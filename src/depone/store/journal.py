@@ -3,12 +3,14 @@
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 from depone.core.encoding import Json, dumps
 from depone.core.records import Kind, Record
 from depone.store.store import Owner, Store, content_hash
+
+Commit: TypeAlias = Callable[[Owner, Sequence[Record], Mapping[str, str], Json | None], Awaitable[None]]
 
 _LINGER_SECONDS = 0.005
 """How long a record that nobody waits for may hold on, to share the next commit."""
@@ -64,6 +66,7 @@ class Journal(Index):
         super().__init__(records)
         self.on_record: Callable[[Record], None] = lambda record: None
         self.on_failure: Callable[[Exception], None] = lambda error: None
+        self.commit: Commit = store.append
         self._store = store
         self._run_id = run_id
         self._owner = owner
@@ -128,7 +131,7 @@ class Journal(Index):
             self._records, self._contents, self._waiters, self._summary = [], {}, [], None
             if not self._failure and (records or contents or summary):
                 try:
-                    await self._store.append(owner, records, contents, summary)
+                    await self.commit(owner, records, contents, summary)
                 except Exception as error:
                     self._failure = error
                     self.on_failure(error)

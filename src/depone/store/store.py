@@ -19,6 +19,8 @@ RUNNING = "running"
 INTERRUPTED = "interrupted"
 CANCEL = "cancel"
 """The id of the signal that cancels a run. Any other signal's id is that of the pending item it settles."""
+TEMPORAL = "temporal"
+"""The key in a run's setup that says where its workers are, if it lives on Temporal."""
 
 _INLINE_CHARS = 2_000
 
@@ -39,6 +41,11 @@ class RunInfo:
     """What is needed to take the run up again: models, budget, and where the team's code is."""
     summary: Json | None
     """The last outcome, as `--json` prints it."""
+
+    @property
+    def is_on_workers(self) -> bool:
+        """It is running, and no one process's death can interrupt it."""
+        return self.status == RUNNING and TEMPORAL in self.setup
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,7 +98,7 @@ class Store:
 
     async def state(self, info: RunInfo) -> str:
         """The run's status, or `interrupted` if it was running and its process is gone."""
-        if info.status != RUNNING:
+        if info.status != RUNNING or info.is_on_workers:
             return info.status
         async with self.database.own(info.run_id) as was_free:
             return INTERRUPTED if was_free else RUNNING
@@ -101,6 +108,7 @@ class Store:
 
         def script() -> Script[Owner]:
             now = time.time()
+            yield lock_run(run_id)
             yield (
                 "INSERT INTO runs VALUES (?,?,?,?,?,NULL,?,?,0,?,NULL) ON CONFLICT (run_id) "
                 "DO UPDATE SET status = excluded.status, reason = NULL, setup = excluded.setup",
@@ -120,35 +128,16 @@ class Store:
         self, owner: Owner, records: Sequence[Record], contents: Mapping[str, str], summary: Json | None = None
     ) -> None:
         """Add records, unless the owner is stale. A summary ends the run in the same transaction."""
-        contents = dict(contents)
-        rows = [_row(record, contents) for record in records]
+        await self.database.write(appending(owner, records, contents, summary))
 
-        def script() -> Script[None]:
-            # The row lock orders writers, so a reader that follows `seq` never skips a late commit.
-            current = yield (
-                "UPDATE runs SET last_seq = last_seq + ?, updated = ? WHERE run_id = ? AND EXISTS "
-                "(SELECT 1 FROM owners WHERE run_id = ? AND path = ? AND epoch = ?) RETURNING last_seq",
-                [len(rows), time.time(), owner.run_id, owner.run_id, owner.path, owner.epoch],
-            )
-            if not current:
-                raise RunBusyError(f'Run "{owner.run_id}" was taken over by another process, or deleted.')
-            first = current[0][0] - len(rows) + 1
-            yield from insert("records", [(owner.run_id, seq, *row) for seq, row in enumerate(rows, first)])
-            yield from keep_contents(owner.run_id, contents)
-            if summary:
-                yield (
-                    "UPDATE runs SET status = ?, reason = ?, summary = ? WHERE run_id = ?",
-                    [summary["status"], summary["reason"], dumps(summary), owner.run_id],
-                )
-
-        await self.database.write(script())
-
-    async def records(self, run_id: str, *, after: int = 0) -> list[Record]:
+    async def records(self, run_id: str, *, after: int = 0, under: str = "") -> list[Record]:
+        """In order, from just after this `seq`. `under` keeps to one path and those below it."""
+        within, paths = ("AND substr(r.path || '/', 1, ?) = ?", [len(under) + 1, under + "/"]) if under else ("", [])
         sql = (
             "SELECT r.path, r.kind, COALESCE(r.body, c.body), r.at, r.seq FROM records r "
-            "LEFT JOIN contents c ON c.hash = r.hash WHERE r.run_id = ? AND r.seq > ? ORDER BY r.seq"
+            f"LEFT JOIN contents c ON c.hash = r.hash WHERE r.run_id = ? AND r.seq > ? {within} ORDER BY r.seq"
         )
-        rows = await self.database.read(query(sql, run_id, after))
+        rows = await self.database.read(query(sql, run_id, after, *paths))
         return [Record(path, kind, self._decode(body), at, seq) for path, kind, body, at, seq in rows]
 
     async def content(self, run_id: str, hash: str) -> Any:
@@ -190,10 +179,42 @@ class Store:
             raise StoreError(f"The store {self.database.location} is corrupt: a record cannot be read.") from error
 
 
+def lock_run(run_id: str) -> tuple[str, list[str]]:
+    """Orders a run's writers: none passes a takeover, and a reader that follows `seq` never skips a late commit."""
+    return LOCK, [f"run {run_id}"]
+
+
+def appending(
+    owner: Owner, records: Sequence[Record], contents: Mapping[str, str], summary: Json | None
+) -> Script[None]:
+    contents = dict(contents)
+    rows = [_row(record, contents) for record in records]
+
+    def script() -> Script[None]:
+        yield lock_run(owner.run_id)
+        current = yield (
+            "UPDATE runs SET last_seq = last_seq + ?, updated = ? WHERE run_id = ? AND EXISTS "
+            "(SELECT 1 FROM owners WHERE run_id = ? AND path = ? AND epoch = ?) RETURNING last_seq",
+            [len(rows), time.time(), owner.run_id, owner.run_id, owner.path, owner.epoch],
+        )
+        if not current:
+            raise RunBusyError(f'Run "{owner.run_id}" was taken over by another process, or deleted.')
+        first = current[0][0] - len(rows) + 1
+        yield from insert("records", [(owner.run_id, seq, *row) for seq, row in enumerate(rows, first)])
+        yield from keep_contents(owner.run_id, contents)
+        if summary:
+            yield (
+                "UPDATE runs SET status = ?, reason = ?, summary = ? WHERE run_id = ?",
+                [summary["status"], summary["reason"], dumps(summary), owner.run_id],
+            )
+
+    return script()
+
+
 def keep_contents(run_id: str, contents: Mapping[str, str]) -> Script[None]:
     if contents:
-        yield LOCK, ["contents"]
-        yield from insert("contents", list(contents.items()), "ON CONFLICT DO NOTHING")
+        yield LOCK, ["contents", "shared"]  # only a deletion must be kept out
+        yield from insert("contents", sorted(contents.items()), "ON CONFLICT DO NOTHING")
         yield from insert("content_uses", [(run_id, hash) for hash in contents], "ON CONFLICT DO NOTHING")
 
 

@@ -1,0 +1,144 @@
+"""One agent's whole loop as one activity. Every attempt goes on from the journal."""
+
+import asyncio
+import functools
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from depone.core.encoding import Json, plain
+from depone.core.errors import Ending
+from depone.core.messages import Message
+from depone.core.records import Kind
+from depone.core.status import Reason
+from depone.core.usage import Budget
+from depone.distributed import jobs
+from depone.distributed.code import Code
+from depone.distributed.part import Leaving, Part
+from depone.runtime import endings
+from depone.runtime.activity import cancel_and_wait, shielded
+from depone.runtime.asking import run_agent
+from depone.runtime.budget import Limit
+from depone.runtime.node import Node
+from depone.runtime.options import Options
+from depone.runtime.sequencer import Sequencer
+from depone.runtime.session import CANCELLED, out_of_time
+from depone.store.conflicts import write_afresh
+from depone.store.store import Owner, Store
+
+_POLL_SECONDS = 0.4
+_PATIENCE_SECONDS = 3.0
+"""How long it keeps a full worker's slot while it waits for budget. What is in its way may need that slot to end."""
+
+
+class _HandBack(Exception):  # noqa: N818 - not an error
+    """The job closes without an outcome. If the team still wants one, the driver takes the agent on itself."""
+
+
+class _AgentPart(Part):
+    def check_live(self, path: str) -> None:
+        """A tool has turned to its child run, which makes it team code."""
+        raise _HandBack
+
+
+def describe(node: Node, key: str, history: Sequence[Message], opening: Message, has_data: bool, until: float) -> Json:
+    """All that another worker needs to run this agent. Times are on the wall clock."""
+    journal = node.execution.journal
+    seconds = node.deadline - asyncio.get_running_loop().time()
+    return {
+        "agent": key,
+        "scope": node.sequencer.scope,
+        "history": [journal.keep(plain(message)) for message in history],
+        "opening": plain(opening),
+        "has_data": has_data,
+        "has_begun": journal.get(node.path, Kind.AGENT) is not None,
+        # The driver has counted this start, and makes all others.
+        "limits": [{**plain(limit), "caps": {**limit.caps, "agents": math.inf}} for limit in node.limits],
+        "deadline": time.time() + seconds,
+        "until": until,
+    }
+
+
+async def run_job(
+    store: Store, code: Code, options: Options, run_id: str, number: int, epoch: int, is_full: Callable[[], bool]
+) -> int:
+    """Returns the job's place among the run's endings. Raises if the activity must be tried again."""
+    job, was_claimed = await write_afresh(store.database, functools.partial(jobs.claim, run_id, number, epoch))
+    if job.ended or not (spec := job.spec):
+        return job.ended
+    goes_on = was_claimed or spec["has_begun"]
+    records = await store.records(run_id, under=job.path) if goes_on else []
+    part = _AgentPart(store, Owner(run_id, job.path, epoch), records, options)
+    if goes_on:
+        await part.charge_lost_calls(records)
+        part.people.hear(await store.signals(run_id))
+    cause = await _attend(part, job, spec, code, is_full)
+    await shielded(part.leave())
+    if isinstance(cause, Leaving | asyncio.CancelledError):
+        raise cause
+    ending = None
+    if cause and not isinstance(cause, _HandBack):
+        outcome = endings.from_error(cause)
+        ending = {"reason": outcome.reason, "detail": outcome.detail}
+    return await part.write(jobs.finish, number, ending)
+
+
+async def _attend(
+    part: Part, job: jobs.Job, spec: Json, code: Code, is_full: Callable[[], bool]
+) -> BaseException | None:
+    """Run the agent until it has an outcome, or else return what stopped it."""
+    if (agent := code.agents.get(spec["agent"])) is None:
+        return _HandBack()
+    sequencer = Sequencer(part, spec["scope"], marker=part)
+    deadline = asyncio.get_running_loop().time() + spec["deadline"] - time.time()
+    limits = tuple(Limit(**limit) for limit in spec["limits"])
+    node = Node(part, sequencer, job.path, agent.name, limits, deadline=deadline)
+
+    async def obey() -> None:
+        state, cancelled = await part.store.database.read(jobs.orders(part.run_id, job.number))
+        if cancelled:
+            raise Ending(Reason.CANCELLED, CANCELLED)
+        if time.time() >= spec["until"]:
+            raise out_of_time(part.options.budget or Budget())
+        if state != jobs.OPEN:
+            node.drains = state == jobs.DRAIN
+            raise _HandBack
+        if (since := part.ledger.refused_since) and time.monotonic() - since > _PATIENCE_SECONDS and is_full():
+            raise Leaving
+
+    async def watch_orders() -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            await obey()
+
+    async def watch_stall() -> None:
+        """A wait for a person takes no slot of its own: it moves to the driver, which parks the run."""
+        await part.activity.stalled()
+        raise _HandBack
+
+    async def work() -> None:
+        with part.activity.working():
+            await obey()
+            # A `write` cannot be handed back halfway, so one that might turn to its child run must not start here.
+            if any(tool.context and tool.effect == "write" for tool in (await part.tools_for(agent)).values()):
+                raise _HandBack
+            history = await asyncio.gather(*(part.store.content(part.run_id, hash) for hash in spec["history"]))
+            messages = [Message.from_plain(message) for message in history]
+            await run_agent(node, agent, messages, Message.from_plain(spec["opening"]), spec["has_data"])
+
+    async def wind_down() -> None:
+        await cancel_and_wait(tasks)
+        await sequencer.close()
+        await part.close()
+
+    tasks = [part.spawn(step()) for step in (work, watch_orders, watch_stall)]
+    ends: list[asyncio.Future[Any]] = [tasks[0], part.halted]
+    try:
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+    except asyncio.CancelledError as cancelled:  # the worker is stopping
+        node.drains = True
+        part.halt(cancelled)
+    cause = part.halted.result() if part.halted.done() else None
+    await shielded(wind_down())
+    return cause

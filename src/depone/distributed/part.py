@@ -1,0 +1,83 @@
+"""The part of a run that one activity executes: the driver's, or one agent's."""
+
+import asyncio
+import functools
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+from depone.core.encoding import Json
+from depone.core.records import Kind, Record
+from depone.distributed import ledger
+from depone.distributed.jobs import as_owner
+from depone.runtime.activity import wait_regardless
+from depone.runtime.execution import Execution
+from depone.runtime.options import DEFAULT_CONCURRENCY, Options
+from depone.store.charges import lost_calls
+from depone.store.conflicts import write_afresh
+from depone.store.database import Script
+from depone.store.store import Owner, Store, appending
+
+T = TypeVar("T")
+
+
+class Leaving(Exception):  # noqa: N818 - not an error
+    """Halts a part that gives up its slot. Nothing has ended, and it goes on later from the journal."""
+
+
+class Part(Execution):
+    ledger: ledger.SharedLedger
+
+    def __init__(self, store: Store, owner: Owner, records: Sequence[Record], options: Options) -> None:
+        concurrency = options.concurrency or DEFAULT_CONCURRENCY
+        shared = ledger.SharedLedger(store.database, owner, concurrency, self._on_release)
+        super().__init__(store, owner.run_id, owner, records, options, shared)
+        self.owner = owner
+        self.slots = asyncio.Semaphore(sys.maxsize)  # the ledger counts calls in flight, over all workers
+        self.journal.commit = self._commit
+        self._releasing: asyncio.Task[None] | None = None
+
+    async def write(self, script: Callable[..., Script[T]], *arguments: Any) -> T:
+        """Run `script(owner, *arguments)`."""
+        return await write_afresh(self.store.database, functools.partial(script, self.owner, *arguments))
+
+    async def charge_lost_calls(self, records: Iterable[Record]) -> None:
+        """Only for paths that this part has taken over: while their owner may be alive, so may its calls."""
+        for path, error in lost_calls(records).items():
+            self.journal.add(path, Kind.ERROR, error)
+        await self.journal.flush()
+        await self.write(ledger.drop_stale_holds)
+
+    async def leave(self) -> None:
+        """Make all that it did durable. Raises StoreError if that cannot be, as when it has been taken over."""
+        await wait_regardless([self._releasing] if self._releasing else [])
+        await self.journal.flush()
+
+    async def _commit(
+        self, owner: Owner, records: Sequence[Record], contents: Mapping[str, str], summary: Json | None
+    ) -> None:
+        # Each of these was released after its charge was added, so that is in this commit or an earlier one.
+        released, self.ledger.released = self.ledger.released, []
+
+        def script(owner: Owner) -> Script[None]:
+            yield from appending(owner, records, contents, summary)
+            yield from ledger.settle(owner.run_id, records, released)
+
+        await self.write(script)
+
+    def _on_release(self) -> None:
+        if not self._releasing or self._releasing.done():
+            self._releasing = self.spawn(self._release())
+
+    async def _release(self) -> None:
+        """Most holds go with the commit of their charge. This sees to those that just missed it."""
+
+        def script(owner: Owner, holds: Sequence[str]) -> Script[None]:
+            yield from as_owner(owner)
+            yield from ledger.settle(owner.run_id, (), holds)
+
+        while waiting := set(self.ledger.released):
+            await self.journal.flush()
+            if missed := [hold for hold in self.ledger.released if hold in waiting]:
+                self.ledger.released = [hold for hold in self.ledger.released if hold not in waiting]
+                await self.write(script, missed)

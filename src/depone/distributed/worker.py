@@ -1,0 +1,136 @@
+"""A worker: it takes a team's activities from Temporal, and keeps them alive with heartbeats."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+from collections.abc import AsyncIterator, Callable
+from datetime import timedelta
+from typing import Any, TypeAlias
+
+from temporalio import activity
+from temporalio.client import Client
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.worker import Worker
+
+from depone.core.encoding import Json, dumps
+from depone.core.errors import ConfigError
+from depone.distributed import jobs
+from depone.distributed.agent_activity import run_job
+from depone.distributed.code import Code
+from depone.distributed.connection import PROBLEM, queue_of
+from depone.distributed.driver import drive, has_work
+from depone.distributed.part import Leaving
+from depone.distributed.workflow import AGENT, DRIVER, Report, RunWorkflow, Turn
+from depone.runtime.activity import cancel_and_wait, wait_regardless
+from depone.runtime.options import Options
+from depone.store.store import TEMPORAL, RunInfo, Store
+
+CodeFor: TypeAlias = Callable[[Json], Code]
+"""The worker's own code, set up for a run with this launch."""
+
+_BEATS_A_TIMEOUT = 5
+_LONGEST_BEAT_SECONDS = 1.0
+
+log = logging.getLogger("depone")
+
+
+async def serve(client: Client, store: Store, team: str, code_for: CodeFor, *, slots: int, deps: Any = None) -> None:
+    """Work until cancelled. Then calls and writes in flight are recorded, and the rest is left to other workers."""
+    activities = _Activities(client, store, code_for, slots, deps)
+    worker = Worker(
+        client,
+        task_queue=queue_of(team),
+        workflows=[RunWorkflow],
+        activities=[activities.driver, activities.agent],
+        max_concurrent_activities=slots,
+        disable_eager_activity_execution=True,  # or the worker that has the workflow would get the first agents too
+        max_heartbeat_throttle_interval=timedelta(seconds=_LONGEST_BEAT_SECONDS),
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+    )
+    running = asyncio.create_task(worker.run())
+    log.info("Working for %s, with %d %s.", team, slots, "slot" if slots == 1 else "slots")
+    try:
+        await asyncio.shield(running)
+    except asyncio.CancelledError:
+        log.info("Stopping, once the calls and writes in flight are recorded.")
+        await wait_regardless([asyncio.create_task(worker.shutdown()), running])
+        raise
+    except RuntimeError as error:
+        raise ConfigError(f"Temporal does not accept this worker. {error}") from error
+
+
+class _Activities:
+    def __init__(self, client: Client, store: Store, code_for: CodeFor, slots: int, deps: Any) -> None:
+        self._client = client
+        self._store = store
+        self._code_for = code_for
+        self._free = slots
+        self._deps = deps
+        self._codes: dict[str, Code] = {}
+        self._warn = functools.lru_cache(1_000)(functools.partial(log.warning, "%s"))  # each thing once
+
+    @activity.defn(name=DRIVER)
+    async def driver(self, turn: Turn) -> Report:
+        async with self._attempt(turn) as (info, epoch):
+            if not await has_work(self._store, info):
+                return Report(ended=True)
+            workflow = self._client.get_workflow_handle(activity.info().workflow_id or "")
+            report = await drive(self._store, info, *self._set_up(info), epoch, workflow, self._is_full)
+            if report.ended:
+                log.info("run %s: %s", info.run_id, (await self._store.get(info.run_id)).status)
+            return report
+
+    @activity.defn(name=AGENT)
+    async def agent(self, turn: Turn) -> int:
+        async with self._attempt(turn) as (info, epoch):
+            if TEMPORAL not in info.setup:
+                return 0
+            return await run_job(self._store, *self._set_up(info), turn.run_id, turn.job, epoch, self._is_full)
+
+    @contextlib.asynccontextmanager
+    async def _attempt(self, turn: Turn) -> AsyncIterator[tuple[RunInfo, int]]:
+        """Whatever goes wrong here, Temporal offers the activity again, to this worker or another."""
+        heart = asyncio.create_task(_beat())
+        self._free -= 1
+        try:
+            if (info := await self._store.find(turn.run_id)) is None:
+                where = self._store.database.location
+                raise ConfigError(f"It is not in this worker's store, {where}. Give both the same --store.")
+            yield info, jobs.epoch(turn.sequence, activity.info().attempt)
+        except Leaving:
+            raise _retry("It is waiting for room in the budget.", next_retry_delay=timedelta(seconds=1)) from None
+        except ConfigError as error:
+            self._warn(problem := f'Worker {self._client.identity} gave up its work on run "{turn.run_id}". {error}')
+            raise _retry(problem, type=PROBLEM) from None
+        except asyncio.CancelledError:
+            raise _retry("Its worker stopped.") from None
+        finally:
+            self._free += 1
+            await cancel_and_wait([heart])
+
+    def _set_up(self, info: RunInfo) -> tuple[Code, Options]:
+        launch = info.setup.get("launch") or {}
+        if (key := dumps(launch)) not in self._codes:
+            self._codes[key] = self._code_for(launch)
+        code = self._codes[key]
+        if differences := code.differences(info.setup[TEMPORAL]["code"]):
+            raise ConfigError(
+                f"It refuses the run, which was submitted with different team code. What differs: "
+                f"{', '.join(differences)}. Start a worker with the same code, or cancel the run."
+            )
+        return code, Options(deps=self._deps).over(info.setup)
+
+    def _is_full(self) -> bool:
+        return self._free <= 0
+
+
+async def _beat() -> None:
+    timeout = activity.info().heartbeat_timeout or timedelta.max
+    while True:
+        activity.heartbeat()
+        await asyncio.sleep(min(timeout.total_seconds() / _BEATS_A_TIMEOUT, _LONGEST_BEAT_SECONDS))
+
+
+def _retry(message: str, **options: Any) -> ApplicationError:
+    return ApplicationError(message, category=ApplicationErrorCategory.BENIGN, **options)
