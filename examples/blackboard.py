@@ -28,4 +28,7 @@ async def notice(run: Run, task: str):
 
 
 if __name__ == "__main__":
-    print(notice.run_sync("Write a two-line notice for customers about how long refunds take.").unwrap())
+    outcome = notice.run_sync("Write a two-line notice for customers about how long refunds take.")
+    if outcome.reason:
+        raise SystemExit(f"{outcome.status}: {outcome.detail}")
+    print(outcome.output)

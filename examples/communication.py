@@ -62,4 +62,7 @@ async def coordinate(run: Run, question: str) -> str:
 
 
 if __name__ == "__main__":
-    print(coordinate.run_sync("How long do refunds take?").unwrap())
+    outcome = coordinate.run_sync("How long do refunds take?")
+    if outcome.reason:
+        raise SystemExit(f"{outcome.status}: {outcome.detail}")
+    print(outcome.output)

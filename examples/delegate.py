@@ -23,5 +23,8 @@ async def survey(run: Run, question: str):
 
 
 if __name__ == "__main__":
-    for claim in survey.run_sync("Who gets their money sooner: a customer, or an employee with expenses?").unwrap():
+    outcome = survey.run_sync("Who gets their money sooner: a customer, or an employee with expenses?")
+    if outcome.reason:
+        raise SystemExit(f"{outcome.status}: {outcome.detail}")
+    for claim in outcome.claims:
         print(claim, [citation.place for citation in claim.citations])

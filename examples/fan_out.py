@@ -20,5 +20,8 @@ async def deadlines(run: Run, question: str):
 
 
 if __name__ == "__main__":
-    for claim in deadlines.run_sync("Which deadlines must a new employee know?").unwrap():
+    outcome = deadlines.run_sync("Which deadlines must a new employee know?")
+    if outcome.reason:
+        raise SystemExit(f"{outcome.status}: {outcome.detail}")
+    for claim in outcome.claims:
         print(claim, [citation.place for citation in claim.citations])

@@ -27,4 +27,7 @@ async def desk(run: Run, script: str) -> str:
 
 
 if __name__ == "__main__":
-    print(desk.run_sync("Can I return a tent that I never used?\nAnd when would I get my money?").unwrap())
+    outcome = desk.run_sync("Can I return a tent that I never used?\nAnd when would I get my money?")
+    if outcome.reason:
+        raise SystemExit(f"{outcome.status}: {outcome.detail}")
+    print(outcome.output)

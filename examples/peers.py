@@ -15,4 +15,7 @@ async def meeting(run: Run, task: str):
 
 
 if __name__ == "__main__":
-    print(meeting.run_sync("Pick a day for the stock count. It needs the auditor, and no deliveries.").unwrap())
+    outcome = meeting.run_sync("Pick a day for the stock count. It needs the auditor, and no deliveries.")
+    if outcome.reason:
+        raise SystemExit(f"{outcome.status}: {outcome.detail}")
+    print(outcome.output)

@@ -45,4 +45,7 @@ async def inbox(run: Run, email: str):
 
 
 if __name__ == "__main__":
-    print(inbox.run_sync(EMAIL).unwrap())
+    outcome = inbox.run_sync(EMAIL)
+    if outcome.reason:
+        raise SystemExit(f"{outcome.status}: {outcome.detail}")
+    print(outcome.output)

@@ -18,5 +18,8 @@ async def answer(run: Run, question: str):
 
 
 if __name__ == "__main__":
-    for claim in answer.run_sync("How long do refunds take?").unwrap():
+    outcome = answer.run_sync("How long do refunds take?")
+    if outcome.reason:
+        raise SystemExit(f"{outcome.status}: {outcome.detail}")
+    for claim in outcome.claims:
         print(claim, [citation.place for citation in claim.citations])

@@ -55,17 +55,15 @@ def weak(script=()):
     return model
 
 
-async def assert_resumes(team, script, reset=lambda: None):
+async def assert_resumes(team, script):
     """Cancel the run during each of its model calls in turn. Each resume ends the same, and repeats no finished call.
 
-    `script` must answer from the request alone. `reset` is called before each fresh run. Gives the outcomes.
+    `script` must answer from the request alone. Gives the outcomes.
     """
-    reset()
     whole = await team.run("the task", model=(reference := ScriptedModel(script)))
     assert whole.status == "completed", whole.detail
     outcomes = [whole]
     for cut in range(1, len(reference.requests)):
-        reset()
         model, is_stuck, finished = _stuck_at(cut, script)
         running = asyncio.create_task(team.run("the task", model=model, run_id=f"cut-{cut}"))
         await is_stuck.wait()

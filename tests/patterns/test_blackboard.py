@@ -33,12 +33,14 @@ async def test_experts_wake_when_what_they_read_exists_and_see_only_that():
     assert (len(model.requests), set(outcome.board)) == (7, {"logs", "metrics", "other", "cause"})
 
 
+TWO_DRAFTS = {
+    "You write": lambda request: "second" if "Shorter" in prompt_text(request) else "first",
+    "You judge": lambda request: {"approved": True} if "second" in prompt_text(request) else rejection("Shorter"),
+}
+
+
 async def test_an_expert_wakes_again_when_its_entries_change_even_after_a_resume():
-    script = {
-        "You write": lambda request: "second" if "Shorter" in prompt_text(request) else "first",
-        "You judge": lambda request: {"approved": True} if "second" in prompt_text(request) else rejection("Shorter"),
-    }
-    (outcome, *_) = await assert_resumes(shape(blackboard, **LOOP), script)
+    (outcome, *_) = await assert_resumes(shape(blackboard, **LOOP), TWO_DRAFTS)
     assert (outcome.output, outcome.usage.calls) == ("second", 4)
 
 
@@ -91,3 +93,16 @@ async def test_a_prefix_keeps_controllers_apart():
     outcome = await Team(both).run(model=model)
     assert (outcome.output, outcome.board) == (["A", "B"], {"a/draft": "A", "b/draft": "B"})
     assert len(requests_of(model, "You write")) == 2
+
+
+async def test_agents_whose_tools_update_one_key_at_once_lose_no_update():
+    @tool(effect="idempotent", timeout=None)
+    async def count(context: Context) -> None:
+        for _ in range(5):
+            await context.run.board.update("count", lambda count: count + 1, default=0)
+
+    async def crowd(run):
+        await asyncio.gather(*(run.ask(writer.replace(tools=[count]), "Count") for _ in range(8)))
+
+    model = ScriptedModel(lambda request: "done" if request.messages[-1].role == "tool" else call("count"))
+    assert (await Team(crowd).run(model=model)).board == {"count": 40}
