@@ -103,9 +103,13 @@ def run(
     task = _read(task)
     runner = execute
     if temporal:
-        from depone.cli.worker import submitter
+        from depone.cli.worker import submit_batch, submitter
 
-        runner = submitter(temporal, detach=detach)
+        if input and detach:
+            has_total = max_total_tokens is not None or max_total_cost is not None
+            submit_batch(temporal, team, task, input, options, has_total=has_total, as_json=as_json)
+            return
+        runner = submitter(temporal, detach=detach, as_json=as_json)
     if input:
         from depone.cli.batch import run_batch
 

@@ -41,7 +41,7 @@ def finish(
 ) -> NoReturn:
     """Run to an outcome, print it, and exit with its status's code."""
     outcome = attend(start, options, quiet=quiet)
-    while outcome.status is Status.WAITING and format != "json" and _ask_now(outcome, options):
+    while outcome.status is Status.WAITING and format != "json" and ask_now(outcome, options):
         from depone import runs
 
         outcome = attend(functools.partial(runs.continue_run, outcome.run_id, team), options, quiet=quiet)
@@ -103,7 +103,7 @@ def tracing() -> contextlib.AbstractContextManager[Callable[[Event], None] | Non
     return spans_from_environment()
 
 
-def _ask_now(outcome: Outcome[Any], options: Options) -> bool:
+def ask_now(outcome: Outcome[Any], options: Options) -> bool:
     """At a terminal, put what is pending to the person there. Says whether they settled any of it."""
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         return False

@@ -81,13 +81,13 @@ async def cancel(store: Store, run_id: str) -> None:
         await store.signal(run_id, CANCEL, {})
         await wait_until_idle(store, run_id)
         try:
-            await _mark_cancelled(store, run_id)
+            await mark_cancelled(store, run_id)
         except RunBusyError:
             await asyncio.sleep(_POLL_SECONDS)
         info = await store.get(run_id)
 
 
-async def _mark_cancelled(store: Store, run_id: str) -> None:
+async def mark_cancelled(store: Store, run_id: str) -> None:
     """For a run that is parked or whose process died. One that ended in some other way stays as it ended."""
     async with own(store, run_id):
         info = await store.get(run_id)
