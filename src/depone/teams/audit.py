@@ -34,14 +34,12 @@ class Audit:
 def audit(team: Runnable[Any]) -> Audit:
     """Raises ConfigError for what would stop a run from starting, whatever the model."""
     seat = seat_of(team)
-    parts: dict[str, list[Part]] = {}
-    for part in seat.parts:
-        parts.setdefault(part.agent.name, []).append(part)
     _check_tools(team)
     budget = (team.budget if isinstance(team, FileTeam) else None) or Budget()
-    agents = [_access(name, own) for name, own in parts.items()]
     calls = seat.calls if seat.calls < UNBOUNDED else None
-    return Audit(team.name, agents, calls, budget.calls, [*_exposures(parts), *_unused(team)])
+    return Audit(
+        team.name, list(map(_access, seat.parts)), calls, budget.calls, [*_exposures(seat.parts), *_unused(team)]
+    )
 
 
 def _check_tools(team: Runnable[Any]) -> None:
@@ -59,34 +57,29 @@ def _check_tools(team: Runnable[Any]) -> None:
                 raise (team._root / "agents" / agent.name / "tools").error(str(error)) from error
 
 
-def _access(name: str, parts: Sequence[Part]) -> Access:
-    grants = [grant for part in parts for grant in part.grants]
-    sees = [*(item for part in parts for item in part.sees or ["the task"]), *(g.reads for g in grants if g.reads)]
-    can = [f"{grant.name} ({grant.changes})" if grant.changes else grant.name for grant in grants]
-    can += [item for part in parts for item in part.directs]
-    return Access(name, list(dict.fromkeys(sees)), list(dict.fromkeys(can)))
+def _access(part: Part) -> Access:
+    sees = [*(part.sees or ["the task"]), *(grant.reads for grant in part.grants if grant.reads)]
+    can = [f"{grant.name} ({grant.changes})" if grant.changes else grant.name for grant in part.grants]
+    return Access(part.agent.name, sees, [*can, *part.directs])
 
 
-def _exposures(parts: dict[str, list[Part]]) -> Iterator[str]:
+def _exposures(parts: Sequence[Part]) -> Iterator[str]:
     """Text that gives orders can reach an agent directly, or in the words of any agent that it has reached."""
     reached: dict[str, str] = {}
-    for name, own in parts.items():
-        texts = [text for part in own for text in (*part.reads, *(grant.reads for grant in part.grants)) if text]
-        if texts:
-            reached[name] = f"reads untrusted text ({texts[0]})"
-    hears = {name: {other for part in own for other in part.hears} for name, own in parts.items()}
-    while more := {name: heard for name in parts if name not in reached and (heard := hears[name] & reached.keys())}:
-        reached |= {name: f'can be passed untrusted text by "{min(heard)}"' for name, heard in more.items()}
-    for name, own in parts.items():
-        writes = dict.fromkeys(grant.name for part in own for grant in part.grants if grant.changes)
+    for part in parts:
+        if texts := [*part.reads, *(grant.reads for grant in part.grants if grant.reads)]:
+            reached[part.agent.name] = f"reads untrusted text ({texts[0]})"
+    while more := [part for part in parts if part.agent.name not in reached and part.hears & reached.keys()]:
+        teller = {part.agent.name: min(part.hears & reached.keys()) for part in more}
+        reached |= {name: f'can be passed untrusted text by "{other}"' for name, other in teller.items()}
+    for part in parts:
+        name, writes = part.agent.name, [grant for grant in part.grants if grant.changes]
         if name in reached and writes:
-            is_guarded = all("approval" in grant.changes for part in own for grant in part.grants if grant.changes)
-            advice = (
-                "Only the approval stands in the way." if is_guarded else "Use a quarantine step, or ask for approval."
-            )
+            is_guarded = all("approval" in grant.changes for grant in writes)
             yield (
-                f'"{name}" {reached[name]} and holds a write tool ({", ".join(writes)}), '
-                f"so that text could steer the tool. {advice}"
+                f'"{name}" {reached[name]} and holds a write tool ({", ".join(grant.name for grant in writes)}), '
+                "so that text could steer the tool. "
+                + ("Only the approval stands in the way." if is_guarded else "Use a quarantine, or require approval.")
             )
 
 

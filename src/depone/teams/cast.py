@@ -1,28 +1,31 @@
 """The agents of one team file, and who among them sees what."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from depone.core.errors import ConfigError, suggest
+from depone.models import Model, build_model
 from depone.runtime.agent import Agent
 from depone.runtime.run import Run
 from depone.runtime.tool import tool
 from depone.teams import code
 from depone.teams.document import Place, read_small
 from depone.teams.outputs import PROSE, Types
-from depone.teams.spec import Role, TeamFile
+from depone.teams.spec import ModelChoice, Role, TeamFile
 from depone.teams.toolbox import Grant, Toolbox
 from depone.tools import Files
 
 IDLE = "idle"
 """The name by which steps know the agents that have nothing to read."""
 
+_LISTS = ("grants", "sees", "directs", "reads")
+
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """One agent's place in one step."""
+    """One agent's place in a step, or in several."""
 
     agent: Agent[Any]
     grants: tuple[Grant, ...]
@@ -34,6 +37,16 @@ class Part:
     reads: tuple[str, ...] = ()
     """Untrusted text that the step hands it, as opposed to what its tools fetch."""
     is_critic: bool = False
+
+
+def merged(parts: Iterable[Part]) -> tuple[Part, ...]:
+    """One part for each name, in the order that they first act."""
+    by_name: dict[str, Part] = {}
+    for part in parts:
+        first = by_name.setdefault(part.agent.name, part)
+        lists = {key: tuple(dict.fromkeys(getattr(first, key) + getattr(part, key))) for key in _LISTS}
+        by_name[part.agent.name] = replace(first, hears=first.hears | part.hears, **lists)
+    return tuple(by_name.values())
 
 
 @dataclass(slots=True)
@@ -75,14 +88,15 @@ class Cast:
             checks.append(code.as_check(code.find(reference, at), fixed, toolbox.sources, at))
         instructions = text_of(role.instructions, place / "instructions")
         output = types.output(role.output, name, place / "output")
+        model = _model(role.model, place / "model") if role.model and role.model.name else None
         try:
             self.agents[name] = Agent(
                 name,
                 instructions,
-                tools=dict.fromkeys(grant.tool for grant in grants),
+                tools=[grant.tool for grant in dict.fromkeys(grants)],
                 output=output,
                 checks=checks,
-                model=role.model or None,
+                model=model,
                 max_steps=role.max_steps,
                 budget=role.budget.budget() if role.budget else None,
             )
@@ -91,6 +105,17 @@ class Cast:
         self.grants[name] = grants
         if role.output == PROSE:
             self.prose.add(name)
+
+
+def _model(choice: ModelChoice, place: Place) -> str | Model:
+    settings = choice.model_dump(exclude_unset=True, exclude={"name"})
+    if choice.extra_body:
+        settings["extra_body"] = (place / "extra_body").as_json(choice.extra_body)
+    try:
+        model = build_model(choice.name, **settings)
+    except ConfigError as error:
+        raise place.error(str(error)) from error
+    return model if settings else choice.name
 
 
 def text_of(wording: str | Mapping[str, str], place: Place) -> str:

@@ -92,8 +92,8 @@ def _name(function: object) -> str:
 
 
 def _argument(written: Any, parameter: inspect.Parameter, place: Place) -> Any:
-    if parameter.annotation is parameter.empty:
-        return written
+    if parameter.annotation in (parameter.empty, Any):
+        return place.as_json(written)
     try:
         value = adapter_for(parameter.annotation).validate_python(written)
     except ValidationError as error:

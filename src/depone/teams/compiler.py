@@ -44,11 +44,9 @@ class FileTeam(Team[Any]):
         self.notes: tuple[str, ...] = ()
         """What a person who starts the team should be told."""
         # In the order that they act, but with critics last, so that the author of the answer is easy to find.
-        agents = {part.agent.name: part.agent for part in sorted(action.parts, key=lambda part: part.is_critic)}
+        agents = [part.agent for part in sorted(action.parts, key=lambda part: part.is_critic)]
         name = spec.name or _name_of(root.file)
-        super().__init__(
-            self._perform, name=name, agents=agents.values(), output=str if action.prose else action.output
-        )
+        super().__init__(self._perform, name=name, agents=agents, output=str if action.prose else action.output)
         self.__doc__ = spec.description
         self._module = None
 

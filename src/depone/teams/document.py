@@ -3,7 +3,9 @@
 Every scalar is read as text, or as nothing. The key that holds it decides its type, so `no` and `1.10` stay as written.
 """
 
+import json
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +20,7 @@ MAX_VALUES = 20_000
 MAX_CHARS = 2_000_000
 
 _NULLS = ("", "~", "null", "Null", "NULL")
+_JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
 _HINTS = {
     "'\\t'": "Indent with spaces, not tabs.",
     "mapping values are not allowed": 'Check the indentation, and put quotes around any text that holds ": ".',
@@ -36,6 +39,7 @@ class _Node:
     count: int = 1
     chars: int = 0
     depth: int = 0
+    is_quoted: bool = False
 
 
 Key: TypeAlias = str | int
@@ -58,6 +62,15 @@ class Place:
     def written(self) -> Any:
         """What the file says here, before any `${NAME}` is filled in."""
         return self._node.value if self._node else None
+
+    def as_json(self, value: Any) -> Any:
+        """The value that stands here, for a key that has no type: `3` and `true` are not text, unless in quotes."""
+        if isinstance(value, dict):
+            return {key: (self / key).as_json(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [(self / index).as_json(item) for index, item in enumerate(value)]
+        is_bare = isinstance(value, str) and self._node and not self._node.is_quoted
+        return json.loads(value) if is_bare and _JSON_SCALAR.fullmatch(value) else value
 
     def path(self, name: str) -> Path:
         """A path in a team file is relative to that file."""
@@ -91,6 +104,8 @@ def read(file: Path) -> Place:
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise ConfigError(f"{file}:{line}: this is not text: it holds the character U+{error.character:04X}.") from None
+    except ConfigError:
+        raise
     except (AssertionError, ValueError, OverflowError) as error:  # a bad %YAML line, or an escape past U+10FFFF
         raise ConfigError(f"{file}:1: this is not valid YAML: {error}.") from None
     if root is None or root.value is None:
@@ -150,7 +165,9 @@ class _Builder:
             self._anchors[event.anchor] = None
         if kind == "Scalar":
             is_null = event.style is None and event.value in _NULLS
-            node = _Node(None if is_null else event.value, line, chars=len(event.value))
+            node = _Node(
+                None if is_null else event.value, line, chars=len(event.value), is_quoted=event.style is not None
+            )
         elif kind == "SequenceStart":
             node = self._sequence(line, depth + 1)
         else:

@@ -15,7 +15,7 @@ _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 
 
 def schema() -> Json:
-    models = dict.fromkeys([TeamFile, *OPTIONS.values()])
+    models: dict[Any, None] = dict.fromkeys([TeamFile, *OPTIONS.values()])
     definitions = lean(models_json_schema([(model, "validation") for model in models])[1])["$defs"]
     own = {"type": "string", "pattern": code.REFERENCE}
     with_options = {

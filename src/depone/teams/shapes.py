@@ -15,7 +15,7 @@ from depone.runtime.run import Run
 from depone.runtime.tool import Tool
 from depone.teams import code, spec
 from depone.teams.action import Action, Member, Seat, Site, authors, sight
-from depone.teams.cast import IDLE, text_of
+from depone.teams.cast import IDLE, Part, text_of
 from depone.teams.references import Template, Values, field_types, is_list, items_of
 
 NOTHING_TO_READ = "{task}\n\nThese have no files to read, and so take no part: {names}."
@@ -63,7 +63,7 @@ def _fan_out(shape: spec.FanOut, step: spec.Step, task: Template, site: Site) ->
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
         busy, told = _without_idle([seat.member for seat in workers], task.fill(values), values)
-        listed = items and items_of(items, values, step.max_items)
+        listed = items_of(items, values, step.max_items) if items else None
         if not busy:
             return _all_idle()
         return await fan_out(run, told, workers=busy, lead=lead, items=listed, concurrency=shape.concurrency)
@@ -117,7 +117,7 @@ def _handoff(shape: spec.Handoff, step: spec.Step, task: Template, site: Site) -
         return await handoff(run, task.fill(values), **options)
 
     everyone = authors(task.references).union(shape.agents)
-    parts = []
+    parts: list[Part] = []
     for name, seat in zip(shape.agents, seats, strict=True):
         directs = (f"hand over to {', '.join(routes[name])}",) if routes.get(name) else ()
         parts += seat.told(*sight(task.references), "the whole conversation", hears=everyone, directs=directs)
@@ -204,7 +204,8 @@ def _blackboard(shape: spec.Blackboard, step: spec.Step, task: Template, site: S
     def condition(reference: str, where: Site) -> Callable[..., Any]:
         return code.as_check(code.find(reference, where.place), {}, site.sources, where.place)
 
-    experts, parts = [], []
+    experts: list[Expert] = []
+    parts: list[Part] = []
     for index, (own, seat) in enumerate(zip(shape.experts, seats, strict=True)):
         reads = [entry(key, at / "experts" / index / "reads") for key in own.reads]
         when = None if own.when is None else condition(own.when, at / "experts" / index / "when")

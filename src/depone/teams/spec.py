@@ -105,6 +105,30 @@ class Settings(Section):
     """The team's own options. Each is a default value, or a mapping that describes it."""
 
 
+class ModelChoice(Section):
+    """A model, with settings of its own."""
+
+    name: str
+    """Such as `ollama:qwen3`."""
+    base_url: str | None = None
+    api_key_env: str | None = None
+    """The name of the variable that holds the key."""
+    temperature: float | None = None
+    reasoning_effort: str | None = None
+    max_tokens: Count | None = None
+    context_window: Count | None = None
+    extra_body: dict[str, Any] | None = None
+    headers: dict[str, str] | None = None
+    price: list[float] | None = None
+    """US dollars for a million input tokens, and for a million output tokens."""
+    fallback: str | None = None
+    timeout: Amount | None = None
+
+
+def _as_choice(value: Any) -> Any:
+    return {"name": value} if isinstance(value, str) else value
+
+
 class Role(Section):
     """An agent."""
 
@@ -116,7 +140,7 @@ class Role(Section):
     """text, prose, claim, number, integer, boolean, date, `list of ...`, `one of a, b`, or a mapping of fields."""
     checks: Uses = Field(default_factory=list)
     """Python functions, as `file.py:name`, that may refuse the output."""
-    model: str | None = None
+    model: Annotated[ModelChoice | None, BeforeValidator(_as_choice, json_schema_input_type=ModelChoice | str)] = None
     """This agent's own model. Only `--model ROLE=MODEL` wins over it."""
     max_steps: Count = 20
     """The most model calls that it may make for one task."""
@@ -269,7 +293,7 @@ class Step(Section):
     """The step's own task, in which `{name}` stands for the team's task or an earlier step. By default, `{task}`."""
     given: Texts | None = None
     """Earlier steps, or their fields, that the agent sees as data. Their claims stay citable."""
-    with_: dict[str, Any] | None = Field(None, alias="with")
+    with_: dict[str, Any] | None = Field(default=None, alias="with")
     """Arguments for the function."""
     set: dict[str, str] | None = None
     """Settings for the other team."""

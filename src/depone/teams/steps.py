@@ -16,6 +16,7 @@ from depone.runtime.run import Run
 from depone.runtime.tool import ToolResult
 from depone.teams import code
 from depone.teams.action import UNBOUNDED, Action, Site, authors, sight
+from depone.teams.cast import merged
 from depone.teams.references import (
     Reference,
     Values,
@@ -55,7 +56,8 @@ def sequence(steps: Mapping[str, Step], site: Site) -> Action:
         known = dict(values)
         for name, action in actions.items():
             outcome = await action.run(run, known)
-            if outcome.reason and not _goes_on_after(outcome, steps[name]):
+            # With `for_each`, it is each item that is optional, and not the step.
+            if outcome.reason and (steps[name].for_each or not _goes_on_after(outcome, steps[name])):
                 break
             known[name] = outcome if outcome.reason else outcome.output
         return outcome
@@ -147,7 +149,7 @@ def _collect(step: Step, site: Site) -> Action:
 
 def _switch(step: Step, site: Site) -> Action:
     cases = {key: _case(case, site / "cases" / key) for key, case in (step.cases or {}).items()}
-    otherwise = step.otherwise and _case(step.otherwise, site / "otherwise")
+    otherwise = _case(step.otherwise, site / "otherwise") if step.otherwise else None
     if (setting := site.settings.get(step.switch or "")) is not None:
         if chosen := cases.get(setting, otherwise):
             return chosen
@@ -180,7 +182,7 @@ def _together(actions: Iterable[Action], total: Any) -> dict[str, Any]:
     actions = list(actions)
     return {
         "calls": total(action.calls for action in actions),
-        "parts": tuple({id(part): part for action in actions for part in action.parts}.values()),
+        "parts": merged(part for action in actions for part in action.parts),
         "rules": next((action.rules for action in actions if action.rules), None),
     }
 

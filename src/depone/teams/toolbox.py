@@ -102,7 +102,7 @@ OPTIONS: dict[str, type[Section]] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, eq=False)
 class Grant:
     """A tool, and what holding it lets an agent see and do. The words never hold a variable's value."""
 

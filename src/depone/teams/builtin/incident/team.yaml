@@ -45,7 +45,8 @@ agents:
       Report facts with their times, and quote whole lines, timestamp included. Do not name a cause.
     tools:
       - files:
-          include: &logs ["*.log", "*.log.*", "*.out", "log/", "logs/", "log.*", "*logs.*", "*[-_]log.*", "syslog*"]
+          include: &logs ["*.log", "*.log.*", "*.out", "log.*", "*logs.*", "*[-_]log.*", "syslog*",
+                          "**/log/**", "**/logs/**"]
           allow_empty: true  # with nothing to read, the specialist is idle and is not started
     output: Findings
 
@@ -61,8 +62,8 @@ agents:
       Report facts with their times, and with the values before and after. Do not name a cause.
     tools:
       - files:
-          include: &metrics ["*.csv", "*.tsv", "*.xlsx", "*.xls", "*.ods", "*metric*",
-                             "!change*", "!deploy*", "!release*", "!commit*"]
+          include: &metrics ["*.csv", "*.tsv", "*.xlsx", "*.xls", "*.ods", "*metric*.*", "**/metrics/**",
+                             "!change*.*", "!deploy*.*", "!release*.*", "!commit*.*", "!**/changes/**"]
           exclude: *logs
           allow_empty: true
       - incident.py:movements: {include: *metrics, exclude: *logs}  # the model cannot see or change these arguments
