@@ -185,6 +185,19 @@ async def test_a_refused_field_is_left_out_from_then_on(name, field, step):
     assert {request.max_tokens for request in server.requests} == {77}
 
 
+async def test_the_caps_name_changes_only_when_the_name_is_refused():
+    steps = [
+        refusal("Use 'max_completion_tokens' instead."),
+        refusal("max_completion_tokens is too large."),
+        refusal("Unrecognized request argument supplied: max_completion_tokens"),
+        "Done.",
+    ]
+    with ScriptedServer(steps) as server:
+        assert "too large" in (await run(ADDER, model_at(server))).detail
+        assert (await run(ADDER, model_at(server))).output == "Done."
+    assert ["max_tokens" in body for body in server.bodies] == [True, False, False, True]
+
+
 async def test_the_default_cap_for_reasoning_gives_way_to_a_small_server():
     step = refusal("Maximum context length is 8192 tokens. You requested 16020 (20 in the messages, 16000 to write).")
     with ScriptedServer([step, "Done."]) as server:

@@ -30,6 +30,8 @@ if TYPE_CHECKING:
 _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 """Gemini refuses a call that it did not sign, unless it is marked so."""
 _NOTED = Message("assistant", "Noted.")
+_UNKNOWN = r"(?s)\A(?=.*(unknown|unsupported|unrecognized|extra|not (supported|permitted|allowed)))"
+"""The field's name is at fault, and not just its value."""
 _HISTORY_HABITS = {
     "no reasoning": r"\breasoning(_content|_details)?\b.{0,80}(unsupported|not (supported|permitted|allowed))",
     "alternates": r"role 'user' after role 'tool'|roles must alternate",
@@ -44,8 +46,8 @@ class ChatModel(WireModel):
     _optional: ClassVar[Mapping[str, str]] = {
         "stream_options": r"stream_options|include_usage",
         "response_format": r"response.?format|json.?schema|structured.?output|grammar|response.?schema",
-        "max_tokens": r"max_completion_tokens|(unknown|unsupported|unrecognized|extra).{0,80}max_tokens",
-        "max_completion_tokens": r"max_completion_tokens",
+        "max_tokens": rf"{_UNKNOWN}.*max_tokens|use .?max_completion_tokens",
+        "max_completion_tokens": rf"{_UNKNOWN}.*max_completion_tokens",
     }
 
     def _fields(self, request: Request) -> Mapping[str, Any]:

@@ -226,7 +226,7 @@ class WireModel(Model):
             is_ours = name in fields and name not in (self._settings.get("extra_body") or {})
             if is_ours and re.search(words, error.message + " " + error.location, re.IGNORECASE):
                 self._habits.add(f"no {name}")
-                return self._fields(request).get(name) != fields[name]
+                return bool(self._fields(request).get(name) != fields[name])
         return False
 
     def _broken(self, error: Exception, key: str) -> ModelError:
