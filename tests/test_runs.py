@@ -294,3 +294,11 @@ async def test_delete_removes_only_the_content_that_no_other_run_uses():
     assert await runs.delete(older_than=timedelta(days=1)) == []
     assert await runs.delete(older_than=timedelta(0)) == ["b"]
     assert "shared" not in await contents()
+
+
+async def test_a_model_object_is_never_guessed_from_its_name():
+    clerk, paid = shop(approval=True)
+    await clerk.run("go", model=ScriptedModel([call("refund", order="A1", amount=5)], name="ollama:qwen3"), run_id="r")
+    with pytest.raises(ConfigError, match="Give the model again"):
+        await runs.approve("r", team=clerk)
+    assert paid == []

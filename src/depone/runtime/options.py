@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, TypedDict
+from typing import Any, NoReturn, TypedDict
 
 from depone.core.encoding import Json, compact
 from depone.core.errors import ConfigError
 from depone.core.events import Event
 from depone.core.usage import Budget
-from depone.models.base import Model
+from depone.models.base import Model, Reply, Request
 from depone.store.connect import Location
 
 DEFAULT_CONCURRENCY = 32
@@ -30,6 +30,22 @@ class RunOptions(TypedDict, total=False):
     deps: Any
     """Handed to tools as `Context.deps`, and never recorded."""
     on_event: Callable[[Event], None] | None
+
+
+class _Gone(Model):
+    """A model object of an earlier session. Its name alone could lead to another server, with the user's data."""
+
+    def __init__(self, name: str | None) -> None:
+        self.name = str(name)
+
+    def check(self) -> NoReturn:
+        raise ConfigError(
+            f'This run used a model object, "{self.name}", whose settings are not stored. '
+            "Give the model again, with --model or model=."
+        )
+
+    async def complete(self, request: Request) -> Reply:
+        self.check()
 
 
 @dataclass(frozen=True)
@@ -66,10 +82,14 @@ class Options:
 
     def over(self, setup: Json) -> "Options":
         """These options, with what they leave open taken from an earlier session of the run, then the environment."""
+
+        def earlier(name: str | None) -> Any:
+            return _Gone(name) if name in setup.get("objects", ()) else name
+
         return replace(
             self,
-            model=self.model or setup.get("model") or os.environ.get("DEPONE_MODEL"),
-            roles={**setup.get("roles", {}), **self.roles},
+            model=self.model or earlier(setup.get("model")) or os.environ.get("DEPONE_MODEL"),
+            roles={**{role: earlier(name) for role, name in setup.get("roles", {}).items()}, **self.roles},
             budget=Budget(**{**setup.get("budget", {}), **(self.budget.explicit if self.budget else {})}),
             concurrency=self.concurrency or setup.get("concurrency"),
             launch=self.launch or setup.get("launch"),
@@ -82,6 +102,7 @@ class Options:
         return compact(
             model=getattr(self.model, "name", self.model),
             roles={role: getattr(model, "name", model) for role, model in self.roles.items()},
+            objects=[model.name for model in (self.model, *self.roles.values()) if isinstance(model, Model)],
             budget=self.budget and self.budget.explicit,
             concurrency=self.concurrency,
             launch=self.launch,

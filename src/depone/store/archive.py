@@ -64,7 +64,9 @@ async def import_run(store: Store, data: bytes, name: str, run_id: str | None = 
     archive = _read(data, name)
     run_id = run_id or archive.run_id
     # Where the team's code was is dropped: a file from someone else must not choose what code runs here.
-    setup = {key: value for key, value in archive.setup.items() if key in ("model", "roles", "budget", "fork")}
+    setup = {
+        key: value for key, value in archive.setup.items() if key in ("model", "roles", "objects", "budget", "fork")
+    }
     setup["fork"] = {"origin": archive.run_id, **setup.get("fork", {})}
     summary = archive.summary and {**archive.summary, "run_id": run_id}
 
