@@ -20,7 +20,7 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     assert [(found.line, found.text) for found in files(tmp_path).passages()] == [(1, TEXT.strip())] * 2
 
 
-@pytest.mark.parametrize("text", ["BMW sales rose.", "\x1b[31mERROR\x1b[0m failed\n" * 9, "é", "", "ok\n" * 400 + "\0"])
+@pytest.mark.parametrize("text", ["BMW sales rose.", "\x1b[31mERROR\x1b[0m failed\n" * 9, "é", "", "a stray \0 byte"])
 def test_odd_text_is_not_taken_for_binary(tmp_path, text):
     (tmp_path / "a").write_bytes(text.encode())
     assert read_text(tmp_path / "a") == text
@@ -41,6 +41,7 @@ def test_an_unreadable_file_is_named_with_the_cause(tmp_path):
     [
         ('item,price\n"a, b","4,50"\nc,1\n', [1, 2, 3]),
         ("item;price\r\na, b;4,50\r\n;\r\nc;1", [1, 2, 4]),
+        ("item;price;\na, b;4,50;\nc;1;", [1, 2, 3]),
         ("\ufeffsep=;\nitem;price\na, b;4,50\nc;1\n", [2, 3, 4]),
         ("Prices, 2025\n\nitem\tprice\na, b\t4,50\nc\t1\n", [3, 4, 5]),
         ('Prices,\nitem, price\n"a, b\n", "4,50"\nc, 1\n', [2, 3, 5]),

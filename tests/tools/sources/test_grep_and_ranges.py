@@ -21,12 +21,17 @@ async def test_grep_gives_each_matching_line_once_and_matches_within_a_line(writ
 
 
 @pytest.mark.parametrize(
-    ("pattern", "message"), [("(", "not a valid"), ("((a{999}){999}){999}", "too large"), ("(a|aa)+$", "more than 2 s")]
+    ("pattern", "message"),
+    [("(", "not valid: unclosed group"), ("((a{999}){999}){999}", "too large"), ("(?=a)", "look-around")],
 )
-async def test_a_pattern_that_is_invalid_or_would_never_end_is_refused(write, opened, pattern, message):
+async def test_a_pattern_that_is_invalid_or_vast_is_refused(write, opened, pattern, message):
     tools = await opened(write({"a.txt": "a" * 80 + "!"}))
     with pytest.raises(ToolError, match=message):
         tools.grep(pattern)
+
+
+async def test_a_pattern_that_would_backtrack_for_ever_just_finds_nothing(write, opened):
+    assert not (await opened(write({"a.txt": "a" * 8_000 + "!"}))).grep("(a|aa)+$").evidence
 
 
 async def test_a_long_line_is_shown_around_the_match_in_whole_words(write, opened):

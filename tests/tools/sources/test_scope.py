@@ -1,6 +1,8 @@
 """What is a source, and that nothing else can be reached."""
 
 import os
+import random
+import shutil
 import subprocess
 import sys
 
@@ -34,7 +36,7 @@ def test_building_a_toolset_reads_and_writes_nothing(tmp_path):
 
 
 def test_naming_one_tool_does_not_load_the_others():
-    code = "import sys; from depone.tools import files; print({'duckdb', 'mcp', 'regex', 'numpy'} & set(sys.modules))"
+    code = "import sys; from depone.tools import files; print({'duckdb', 'mcp', 'chardet', 'numpy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
@@ -105,11 +107,30 @@ def test_the_repositorys_ignore_rules_hold_unless_they_ignore_the_folder_asked_f
     assert files(root / "kb/id.key").sources() == ["id.key"]
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_ignore_rules_mean_what_they_mean_to_git(write):
+    rng = random.Random(0)
+    leaves = ["c.log", "d.txt", "e f", "#g", "h*"]
+    root = write({f"{a}{b}{leaf}": "x" for a in ("", "a/", "b/") for b in ("", "a/", "ab/") for leaf in leaves})
+    subprocess.run(["git", "init", "-q", root], check=True)
+    names = ["a", "b", "a*", "?", "*", "**", "*.log", "[c-d].*", "[^a]*", "[!c].txt", "e f ", "#g", r"\#g", r"h\*"]
+
+    def rule():
+        path = "/".join(rng.choices(names, k=rng.choice([1, 1, 2, 3])))
+        return rng.choice(["", "", "!"]) + rng.choice(["", "", "/"]) + path + rng.choice(["", "", "/"])
+
+    for _ in range(80):
+        rules = {name: "\n".join(rule() for _ in range(4)) for name in (".gitignore", "a/.gitignore")}
+        command = ["git", "ls-files", "-oz", "--exclude-per-directory=.gitignore"]
+        listed = subprocess.check_output(command, cwd=write(rules), text=True).split("\0")[:-1]
+        assert set(files(root).paths()) == set(listed) - set(rules), rules
+
+
 def test_several_roots_are_named_apart(write):
     root = write(dict.fromkeys(["a/notes/x.md", "b/notes/x.md", "faq/y.md", "faq/z.md", "one.md"], "words"))
     sources = files(root / "a/notes", root / "b/notes", root / "faq", root / "one.md", root / "faq/y.md")
     assert sources.sources() == ["a/notes/x.md", "b/notes/x.md", "faq/y.md", "faq/z.md", "one.md"]
-    assert list(files(*sources.roots[:3], include=["*.MD", "!/z.md", "!a/**"]).paths()) == ["b/notes/x.md", "faq/y.md"]
+    assert list(files(*sources.roots[:3], include=["*.MD", "!/z.md", "!a/"]).paths()) == ["b/notes/x.md", "faq/y.md"]
 
 
 def test_a_name_that_is_not_text_is_still_a_source(write):

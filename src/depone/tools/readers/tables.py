@@ -46,6 +46,8 @@ def read_rows(path: str | os.PathLike[str], *, titles: bool = False) -> list[Row
             rows = next(_sheets(path), [])
         else:
             rows = list(_csv_rows(read_text(path), strict=True))
+    width = max((len(row.cells) - next(i for i, cell in enumerate(row.cells[::-1]) if cell) for row in rows), default=0)
+    rows = [replace(row, cells=row.cells[:width]) for row in rows]  # a delimiter that ends every line is no column
     return rows if titles else rows[_header_index(rows) :]
 
 

@@ -43,7 +43,7 @@ def _encoding(data: bytes) -> str:
     encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
     # Its own verdict of binary also falls on a coloured log, and on any text that starts with "BM".
     head = data[:2_000].decode(encoding, "replace")
-    if "\0" in head[:500] or head.count("\ufffd") * 5 > len(head):
+    if head.count("\0") > 1 + len(head) // 200 or head.count("\ufffd") * 5 > len(head):
         raise UnreadableError(BINARY)
     return encoding
 

@@ -8,19 +8,20 @@ from typing import Annotated
 from pydantic import Field
 
 from depone.core.claims import Evidence
-from depone.core.errors import ConfigError, ToolError
+from depone.core.errors import ToolError
 from depone.evidence.render import render
 from depone.runtime.tool import Tool, ToolResult, tool
 from depone.tools.readers.formats import read_blocks
 from depone.tools.readers.limits import UnreadableError
 from depone.tools.readers.text import BINARY
+from depone.tools.sources.globs import filters
 from depone.tools.sources.grep import Pattern, grep
 from depone.tools.sources.library import EMPTY, TOO_LONG, Library
 from depone.tools.sources.log_lines import Level, Window
 from depone.tools.sources.logs import is_log, summarize
 from depone.tools.sources.passages import with_headers
 from depone.tools.sources.ranges import Range, read_range
-from depone.tools.sources.tree import File, globs
+from depone.tools.sources.tree import File
 
 _LISTED = 200
 _Count = Annotated[int, Field(ge=1)]
@@ -57,6 +58,7 @@ class Calls:
         """Find the lines that match a regular expression, in file order. Use it for exact names, ids and codes.
 
         `path` narrows it to a source, a folder or a glob such as *.csv. `context` adds lines around each match.
+        The syntax is ripgrep's: no look-around and no back-references.
         """
         compiled = Pattern(pattern, match_case=match_case)
         found, notes = grep(self._select(path), compiled, min(context, 10), min(limit, 200))
@@ -118,14 +120,9 @@ class Calls:
         path = path.strip().removeprefix("./").strip("/")
         if path in ("", "."):
             return files
-        try:
-            named = [file for file in files if f"{file.source}/".startswith(f"{path}/")]
-            spec = globs([] if named else [path[:200]])
-            return (
-                named or [file for file in files if spec.match_file(file.source.lower())] or [self._library.find(path)]
-            )
-        except ConfigError as error:
-            raise ToolError(str(error)) from error
+        globs = filters([path[:200]])
+        named = [file for file in files if f"{file.source}/".startswith(f"{path}/")]
+        return named or [file for file in files if globs.cover(file.source.lower())] or [self._library.find(path)]
 
 
 def unread(problems: Mapping[str, str], most: int) -> list[str]:

@@ -1,11 +1,13 @@
 """Finding a pattern in files of any size."""
 
+import bisect
 import math
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from depone.core.errors import ToolError
 from depone.tools.readers.block import Block
@@ -14,53 +16,45 @@ from depone.tools.readers.limits import UnreadableError
 from depone.tools.sources.passages import cut
 from depone.tools.sources.tree import File
 
-if TYPE_CHECKING:
-    from regex import Match
-
-PATTERN_SECONDS = 2
 SCAN_SECONDS = 100
 _MAX_PATTERN_CHARS = 1_000
-_MAX_REPEATS = 100_000
+_MAX_REPEATS = 1_000
+_COUNT = re.compile(r"(\))?\{\s*(?:\d*\s*,\s*)?(\d+)")
 _LINE_CHARS = 600
 _RESULT_CHARS = 16_000
 _BOUNDARY = re.compile(r"[\s;]|,(?!\d{3}\b)")
 
 
 class Pattern:
-    """A model's regular expression, which can neither hang a run nor fill its memory."""
+    """A model's regular expression. It runs on the Rust engine inside pydantic, whose time is linear in the text."""
 
     def __init__(self, pattern: str, *, match_case: bool = False) -> None:
-        import regex
-
-        # The engine unrolls counted repeats as it compiles, before any time limit applies.
-        repeats = math.prod(max(int(count), 1) for count in re.findall(r"\{\s*(\d+)", pattern[:_MAX_PATTERN_CHARS]))
-        if len(pattern) > _MAX_PATTERN_CHARS or repeats > _MAX_REPEATS:
+        # That time is also linear in the pattern, once its counted repeats are written out.
+        counts = _COUNT.findall(pattern[:_MAX_PATTERN_CHARS])
+        size = math.prod(max(int(n), 1) for group, n in counts if group) * (1 + sum(int(n) for g, n in counts if not g))
+        if len(pattern) > _MAX_PATTERN_CHARS or size > _MAX_REPEATS:
             raise ToolError("The pattern is too long, or its counted repeats too large. Use a simpler one.")
+        schema = core_schema.str_schema(
+            pattern=("(?m)" if match_case else "(?im)") + pattern, regex_engine="rust-regex"
+        )
         try:
-            self._compiled = regex.compile(pattern, regex.MULTILINE | (0 if match_case else regex.IGNORECASE))
-        except (regex.error, RecursionError) as error:
-            raise ToolError(
-                f"The pattern is not a valid regular expression: {error}. Escape ( [ * + ? with \\."
-            ) from None
+            self.is_in: Callable[[str], bool] = SchemaValidator(schema).isinstance_python
+        except SchemaError as error:
+            cause = str(error).splitlines()[-1].strip().removeprefix("error: ")
+            raise ToolError(f"The pattern is not valid: {cause}. To match ( [ {{ * + ? put \\ before it.") from None
 
-    def lines(self, text: str) -> Iterator[tuple[int, int, int]]:
-        """The start and end of each line that matches, and where in it the match begins."""
-        position = 0
-        while position <= len(text) and (match := self._search(text, position, len(text))):
-            start, end = _line_around(text, match.start())
-            # As in grep, a match lies within one line.
-            if within := match if match.end() <= end else self._search(text, start, end):
-                yield start, end, within.start()
-            position = end + 1
+    def lines(self, text: str) -> Iterator[tuple[int, int]]:
+        """The start and end of each line that matches."""
+        if self.is_in(text):
+            start = 0
+            for line in text.split("\n"):
+                if self.is_in(line):
+                    yield start, start + len(line)
+                start += len(line) + 1
 
-    def _search(self, text: str, start: int, end: int) -> "Match[str] | None":
-        try:
-            # The allowance grows with the text, so that a plain pattern never runs out on a large sheet.
-            return self._compiled.search(text, start, end, timeout=PATTERN_SECONDS * max(1, (end - start) / 1e6))
-        except (TimeoutError, MemoryError):
-            raise ToolError(
-                f"The pattern took more than {PATTERN_SECONDS} s in one place. Use a simpler one."
-            ) from None
+    def end_in(self, line: str) -> int:
+        """Where the first match ends. The engine only says whether there is one."""
+        return bisect.bisect_left(range(len(line)), True, key=lambda end: self.is_in(line[:end]))
 
 
 def _line_around(text: str, position: int) -> tuple[int, int]:
@@ -93,11 +87,11 @@ def grep(
     size = 0
     for source, block in scan(files, notes):
         text, shown = block.text, -1
-        for start, end, at in pattern.lines(text):
+        for start, end in pattern.lines(text):
             if len(found) == limit or size > _RESULT_CHARS:
                 return found, [*notes, f"These are the first {len(found)} matches. Narrow the pattern or the path."]
             if end - start > _LINE_CHARS:
-                start, end = _excerpt(text, start, end, at)
+                start, end = _excerpt(text, start, end, start + pattern.end_in(text[start:end]))
                 note = "Long lines are shown only around the match."
                 notes += [note] * (note not in notes)
             else:
@@ -110,10 +104,10 @@ def grep(
 
 def _excerpt(text: str, start: int, end: int, at: int) -> tuple[int, int]:
     """The part of a long line that is around `at`, in whole words."""
-    if (early := at - _LINE_CHARS // 4) > start:
+    if (early := at - _LINE_CHARS // 2) > start:
         boundary = _BOUNDARY.search(text, early, at)
         start = boundary.end() if boundary else early
-    return start, start + cut(text[start : min(end, start + 2 * _LINE_CHARS)], 0, _LINE_CHARS)
+    return start, at + cut(text[at : min(end, at + _LINE_CHARS)], 0, _LINE_CHARS // 2)
 
 
 def _widen(text: str, start: int, end: int, lines: int) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from depone.core.encoding import digest
+from depone.core.folders import cache_folder
 from depone.tools.readers.block import Block
 from depone.tools.sources.tree import Tree
 from depone.tools.sources.words import TOKENIZER, query_terms, searchable
@@ -63,10 +64,8 @@ def in_context(source: str, block: Block) -> str:
 
 
 def index_folder() -> Path:
-    import platformdirs
-
     chosen = os.environ.get("DEPONE_INDEX_DIR")
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("depone") / "index"
+    return Path(chosen).expanduser().absolute() if chosen else cache_folder() / "index"
 
 
 class Index:

@@ -61,7 +61,7 @@ def summarize(
         unlevelled += least is not None and rank is None
         if (timed and not (moment and window.holds(moment))) or (least is not None and (rank is None or rank < least)):
             continue
-        if pattern and not any(pattern.lines(text)):
+        if pattern and not pattern.is_in(text):
             continue
         line, key = _Line(total, source, number, text[: 2 * _LINE_CHARS]), (source, rank, shape_of(text[:_LINE_CHARS]))
         if key not in groups and len(groups) >= _MAX_GROUPS:

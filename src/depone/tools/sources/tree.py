@@ -4,17 +4,14 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TypeAlias
 
-from depone.core.errors import ConfigError
 from depone.tools.readers.limits import UnreadableError
 from depone.tools.readers.text import read_text
-
-if TYPE_CHECKING:
-    from pathspec import GitIgnoreSpec
+from depone.tools.sources.globs import Globs, filters
 
 # Each .gitignore in force, outermost first, with its folder.
-_Rules: TypeAlias = tuple[tuple[str, "GitIgnoreSpec"], ...]
+_Rules: TypeAlias = tuple[tuple[str, Globs], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,12 +47,12 @@ class Tree:
 
     def walk(self, avoid: Path) -> Iterator[File]:
         """Every file that is not hidden, git-ignored, filtered out or in the folder `avoid`."""
-        include, exclude = globs(self.include), globs(self.exclude)
+        include, exclude = filters(self.include), filters(self.exclude)
         avoided = os.path.realpath(avoid)
         is_final = not any(pattern.startswith("!") for pattern in self.exclude)
 
         def enters(path: str, name: str) -> bool:
-            return path != avoided and not (is_final and exclude.match_file(f"{name.lower()}/"))
+            return path != avoided and not (is_final and exclude.verdict(name.lower(), is_folder=True))
 
         seen: set[str] = set()
         for root, label in _labels(self.roots).items():
@@ -67,27 +64,11 @@ class Tree:
             else:
                 continue
             for file in found:
-                names = file.source, prefix + file.source
-                wanted = not self.include or _matches(include, names)
-                if wanted and not (self.exclude and _matches(exclude, names)) and file.path not in seen:
+                source = prefix + file.source
+                names = file.source.lower(), source.lower()  # a pattern may start at the root, or with its name
+                if (not self.include or include.cover(*names)) and not exclude.cover(*names) and file.path not in seen:
                     seen.add(file.path)
-                    yield File(names[1], file.path, file.stamp, file.problem)
-
-
-def _matches(spec: "GitIgnoreSpec", names: Sequence[str]) -> bool:
-    """A pattern may name a file from its root, or as its source. The last pattern to do either decides."""
-    verdicts = [spec.check_file(name.lower()) for name in set(names)]
-    return bool(max(verdicts, key=lambda verdict: -1 if verdict.index is None else verdict.index).include)
-
-
-def globs(patterns: Sequence[str]) -> "GitIgnoreSpec":
-    """Patterns as in .gitignore, to be matched against names in lower case."""
-    from pathspec import GitIgnoreSpec
-
-    try:
-        return GitIgnoreSpec.from_lines(pattern.lower().removeprefix("./") for pattern in patterns)
-    except ValueError as error:
-        raise ConfigError(f"{error}. Write patterns as in .gitignore, such as *.md or logs/**.") from error
+                    yield File(source, file.path, file.stamp, file.problem)
 
 
 def _labels(roots: Sequence[Path]) -> dict[Path, str]:
@@ -154,31 +135,26 @@ def _rules_above(root: Path) -> _Rules:
         if folder != root:
             rules = _rules_in(folder) + rules
         if os.path.lexists(folder / ".git"):
-            return () if _is_ignored(str(root / "any"), False, rules) else rules
+            inner = [path for path in (root, *root.parents) if folder in path.parents]
+            entries = [(str(root / "any"), False), *((str(path), True) for path in inner)]
+            return () if any(_is_ignored(path, is_folder, rules) for path, is_folder in entries) else rules
     return ()
 
 
 def _rules_in(folder: Path) -> _Rules:
-    from pathspec import GitIgnoreSpec
-
     path = folder / ".gitignore"
     try:
-        lines = read_text(path).split("\n") if path.is_file() else []
+        globs = Globs(read_text(path).split("\n") if path.is_file() else [])
     except (UnreadableError, OSError):
         return ()
-    patterns: list[Any] = []
-    for line in lines:
-        try:
-            patterns += GitIgnoreSpec.from_lines([line]).patterns
-        except ValueError:
-            continue  # as git does
-    return ((str(folder).rstrip(os.sep), GitIgnoreSpec(patterns)),) if patterns else ()
+    return ((str(folder).rstrip(os.sep), globs),) if globs else ()
 
 
 def _is_ignored(path: str, is_folder: bool, rules: _Rules) -> bool:
-    for folder, spec in reversed(rules):
-        verdict = spec.check_file(path[len(folder) + 1 :] + "/" * is_folder).include
-        if verdict is not None:
+    for folder, globs in reversed(rules):
+        if not path.startswith(folder + os.sep):
+            continue
+        if (verdict := globs.verdict(path[len(folder) + 1 :].replace(os.sep, "/"), is_folder)) is not None:
             return verdict
     return False
 
