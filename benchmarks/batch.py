@@ -74,9 +74,8 @@ def main():
         check(folder, rows)
         twice = {task for task, count in asked.items() if count > 1}
         print(f"killed with {len(finished):,} rows finished; run again, each row is there exactly once")
-        print(
-            f"finished rows paid for twice: {len(twice & finished)}; calls in flight at the kill, made again: {len(twice)}"
-        )
+        print(f"finished rows paid for twice: {len(twice & finished)}")
+        print(f"calls in flight at the kill, made again: {len(twice - finished)}")
         assert not twice & finished
 
 

@@ -12,6 +12,7 @@ from depone.models.base import ModelError
 from depone.testing import ScriptedModel, prompt_text
 
 critic = Agent("critic", "Find fault.")
+GOOD = read_drafts(BUILT_IN)
 APPROVE = {"approved": True}
 VAGUE = {"approved": False, "defects": [{"sentence": "The draft", "fix": "Make it better."}]}
 
@@ -19,7 +20,7 @@ VAGUE = {"approved": False, "defects": [{"sentence": "The draft", "fix": "Make i
 def accurate(request):
     """It knows the good drafts by heart."""
     shown = prompt_text(request)
-    for draft in read_drafts(BUILT_IN):
+    for draft in GOOD:
         pairs = (f'{claim.text}\n   {c.source}: "{c.quote}"' for claim in draft.draft for c in claim.citations)
         if all(pair in shown for pair in pairs):
             return APPROVE

@@ -235,3 +235,18 @@ async def test_a_team_whose_agents_cannot_be_found_is_told_how_to_declare_them()
 
     with pytest.raises(ConfigError, match=r"@team\(agents="):
         await compare(hidden, cases(1), model=knowing())
+
+
+async def test_help_that_only_the_team_has_is_pointed_out(tmp_path):
+    @tool(effect="read")
+    def crib() -> str:
+        return "right"
+
+    @team
+    async def helped(run: Run, task: str):
+        return await run.ask(speaker, task, given=[await run.call(crib)])
+
+    result = await compare(helped, cases(1), repeats=1, model=knowing())
+    assert any("called crib" in note for note in result.notes)
+    with pytest.raises(ConfigError, match="cannot read the sources"):
+        await compare(helped, [Case("case 0", sources=[tmp_path])], model=knowing())

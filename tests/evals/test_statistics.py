@@ -19,7 +19,7 @@ def verdicts(trials, cases, skill, baselines):
         yield against_the_best([gap(own, play(dice, difficulties)) for _ in range(baselines)])
 
 
-@pytest.mark.parametrize(("cases", "baselines"), [(8, 1), (20, 1), (12, 2)])
+@pytest.mark.parametrize(("cases", "baselines"), [(8, 2), (20, 1)])
 def test_equal_variants_get_a_winner_in_at_most_one_trial_of_twenty(cases, baselines):
     assert sum(verdict != "unclear" for verdict in verdicts(200, cases, 0.0, baselines)) <= 10
 
@@ -31,7 +31,8 @@ def test_a_real_gap_is_found_in_either_direction():
 
 @pytest.mark.parametrize(("cases", "verdict"), [(1, "unclear"), (5, "unclear"), (6, "wins")])
 def test_a_clean_sweep_needs_six_cases(cases, verdict):
-    assert gap([1.0] * cases, [0.0] * cases).verdict() == verdict
+    assert gap([1.0] * cases, [0.0] * cases).verdict() == gap([0.7] * cases, [0.5] * cases).verdict() == verdict
+    assert gap([0.5] * cases, [0.7] * cases).verdict() == verdict.replace("wins", "loses")
 
 
 def test_no_variance_is_not_certainty():

@@ -38,10 +38,11 @@ def attend(measure: Callable[..., Awaitable[T]], *arguments: Any, options: Optio
 
 
 def worst_case(plan: Plan) -> str:
-    price = ", at a price that is unknown" if plan.cost is None else f" and {figures.dollars(plan.cost)}"
+    price = ", at a price that is unknown" if plan.cost is None else f" and ${plan.cost:,.2f}"
     return (
         f"{plan.runs:,} runs: {', '.join(plan.variants)} (cases: {plan.cases:,}, repeats: {plan.repeats}).\n"
-        f"Worst case: {plan.tokens:,} tokens{price}. --max-total-tokens and --max-total-cost lower it."
+        f"Worst case: {plan.tokens:,} tokens{price}. That is every run using its whole budget.\n"
+        "Lower it with --max-tokens or --max-cost for each run, or --max-total-tokens or --max-total-cost for all."
     )
 
 

@@ -21,6 +21,8 @@ from depone.runtime.run import Run
 from depone.runtime.runnable import Runnable
 from depone.runtime.team import Team
 from depone.runtime.tool import Tool, ToolResult, Toolset, tool
+from depone.teams.compiler import FileTeam
+from depone.teams.references import wording
 from depone.tools import files
 from depone.tools.sources.toolset import Files
 
@@ -50,11 +52,9 @@ _TOO_MUCH = (Reason.CONTEXT_LIMIT, Reason.TOKEN_BUDGET, Reason.COST_BUDGET)
 
 
 def one_call(team: Runnable[Any], options: Options, model: Model) -> Team[Any]:
-    """A single structured call, with as much of the team's files as fits. `model` has been prepared."""
+    """A single structured call, with as much of the team's files as fits. `model` is prepared before it runs."""
     agent = _alone(team, ONE_CALL, WITH_PASSAGES, options).replace(max_steps=_CALLS)
-    libraries = _merged([item for member in members(team) for item in member.tools if isinstance(item, Files)])
-    window = model.context_window or UNKNOWN_WINDOW
-    window -= min(model.max_tokens, window // 4)
+    libraries = libraries_of(team)
 
     @tool(effect="read", timeout=None)
     def gather(query: str, tokens: int) -> ToolResult:
@@ -62,7 +62,8 @@ def one_call(team: Runnable[Any], options: Options, model: Model) -> Team[Any]:
         return ToolResult(f"{len(passages)} passages", passages)
 
     async def answer(run: Run, task: Any) -> Outcome[Any]:
-        query = as_text(plain(task))
+        query, window = as_text(plain(task)), model.context_window or UNKNOWN_WINDOW
+        window -= min(model.max_tokens, window // 4)
         prompt = estimate_tokens(agent.instructions + query) + _PROMPT_TOKENS
         room = max(_LEAST_TOKENS, min(window, (await run.remaining()).tokens // _CALLS, MOST_TOKENS) - prompt)
         while True:
@@ -101,6 +102,14 @@ def author(team: Runnable[Any]) -> Agent[Any]:
     )
 
 
+def libraries_of(team: Runnable[Any]) -> list[Files]:
+    """The files that its agents search or, for a team file that reads them through its own code, its sources."""
+    found = _merged([item for member in members(team) for item in member.tools if isinstance(item, Files)])
+    if not found and isinstance(team, FileTeam) and team._sources:
+        return [files(*team._sources, allow_empty=True)]
+    return found
+
+
 def _alone(team: Runnable[Any], name: str, means: str, options: Options) -> Agent[Any]:
     last = author(team)
     # A team may turn its writer's claims into prose. The baseline then writes claims too, and so is checked alike.
@@ -124,7 +133,7 @@ def _as_the_team(team: Runnable[Any], outcome: Outcome[Any]) -> Outcome[Any]:
     if outcome.output == [] and typing.get_args(author(team).output) == (Claim,):
         return Outcome.ended(Reason.MISSING_EVIDENCE, "Nothing in the sources answers this.")
     if team.output is str and isinstance(outcome.output, list):
-        return dataclasses.replace(outcome, output=" ".join(map(str, outcome.output)))
+        return dataclasses.replace(outcome, output=wording(outcome.output))
     return outcome
 
 

@@ -15,6 +15,7 @@ Diagnosis: TypeAlias = Literal[
     "unclear",
 ]  # fmt: skip
 
+_FEWEST = 3
 _NEARLY_ALL = 0.95
 _ACCURATE = 0.85
 _SENTENCES: dict[Diagnosis, str] = {
@@ -102,7 +103,7 @@ def assess(critic: str, model: str, reviews: Sequence[Review], notes: list[str])
 
 
 def _diagnosis(caught: Estimate | None, false_alarms: Estimate | None, accuracy: Estimate | None) -> Diagnosis:
-    if not (caught and false_alarms and accuracy):
+    if not (caught and false_alarms and accuracy) or accuracy.count < _FEWEST:
         return "unclear"
     if max(caught.value, false_alarms.value) <= 1 - _NEARLY_ALL:
         return "approves_everything"

@@ -11,9 +11,10 @@ from depone.core.encoding import as_text, digest, plain
 from depone.core.errors import ConfigError
 from depone.core.events import Event
 from depone.core.outcome import Outcome
+from depone.core.records import Kind
 from depone.core.status import Reason, Status
 from depone.core.usage import Budget, Usage
-from depone.evals.baselines import ONE_CALL, author
+from depone.evals.baselines import ONE_CALL, author, libraries_of
 from depone.evals.cases import Case, distinct, read_cases
 from depone.evals.comparison import Comparison, Trial, conclude
 from depone.evals.judging import judging
@@ -30,11 +31,10 @@ from depone.runtime.runnable import Runnable, options_from
 from depone.runtime.runner import execute
 from depone.store.connect import open_store
 from depone.store.store import Store
-from depone.teams.batch.batch import check_ready, typed_task
+from depone.teams.batch.batch import check_ready, fingerprint, typed_task
 from depone.teams.batch.results import NOT_RUN
 from depone.teams.batch.schedule import Job, Schedule, Tally
 from depone.teams.members import agents_of
-from depone.tools.sources.toolset import Files
 
 _NO_FAULT_OF_ITS_OWN = (Reason.MODEL_ERROR, Reason.CANCELLED, Reason.DIVERGED)
 _ANSWER_CHARS = 1_000
@@ -95,24 +95,25 @@ async def compare(
     loaded = entrant.load(sources_of[every[0].id])
     common = _common(loaded, options_from(options, dry_run=not allow_writes))
     model = resolve(chosen_model(author(loaded), common))
-    await prepare(model, lambda text: _notify(common, text))
     line_ups = {
         paths: line_up(entrant, others, paths, common, model, ablate=ablate)
         for paths in dict.fromkeys(sources_of.values())
     }
-    for variant in (variant for each in line_ups.values() for variant in each):
-        with variant.reading():
-            check_ready(variant.target, variant.options, total)
     first = line_ups[sources_of[every[0].id]]
-    batch = common.run_id or f"compare-{digest([loaded.name, str(getattr(team, 'name', team)), first[0].version], 8)}"
-    slots = list(_slots(batch, every, {id: line_ups[paths] for id, paths in sources_of.items()}, repeats))
-    judged = dataclasses.replace(common, model=judge, roles={})
-    if judge:
-        check_ready(judging(Outcome(), []), judged, total)
     models = _models(first, judge)
+    origin = str(Path(cases).resolve()) if isinstance(cases, str | Path) else None
+    batch = common.run_id or f"compare-{digest([fingerprint(loaded, common), dict(entrant.settings), origin], 8)}"
+    slots = list(_slots(batch, every, {id: line_ups[paths] for id, paths in sources_of.items()}, repeats))
     if on_plan:
         on_plan(_plan(first, len(every), repeats, common.budget or Budget(), total, models, judged=bool(judge)))
 
+    for variant in (variant for each in line_ups.values() for variant in each):
+        with variant.reading():
+            check_ready(variant.target, variant.options, total)
+    judged = dataclasses.replace(common, model=judge, roles={})
+    if judge:
+        check_ready(judging(Outcome(), []), judged, total)
+    await prepare(model, lambda text: _notify(common, text))
     variant_of = {slot.job.run_id: slot.variant for slot in slots}
 
     async def run_row(target: Runnable[Any], task: Any, options: Options) -> Outcome[Any]:
@@ -124,7 +125,9 @@ async def compare(
         schedule = Schedule(store, tally := Tally(batch, len(slots)), run_row=run_row, **pace)
         await schedule.run(slot.job for slot in slots)
         trials = [await _trial(store, schedule, slot, score, is_custom=_is_custom(scorer)) for slot in slots]
-        notes = _notes(first[0], trials, tally, len(listed) - len(every), allow_writes)
+        records = await store.records(slots[0].job.run_id)
+        called = list(dict.fromkeys(record.body["tool"] for record in records if record.kind == Kind.CALL))
+        notes = [*_gaps(trials, tally, len(listed) - len(every)), *_caveats(first[0], called)]
         if judge and not tally.stopped:
             trials = await _judged(store, Tally(batch), pace, slots, trials, judged, notes)
     shown = {case.id: {"task": plain(case.task), "expected": case.expected} for case in every}
@@ -232,7 +235,8 @@ async def _judged(
     return list(map(graded, trials))
 
 
-def _notes(own: Variant, trials: Sequence[Trial], tally: Tally, duplicates: int, allow_writes: bool) -> list[str]:
+def _gaps(trials: Sequence[Trial], tally: Tally, duplicates: int) -> list[str]:
+    """Notes on what was not run."""
     notes = [tally.stopped] if tally.stopped else []
     if unscored := [trial for trial in trials if trial.marks is None]:
         cause = next((f" The first error: {trial.answer}" for trial in unscored if trial.answer), "")
@@ -241,9 +245,17 @@ def _notes(own: Variant, trials: Sequence[Trial], tally: Tally, duplicates: int,
         notes.append(f"{duplicates} of the cases repeat another, and were counted once.")
     if tally.recalled:
         notes.append(f"{tally.recalled} runs had finished earlier, and were not run again. A new run id starts afresh.")
+    return notes
+
+
+def _caveats(own: Variant, called: Sequence[str]) -> list[str]:
+    """Notes on where the contest is not even. `called` are the tools that team code called."""
+    notes = []
     tools = [item for agent in members(own.target) for item in agent.tools]
-    if tools and not any(isinstance(item, Files) for item in tools):
+    if called:
+        notes.append(f"The team's own code called {', '.join(called)}. The baselines have no such help.")
+    if tools and not libraries_of(own.target):
         notes.append(f"{ONE_CALL} was given no sources, because the team reads no files.")
-    if not allow_writes and any(getattr(item, "effect", "read") != "read" for item in tools):
+    if own.options.dry_run and any(getattr(item, "effect", "read") != "read" for item in tools):
         notes.append('Tools with side effects were not run: agents were told "Done."')
     return notes

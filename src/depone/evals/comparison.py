@@ -14,6 +14,11 @@ from depone.evals.variants import Kind
 
 FORMAT = 1
 
+_STILL_UNCLEAR = (
+    "A gap can be unclear though its interval leaves out zero: "
+    "a verdict also allows for how few cases differ, and for how many variants were tried."
+)
+
 
 @dataclass(frozen=True, slots=True)
 class Trial:
@@ -127,6 +132,9 @@ def conclude(
             verdict: Verdict = "wins" if is_win else found.verdict(peers[other.kind])
             others[at] = dataclasses.replace(other, difference=found.difference, verdict=verdict)
 
+    if any(each.verdict == "unclear" and each.difference and not _spans_zero(each.difference) for each in others):
+        notes = [*notes, _STILL_UNCLEAR]
+
     baselines = [other for other in others if other.kind == "baseline" and paired]
     best = max(baselines, key=lambda each: (fmean(each.scores.values()), -(each.marks.tokens or 0)), default=None)
     unit = "cost" if own.marks.cost and all(each.marks.cost is not None for each in others) else "tokens"
@@ -146,6 +154,10 @@ def conclude(
         notes=notes,
         finished=all(trial.marks for trial in trials),
     )
+
+
+def _spans_zero(estimate: Estimate) -> bool:
+    return estimate.low <= 0 <= estimate.high
 
 
 def _with_quality(trials: Sequence[Trial]) -> tuple[str, list[Trial]]:

@@ -13,10 +13,6 @@ _VERDICTS = {
 }
 
 
-def dollars(amount: float) -> str:
-    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.{4 if amount >= 0.001 else 6}f}"
-
-
 def percent(estimate: Estimate | None) -> str:
     return f"{estimate.value:.0%} ({estimate.low * 100:.0f} to {estimate.high * 100:.0f})" if estimate else NOTHING
 
@@ -32,7 +28,7 @@ _MARKS: dict[str, tuple[str, Callable[[float], str]]] = {
     "invalid_tool_calls": ("invalid tool calls", "{:.2f}".format),
     "calls": ("calls", "{:,.1f}".format),
     "tokens": ("tokens", "{:,.0f}".format),
-    "cost": ("cost", dollars),
+    "cost": ("cost", "${:,.5f}".format),
     "seconds": ("seconds", "{:,.1f}".format),
 }
 

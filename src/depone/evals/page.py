@@ -56,8 +56,8 @@ def page(comparison: Comparison) -> str:
         measure=escape(comparison.measure.capitalize()),
         unit=comparison.cost_unit,
         plot=plot(comparison),
-        standings=_table(figures.standings(comparison)),
-        rubric=_table(figures.rubric(comparison)),
+        standings=_table(figures.standings(comparison), "standings"),
+        rubric=_table(figures.rubric(comparison), "rubric"),
         names="".join(f"<span>{escape(standing.name)}</span>" for standing in comparison.variants),
         cases="\n".join(_case(comparison, id, runs[id]) for id in comparison.cases),
     )
@@ -93,10 +93,10 @@ def _run(trial: Trial, unit: str) -> str:
     )
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def _table(rows: Sequence[Sequence[str]], style: str) -> str:
     header = "".join(f"<th>{escape(cell)}</th>" for cell in rows[0])
     body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows[1:])
-    return f'<div class="wide"><table class="figures"><tr>{header}</tr>{body}</table></div>'
+    return f'<div class="wide"><table class="{style}"><tr>{header}</tr>{body}</table></div>'
 
 
 def _count(number: int, noun: str) -> str:

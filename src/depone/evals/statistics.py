@@ -46,7 +46,10 @@ class Gap:
 
 def gap(scores: Sequence[float], others: Sequence[float]) -> Gap:
     differences = [score - other for score, other in zip(scores, others, strict=True)]
-    return Gap(bootstrap(differences, floor=-1.0), _sign_flip(differences))
+    # Where every case shows the same gap, the doubt is whether unseen ones would show it the other way round.
+    same = differences[0] if len(differences) >= MIN_CASES and _are_alike(differences) else 0.0
+    floor, ceiling = -same if same > _EPSILON else -1.0, -same if same < -_EPSILON else 1.0
+    return Gap(bootstrap(differences, floor, ceiling), _sign_flip(differences))
 
 
 def against_the_best(gaps: Sequence[Gap]) -> Verdict:
@@ -56,14 +59,14 @@ def against_the_best(gaps: Sequence[Gap]) -> Verdict:
     return "loses" if any(each.verdict(len(gaps)) == "loses" for each in gaps) else "unclear"
 
 
-def bootstrap(values: Sequence[float], floor: float = 0.0) -> Estimate:
-    """For values from `floor` to 1. A percentile interval, widened as Student's t widens the normal one."""
+def bootstrap(values: Sequence[float], floor: float = 0.0, ceiling: float = 1.0) -> Estimate:
+    """A percentile interval, widened as Student's t widens the normal one."""
     count, mean = len(values), fmean(values)
-    if max(values) - min(values) < _EPSILON or count < MIN_CASES:
+    if _are_alike(values) or count < MIN_CASES:
         # Resampling would claim certainty. This share of all cases could be unlike any that was seen.
         unseen = 1 - (ALPHA / 2) ** (1 / count)
         low, high = min(values), max(values)
-        return Estimate(mean, low - unseen * (low - floor), high + unseen * (1 - high), count)
+        return Estimate(mean, low - unseen * (low - floor), high + unseen * (ceiling - high), count)
     dice = random.Random(0)
     means = sorted(sum(dice.choices(values, k=count)) / count for _ in range(_RESAMPLES))
     tail = int(_RESAMPLES * NormalDist().cdf(-_student(count - 1) * math.sqrt(count / (count - 1))))
@@ -88,6 +91,10 @@ def balanced_accuracy(caught: Estimate, false_alarms: Estimate) -> Estimate:
     low = lead - math.hypot(caught.value - caught.low, false_alarms.high - false_alarms.value)
     high = lead + math.hypot(caught.high - caught.value, false_alarms.value - false_alarms.low)
     return Estimate((1 + lead) / 2, (1 + low) / 2, (1 + high) / 2, min(caught.count, false_alarms.count))
+
+
+def _are_alike(values: Sequence[float]) -> bool:
+    return max(values) - min(values) < _EPSILON
 
 
 def _sign_flip(differences: Sequence[float]) -> float:

@@ -18,6 +18,7 @@ from depone.models.base import Model
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
 from depone.teams.batch.batch import fingerprint
+from depone.teams.compiler import FileTeam
 from depone.tools.sources import redirected
 
 Kind: TypeAlias = Literal["team", "baseline", "variant", "ablation"]
@@ -83,6 +84,8 @@ def line_up(
     own = _loaded("", "team", entrant, sources, options)
     alone = dataclasses.replace(options, roles={})
     with own.reading():
+        if own.roots and not baselines.libraries_of(own.target):
+            raise ConfigError(f'"{own.name}" has no files(...) among its tools, so it cannot read the sources given.')
         simpler = [baselines.one_call(own.target, options, model), baselines.one_agent(own.target, options)]
     variants = [own]
     for team in simpler:
@@ -109,8 +112,10 @@ def _loaded(name: str, kind: Kind, entrant: Entrant, sources: Paths, options: Op
 def _code(entrant: Entrant, team: Runnable[Any]) -> str:
     """The text that defines the team's steps and tools, where it can be had."""
     with contextlib.suppress(OSError, TypeError, AttributeError):
-        if isinstance(entrant.team, str):
-            return Path(entrant.team.rpartition(":")[0] or entrant.team).expanduser().read_bytes().hex()
+        if isinstance(team, FileTeam):
+            return team._root.file.read_bytes().hex()
+        if isinstance(entrant.team, str) and ".py" in entrant.team:
+            return Path(entrant.team.rpartition(".py")[0] + ".py").expanduser().read_bytes().hex()
         return inspect.getsource(team.function)  # type: ignore[attr-defined]
     return ""
 

@@ -70,7 +70,8 @@ async def execute_batch(
         raise ConfigError(f"{output} is the input, and would be overwritten. Choose another name for the results.")
     results = Results(output, team.output)
     check_ready(team, options, total)
-    tally = Tally(options.run_id or _name(team, input, options))
+    team._check(template or "a row")
+    tally = Tally(options.run_id or _name(team, template, input, options))
 
     # The rows are copied aside, so that all are read before any is paid for, and the input may be edited meanwhile.
     with tempfile.TemporaryFile("w+", encoding="ascii") as spool:
@@ -113,8 +114,8 @@ def fingerprint(team: Runnable[Any], options: Options) -> str:
     return digest([team.name, roles, names, getattr(team, "rules", None), options.launch])
 
 
-def _name(team: Runnable[Any], input: Path, options: Options) -> str:
-    return f"batch-{digest([fingerprint(team, options), str(input.resolve())], 8)}"
+def _name(team: Runnable[Any], template: str, input: Path, options: Options) -> str:
+    return f"batch-{digest([fingerprint(team, options), template, str(input.resolve())], 8)}"
 
 
 def _entries(table: Table, template: str, team: Runnable[Any], batch: str) -> Iterator[Json]:
