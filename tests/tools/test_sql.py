@@ -71,8 +71,9 @@ async def test_a_query_can_only_read_and_only_its_tables(data, tmp_path):
         f"COPY sales TO '{data}/copy.csv'",
         f"SELECT 1; ATTACH '{data}/new.db'",
         "SET enable_external_access = true",
+        "SELECT (SELECT count(*) FROM duckdb_settings())",
     )
-    assert [(result.is_error, "swordfish" in result.content) for result in results] == [(True, False)] * 6
+    assert [(result.is_error, "swordfish" in result.content) for result in results] == [(True, False)] * 7
     assert sorted(tmp_path.rglob("*")) == before
 
 

@@ -26,6 +26,8 @@ async def site():
                 return server.Response(text=PAGE, content_type="text/html", charset="iso-8859-1")
             case "/search":
                 return server.Response(text=f"Nothing matches {request.query['q']}. Try the help desk instead.")
+            case str(path) if path.startswith("/find/"):
+                return server.Response(text=f"Nothing matches {path[6:]}. Try the help desk instead.")
             case "/go":
                 return server.Response(status=302, headers={"Location": request.query.get("to", "/go")})
             case "/bomb":
@@ -55,8 +57,9 @@ async def test_a_page_is_evidence_under_the_url_that_it_came_from(site):
 
 
 @pytest.mark.parametrize(("quote", "citable"), [("the director took a bribe", False), ("the help desk", True)])
-async def test_a_pages_echo_of_the_query_is_not_evidence(site, quote, citable):
-    calls = [fetch(site, "/search?q=the director took a bribe")]
+@pytest.mark.parametrize("search", ["/search?q=", "/find/"])
+async def test_a_pages_echo_of_the_query_is_not_evidence(site, search, quote, citable):
+    calls = [fetch(site, f"{search}the director took a bribe")]
     outcome = await claiming([web(allow=["127.0.0.1"])], calls, quote, quote)
     assert (outcome.status == "completed", quote in refusal(outcome)) == (citable, not citable)
 

@@ -49,7 +49,7 @@ class Gate:
             return PlainTextResponse("This server is not known by that host name. Behind a proxy, set --url.", 421)
         if origin is not None and origin.partition("://")[2].lower() != host.lower():
             return PlainTextResponse("Requests from other sites' pages are refused.", 403)
-        if self._token and scope["path"] != scope.get("root_path", "") + str(self._public):
+        if self._token and scope["path"].removeprefix(scope.get("root_path", "")) != self._public:
             scheme, _, given = headers.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not hmac.compare_digest(_hashed(given.strip()), self._token):
                 return PlainTextResponse("A bearer token is needed.", 401, {"WWW-Authenticate": "Bearer"})

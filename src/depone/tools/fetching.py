@@ -83,8 +83,8 @@ class Web(Toolset):
             raise ToolError(f"{url} cannot be fetched: {str(error) or type(error).__name__}") from error
         if not (passages := await asyncio.to_thread(_passages, page)):
             return ToolResult(f"{page.url} has no text.")
-        # A site's search page repeats its query, which the model wrote.
-        said = [*asked.query.keys(), *asked.query.values()]
+        # A site's search page repeats its query, which the model wrote. A slug only repeats the page's own title.
+        said = [*asked.query.keys(), *asked.query.values(), *(part for part in asked.parts if {" ", "+"} & set(part))]
         citable = [replace(passage, text=piece) for passage in passages for piece in without_echoes(passage.text, said)]
         return ToolResult(render(passages), citable)
 

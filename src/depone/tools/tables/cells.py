@@ -12,6 +12,9 @@ from decimal import Decimal
 _MISSING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "null", "none", "nan"})
 _UNITS = "$€£¥₹%"
 _UNIT = re.compile(f"[{_UNITS}]")
+_ASCII = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
+_LOSS = re.compile(r"\((.+)\)|(.+)-")
+"""As accountants and their software write one."""
 _GROUPING = r" '’\u00a0\u202f"
 _STYLES = {
     mark: re.compile(
@@ -57,9 +60,9 @@ def columns_of(names: Sequence[str], cells: Sequence[Collection[str]], mark: str
 
 
 def _number(cell: str, mark: str) -> Decimal | None:
-    text = _UNIT.sub("", cell, count=1).replace("−", "-").strip()
-    if text.startswith("(") and text.endswith(")"):  # as accountants write a loss
-        text = f"-{text[1:-1].strip()}"
+    text = _UNIT.sub("", cell.translate(_ASCII), count=1).strip()
+    if loss := _LOSS.fullmatch(text):
+        text = f"-{(loss[1] or loss[2]).strip()}"
     if not _STYLES[mark].fullmatch(text):
         return None
     return Decimal(re.sub(rf"[^-+eE\d{mark}]", "", text).replace(mark, "."))

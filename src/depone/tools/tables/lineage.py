@@ -191,7 +191,7 @@ class _Lineage:
         name = node["function_name"].lower()
         arguments = [argument["expression"] for argument in node.get("arguments", ())]
         if name in _ARITHMETIC and len(arguments) == 2:
-            allowed = _FACTORS if name in "*/" else frozenset({1})
+            allowed = _FACTORS if name in ("*", "/") else frozenset({1})
             left = self._value(arguments[0], ctes, allowed)
             right = self._value(arguments[1], ctes, frozenset() if left.isdigit() else allowed)
             return f"({left} {name} {right})"

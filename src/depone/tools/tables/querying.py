@@ -7,13 +7,18 @@ killed. This file imports nothing from Depone, so that it starts quickly.
 import glob
 import json
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import duckdb
 
+_ONLY_TABLES = "A query can read only the listed tables, by name."
 _MAX_CELL_CHARS = 2_000
 _OVERHEAD_MB = 512
-"""What Python, DuckDB and their threads take before any data."""
+"""Room for the threads, and for what DuckDB allocates outside its own count."""
+_TABLE_FUNCTIONS = frozenset({"range", "generate_series", "unnest", "json_each", "json_tree"})
+"""Others reach files or settings, and DuckDB lets a query write to any path that it may read."""
 
 
 def limit_process(job: dict[str, Any]) -> None:
@@ -25,7 +30,8 @@ def limit_process(job: dict[str, Any]) -> None:
     signal.alarm(int(job["seconds"]) + 5)  # in case the run that would kill this process is itself killed
     hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
     if sys.platform == "linux" and hard == resource.RLIM_INFINITY:
-        resource.setrlimit(resource.RLIMIT_DATA, ((job["memory_mb"] + _OVERHEAD_MB) * 2**20, hard))
+        mapped = int(Path("/proc/self/statm").read_text().split()[5]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_DATA, (mapped + (job["memory_mb"] + _OVERHEAD_MB) * 2**20, hard))
 
 
 def connect(memory_mb: int, spill: str = "") -> duckdb.DuckDBPyConnection:
@@ -53,6 +59,8 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
         return {"error": tree["error_message"]}
     if len(tree.get("statements", ())) != 1:
         return {"error": "Only one SELECT, DESCRIBE or SUMMARIZE can run. The tables are read-only."}
+    if any(name not in _TABLE_FUNCTIONS for name in _table_functions(tree)):
+        return {"error": _ONLY_TABLES}
 
     patterns = {name: glob.escape(path) for name, path in job["tables"].items()}
     connection.execute("SET allowed_paths = ?", [[*job["tables"].values(), *patterns.values()]])
@@ -78,6 +86,15 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+def _table_functions(node: Any) -> Iterator[str]:
+    if isinstance(node, dict):
+        if node.get("type") == "TABLE_FUNCTION":
+            yield node["function"].get("function_name", "").lower()
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
+        yield from _table_functions(child)
+
+
 def _shortened(cell: str | None) -> str:
     if cell is None:
         return "NULL"
@@ -93,7 +110,7 @@ def main() -> None:
     except (duckdb.OutOfMemoryException, MemoryError):
         result = {"error": f"The query needs more than {job['memory_mb']:,} MB of memory."}
     except duckdb.PermissionException:
-        result = {"error": "A query can read only the listed tables, by name."}
+        result = {"error": _ONLY_TABLES}
     except duckdb.Error as error:
         result = {"error": str(error)}
     except RecursionError:
