@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from depone import ConfigError, Reason, teams
+from depone.teams import catalog
 from depone.testing import ScriptedModel, ScriptedServer, call, claim, prompt_text
 from tests.teams import scripts
 
@@ -206,3 +207,14 @@ def test_an_orders_file_without_a_needed_column_is_named_before_any_call(depone)
         result = depone("run", "inbox/team.yaml", server=server)
     assert result.code == 1
     assert "orders.csv needs one column named email. It has: order_id, amount." in result.err
+
+
+@pytest.mark.parametrize("name", SHOWS)
+async def test_the_tiny_model_gives_true_citations_or_says_that_it_is_too_weak(tmp_path, name):
+    catalog.copy(name, tmp_path)
+    outcome = await teams.load(tmp_path).run(catalog.about(name)["example"], model="local:tiny")
+    citations = [citation for found in outcome.claims for citation in found.citations]
+    assert outcome.approved is None
+    assert outcome.reason is Reason.WEAK_MODEL or (outcome.reason is None and citations)
+    for citation in citations:
+        assert citation.quote in (tmp_path / "example" / citation.source).read_text().splitlines()[citation.line - 1]

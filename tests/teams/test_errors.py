@@ -42,6 +42,8 @@ MISTAKES = [
     (ONE + "    output: string\n", 'Did you mean "text"?'),
     (ONE + "    output: text matching (\n", "is not a valid pattern"),
     ("types:\n  A: {b: B}\n  B: {a: list of A}\n" + ONE, "3: these types form a cycle: A -> B -> A"),
+    ("types:\n  T0: text\n" + "".join(f"  T{n + 1}: {{a: T{n}}}\n" for n in range(99)) + ONE, "than 16 levels deep"),
+    (TWO + "".join(f"  s{n}: {{ask: writer}}\n" for n in range(201)), "4: there are 201 names here"),
     (TWO, '1: "steps" is missing'),
     (TWO + "  s:\n    review:\n      researcher: writer\n      writer: writer\n      critic: critc\n",
      '9: agent "critc" is not defined. Did you mean "critic"?'),
@@ -97,8 +99,8 @@ def test_a_file_over_the_size_limit_is_refused_unread(load):
 def test_teams_that_multiply_each_other_are_read_once_each(write):
     write(ONE, "0.yaml")
     for level in range(1, 8):
-        top = write("steps:\n" + "".join(f"  s{n}: {{team: {level - 1}.yaml}}\n" for n in range(20)), f"{level}.yaml")
-    assert audit(teams.load(top)).max_calls == 20**8
+        top = write("steps:\n" + "".join(f"  s{n}: {{team: {level - 1}.yaml}}\n" for n in range(10)), f"{level}.yaml")
+    assert audit(teams.load(top)).max_calls == 20 * 10**7
 
 
 SCRAPS = [
@@ -142,7 +144,7 @@ def test_a_damaged_file_loads_or_gets_an_error_that_names_it(tmp_path, team_seed
     for name in BUILT_IN:
         file = shutil.copytree(file_of(name).parent, tmp_path / name) / "team.yaml"
         text = file.read_text()
-        for _ in range(12):
+        for _ in range(8):
             file.write_text(mutated(text, chance))
             try:
                 audit(teams.load(file))

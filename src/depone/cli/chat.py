@@ -10,8 +10,7 @@ import typer
 
 from depone.cli import options as o
 from depone.cli.printing import print_outcome
-from depone.cli.running import ask_now
-from depone.cli.running import attend
+from depone.cli.running import ask_now, attend
 from depone.cli.terminal import print_json, printable, tell
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome

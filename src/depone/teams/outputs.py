@@ -17,7 +17,7 @@ from depone.teams.document import Place
 PROSE = "prose"
 """A list of claims that reads as a text. Only an agent's whole output can be prose."""
 
-_MAX_DEPTH = 12
+_MAX_DEPTH = 16
 _SIMPLE: dict[str, Any] = {
     "text": str,
     "number": float,
@@ -38,6 +38,8 @@ class Types:
         self._place = place
         self._built: dict[str, Any] = {}
         self._building: list[str] = []
+        self._heights: dict[str, int] = {}
+        self._deepest = 0
         for name in named:
             if name in _SIMPLE or name == PROSE:
                 raise (place / name).error(f'"{name}" is a built-in type. Choose another name.')
@@ -47,8 +49,7 @@ class Types:
         return list[Claim] if written == PROSE else self._type(written, name, place, 0)
 
     def _type(self, written: Any, name: str, place: Place, depth: int) -> Any:
-        if depth > _MAX_DEPTH:
-            raise place.error(f"this type is nested more than {_MAX_DEPTH} levels deep.")
+        self._reach(depth, place)
         if isinstance(written, str):
             return self._phrase(written, place, depth)
         if isinstance(written, dict) and written:
@@ -58,6 +59,11 @@ class Types:
         if isinstance(written, list):
             raise place.error('a list type holds the one type of its items. For a choice, write "one of a, b".')
         raise place.error('a type is missing here, such as "text" or "list of claim".')
+
+    def _reach(self, depth: int, place: Place) -> None:
+        self._deepest = max(self._deepest, depth)
+        if depth > _MAX_DEPTH:
+            raise place.error(f"this type is nested more than {_MAX_DEPTH} levels deep.")
 
     def _record(self, written: dict[str, Any], name: str, place: Place, depth: int) -> Any:
         fields: dict[str, Any] = {}
@@ -106,8 +112,11 @@ class Types:
         if name in self._named:
             if name not in self._built:
                 self._building.append(name)
+                outer, self._deepest = self._deepest, depth
                 self._built[name] = self._type(self._named[name], name, self._place / name, depth + 1)
+                self._heights[name], self._deepest = self._deepest - depth, outer
                 self._building.pop()
+            self._reach(depth + self._heights[name], place)
             return self._built[name]
         if simple := _SIMPLE.get(name.removesuffix("s")):  # "list of claims" reads better than "list of claim"
             return simple

@@ -8,6 +8,8 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, Wit
 from depone.core.usage import Budget
 from depone.teams.validation import Section, problem
 
+MAX_NAMES = 200
+
 
 def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
@@ -21,6 +23,8 @@ def flat(value: Any) -> Any:
 
 
 def _has_plain_keys(mapping: dict[str, Any]) -> dict[str, Any]:
+    if len(mapping) > MAX_NAMES:
+        raise problem(f"there are {len(mapping):,} names here, and the limit is {MAX_NAMES}.")
     for name in mapping:
         if not re.fullmatch(r"[^\W\d][\w-]{0,47}", name):
             raise problem(f'"{name}" cannot be a name. Use a letter, then up to 47 letters, digits, _ or -.', name)
@@ -286,7 +290,7 @@ class Step(Section):
     """A setting, or an earlier step's value, that picks one of `cases`."""
     call: str | None = None
     """A Python function to call, as `file.py:name`."""
-    collect: dict[str, str] | None = None
+    collect: Annotated[dict[str, str], Field(min_length=1)] | None = None
     """A mapping to build, from labels to earlier steps or their fields."""
 
     task: str | None = None
