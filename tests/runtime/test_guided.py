@@ -1,6 +1,7 @@
 """Guided mode. The ranking models are real; the chat model is scripted unless a test names `local:tiny`."""
 
 import json
+import random
 import re
 from pathlib import Path
 from typing import Literal
@@ -67,7 +68,7 @@ async def test_a_fact_about_another_name_is_not_an_answer(ask):
         pytest.param(
             "Who approves a large refund?",
             "rules.txt",
-            "Returns are free. Any large refund, such as one for a whole tent, is approved\nby Dr. Ada Okoye. Ask first.",
+            "Returns are free. Any large refund, such as one for a whole tent, is approved\nby Dr. Ada Okoye. Ask.",
             "Dr. Ada Okoye",
             [(1, "Any large refund, such as one for a whole tent, is approved\nby Dr. Ada Okoye.")],
             id="a wrapped sentence is quoted whole",
@@ -150,6 +151,60 @@ async def test_two_questions_in_one_are_both_answered():
     outcome = await teams.load("research", sources=[HANDBOOK]).run(question, model=guided())
 
     assert [claim.citations[0].source for claim in outcome.claims] == ["policies/refunds.md", "README.md"]
+
+
+async def test_a_question_about_a_whole_policy_gets_its_section_in_order():
+    outcome = await teams.load("research", sources=[HANDBOOK]).run("What is the refund policy?", model=guided())
+
+    assert [line for line, _ in cited(outcome)] == [10, 12, 12, 13, 15]
+
+
+async def test_files_that_agree_give_one_short_answer_with_both_citations(ask, tmp_path):
+    (tmp_path / "faq.md").write_text("Refunds usually take 5 business days.")
+    outcome = await ask("How long do refunds take?", "rules.md", "Refunds take 5 business days.")
+
+    assert (outcome.output, len(cited(outcome))) == ("5 business days", 2)
+
+
+async def test_files_that_differ_are_both_quoted_whole(ask, tmp_path):
+    (tmp_path / "old.md").write_text("Refunds take 10 business days.")
+    outcome = await ask("How long do refunds take?", "rules.md", "Refunds take 5 business days.")
+
+    assert {claim.text for claim in outcome.claims} == {
+        "Refunds take 5 business days.",
+        "Refunds take 10 business days.",
+    }
+
+
+async def test_any_text_gives_an_answer_that_passes_the_checks_or_none():
+    pieces = [
+        "vault code ",
+        "Word ",
+        ". ",
+        "\n",
+        "\n\n",
+        " | ",
+        ",",
+        "1.5",
+        "- ",
+        "1. ",
+        "# ",
+        ":",
+        "**",
+        '"',
+        "漢。",
+        "\xad",
+    ]
+    generator = random.Random(1)
+    clerk = Agent("clerk", "Answer.", output=list[Claim])
+
+    @team
+    async def read(run, passage):
+        return await run.ask(clerk, "vault code", given=[Evidence(*passage, line=1)])
+
+    for name in ["a.md", "a.csv", "a.log"] * 4:
+        outcome = await read.run([name, "".join(generator.choices(pieces, k=40))], model=guided())
+        assert outcome.status == "completed", outcome.detail
 
 
 async def test_quotes_stay_within_600_characters_however_long_the_sentence(ask):

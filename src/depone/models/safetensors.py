@@ -10,16 +10,16 @@ from depone.core.errors import ConfigError
 
 
 def read(file: Path) -> dict[str, NDArray[np.float32]]:
-    """The float32 and bfloat16 tensors, by name."""
+    """The float32 and bfloat16 tensors, by name. Those in float32 are read from the file only as they are used."""
     tensors: dict[str, NDArray[np.float32]] = {}
     try:
         data = np.memmap(file, mode="r")
         start = 8 + int.from_bytes(data[:8].tobytes(), "little")
         for name, entry in json.loads(data[8:start].tobytes()).items():
             if entry.get("dtype") in ("F32", "BF16"):
-                raw = np.array(data[start:][slice(*entry["data_offsets"])])
+                raw = np.asarray(data[start:][slice(*entry["data_offsets"])])
                 wide = raw if entry["dtype"] == "F32" else raw.view("<u2").astype("<u4") << 16
-                tensors[name] = wide.view("<f4").reshape(entry["shape"])
+                tensors[name] = np.require(wide.view("<f4").reshape(entry["shape"]), requirements="A")
     except ValueError as error:
         raise ConfigError(f"{file.resolve()} is damaged. Delete it, and it will be downloaded again.") from error
     return tensors

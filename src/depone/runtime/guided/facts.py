@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from depone.core.claims import Citation, Claim, Evidence
 from depone.evidence import numbers, quotes
 from depone.runtime.guided import words
-from depone.runtime.guided.lines import Line, lines_of, unwrapped
+from depone.runtime.guided.lines import Line, lines_of, shortened, unwrapped
 from depone.runtime.guided.tables import Row, rows_in
 
 MAX_QUOTED_CHARS = 600
@@ -64,9 +64,9 @@ def facts_in(evidence: Iterable[Evidence]) -> list[Fact]:
     sources: dict[tuple[str, str | None], list[Evidence]] = {}
     for passage in dict.fromkeys(evidence):
         if passage.kind == "passage":
-            sources.setdefault((passage.source, passage.sheet), []).append(passage)
+            sources.setdefault((passage.source, passage.sheet), []).extend(shortened(passage))
     found = (fact for passages in sources.values() for fact in _facts_of_source(passages))
-    return list(dict.fromkeys(fact for fact in found if fact.citations))
+    return list(dict.fromkeys(fact for fact in found if fact.citations and fact.text))
 
 
 def subject_of(source: str) -> str:
@@ -165,17 +165,17 @@ def _fact(passage: Evidence, start: int, end: int, context: str, *, keeps_lines:
 
 
 def _row(row: Row, context: str) -> Fact:
+    """Its cells are named only if the header can be cited too."""
     line, header = row.line, row.header
-    citations = _cite(line.passage, line.start, next(_pieces(line.passage.text, line.start, line.end))[1])
-    named = _cite(header.passage, header.start, header.end) if header and quotes.is_substantial(header.text) else ()
-    if citations and sum(len(citation.quote) for citation in citations + named) <= MAX_QUOTED_CHARS:
-        citations += named
-    cells = tuple(
-        cell for cell in row.cells if citations and cell[1].replace('"', "") in citations[0].quote.replace('"', "")
-    )
+    own = _cite(line.passage, *next(_pieces(line.passage.text, line.start, line.end)))
+    above = _cite(header.passage, header.start, header.end) if header else ()
+    quoted = "".join(citation.quote for citation in own).replace('"', "")
+    if sum(len(citation.quote) for citation in own + above) > MAX_QUOTED_CHARS:
+        above = ()
+    cells = tuple((name if above else "", value) for name, value in row.cells if value.replace('"', "") in quoted)
     if header and not any(name for name, _ in cells):
         context = _context(context, [_plain(header.text)[:200]])
-    return Fact(_spoken(cells), citations if cells else (), context, cells)
+    return Fact(_spoken(cells), tuple(dict.fromkeys(own + above)) if cells else (), context, cells)
 
 
 def _cite(passage: Evidence, start: int, end: int) -> tuple[Citation, ...]:

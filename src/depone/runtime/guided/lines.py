@@ -3,18 +3,19 @@
 import itertools
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from depone.core.claims import Evidence
 
 BULLET = re.compile(r"\s*(?:>\s*)*(?:(?:[-*+•–]|\d{1,2}[.)])\s+(?:\[[ xX]\]\s+)?)?")
-_HEADING = re.compile(r"(#{1,6})\s+(.*?)[\s#]*")
+_HEADING = re.compile(r"(#{1,6})\s(.*)")
 _RULE = re.compile(r"[\s|:=~*_+-]*|\s*(?:```|~~~).*")
 _RECORD = re.compile(r"\s*(?:\{|\[\d|\d{4}[-/]\d\d[-/]\d\d|\d\d?:\d\d|[A-Z][a-z]{2} +\d\d? \d\d:|\d+(?:\.\d+){3} )")
 _FIELD = re.compile(r"\s*[*\"]*(?:[A-Z][\w /#-]{0,30}|[\w.-]+)[*\"]*(?::\**\s| ?= ?)\s*\S")
 _NOT_PROSE = re.compile(r"\.(?:log(?:\.\d+)?|jsonl?|ndjson|ya?ml|toml|ini|cfg|conf|py|js|ts|go|rs|sh|sql)(?:\.gz)?$")
 _WRAPPED_CHARS = 55
 _TITLE_CHARS = 80
+_PASSAGE_CHARS = 3_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,7 @@ class Line:
     def heading(self) -> tuple[int, str] | None:
         """Its level and words, if it is marked as a heading."""
         found = None if _NOT_PROSE.search(self.passage.source) else _HEADING.fullmatch(self.text)
-        return (len(found[1]), found[2]) if found else None
+        return (len(found[1]), found[2].strip("# \t")) if found else None
 
     @property
     def is_title(self) -> bool:
@@ -67,6 +68,19 @@ class Line:
             len(text.split()) <= 4 or text.istitle() or text.isupper() or (self.start, self.passage.line) == (0, 1)
         )
         return is_short and text[0].isalnum() and not text[0].islower() and text[-1] not in ".!:;,"
+
+
+def shortened(passage: Evidence) -> Iterator[Evidence]:
+    """A long passage as several, each at its own position. Work on one may then grow faster than its length."""
+    text, start, down = passage.text, 0, 0
+    while start < len(text):
+        end = start + _PASSAGE_CHARS
+        if end < len(text):
+            breaks = (text.rfind(mark, start + _PASSAGE_CHARS // 2, end) + 1 for mark in ("\n", ". ", " "))
+            end = next(filter(None, breaks), end)
+        line, row = passage.line and passage.line + down, passage.row and passage.row + down
+        yield replace(passage, text=text[start:end], line=line, row=row)
+        start, down = end, down + text.count("\n", start, end)
 
 
 def lines_of(passage: Evidence) -> list[Line]:

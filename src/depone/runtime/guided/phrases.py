@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
+from depone.core.claims import Claim
 from depone.core.messages import Message
 from depone.evidence.quotes import fold
 from depone.models.base import Request
@@ -33,7 +34,11 @@ EXAMPLES = (
 )
 
 _WORD = re.compile(
-    r"\d{4}-\d\d-\d\d \d[\d:]+|(?:[^\W\d]\.){2,}|[$€£#-]?\w+(?:(?:[-–./:@&+]|(?<=\d),(?=\d{3})|['’](?!s\b))\w+)*%?|['’]s\b|\S",
+    r"""\d{4}-\d\d-\d\d[ ]\d[\d:]+                                        # a timestamp
+    | (?:[^\W\d]\.){2,}                                                   # U.S.
+    | [$€£\#-]?\w+ (?:(?:[-–./:@&+] | (?<=\d),(?=\d{3}) | ['’](?!s\b))\w+)* %?  # $1,200.50, a@b.example, O'Neil
+    | ['’]s\b | \S""",
+    re.VERBOSE,
 )
 _BOUND = re.compile(
     r"\b(?:up to|at (?:least|most)|(?:no )?(?:more|less|fewer|later|earlier) than|within|about|around|nearly|over|under"
@@ -54,13 +59,18 @@ _RIVAL = 0.5
 """A phrase is offered if it is at least this likely, next to the best."""
 
 
+def may_shorten(question: str, fact: Fact) -> bool:
+    """Whether part of the fact could be said without the rest.
+
+    "Gift cards" is no answer to "What can be returned?" if the sentence goes on "cannot be returned".
+    """
+    is_sentence = not fact.cells and len(fact.citations) == 1 and "\n" not in fact.text
+    return is_sentence and words.wants_a_phrase(question) and words.negates(fact.text) == words.negates(question)
+
+
 def choices(reranker: Reranker, spotter: Spotter, question: str, fact: Fact) -> list[str]:
-    """Phrases of the quote that could stand alone as the answer. With none, only the whole fact is safe to say."""
+    """Phrases of the quote that could stand alone as the answer. None, if either judge is unsure."""
     text = fact.text
-    is_sentence = not fact.cells and len(fact.citations) == 1 and "\n" not in text
-    # "Gift cards" is no answer to "What can be returned?" if the sentence goes on "cannot be returned".
-    if not is_sentence or not words.wants_a_phrase(question) or words.negates(text) != words.negates(question):
-        return []
     if reranker.score(question, [fact.in_context])[0] < _LEAST_RELEVANCE:
         return []
     found = list(_WORD.finditer(text))
@@ -81,6 +91,20 @@ def request(question: str, fact: Fact, phrases: Sequence[str]) -> Request:
     messages.append(Message("user", PROMPT.format(question=question, text=fact.text)))
     grammar = "root ::= " + " | ".join(json.dumps(phrase, ensure_ascii=False) for phrase in phrases)
     return Request(SYSTEM, messages, max_tokens=max(len(phrase.encode()) for phrase in phrases) + 1, grammar=grammar)
+
+
+def leading(phrase: str, origin: Claim, others: Sequence[Claim]) -> list[Claim]:
+    """The phrase as the first claim, citing every fact that agrees with it. The rest follow whole.
+
+    If another file says something else, the reader must compare them, so nothing is cut short.
+    """
+    agrees = re.compile(rf"(?<![\w.,]){re.escape(phrase)}(?![.,]?\w)")
+    agreeing = [claim for claim in others if agrees.search(claim.text) and not words.negates(claim.text)]
+    rest = [claim for claim in others if claim not in agreeing]
+    if any(claim.citations[0].source != origin.citations[0].source for claim in rest):
+        return [origin, *others]
+    citations = [citation for claim in (origin, *agreeing) for citation in claim.citations]
+    return [Claim(text=f"{phrase.rstrip('.')}." if rest else phrase, citations=citations), *rest]
 
 
 def _whole(text: str, found: Sequence[re.Match[str]], span: Span) -> str:

@@ -36,7 +36,7 @@ def select(reranker: Reranker, question: str, facts: Sequence[Fact]) -> list[Fac
 def within_limit(facts: Sequence[Fact]) -> list[Fact]:
     chosen: list[Fact] = []
     for fact in facts:
-        fits = sum(other.size for other in chosen) + fact.size <= MAX_QUOTED_CHARS and len(chosen) < _MAX_FACTS
+        fits = sum(other.size for other in chosen) + fact.size <= MAX_QUOTED_CHARS
         if not chosen or (fits and not any(_overlap(fact, other) for other in chosen)):
             chosen.append(fact)
     return chosen
@@ -59,10 +59,21 @@ def _answers(reranker: Reranker, question: str, facts: Sequence[Fact]) -> list[F
     passed = [fact for fact in ranked if scores[fact] >= _needed(question, fact, in_source[fact.source])]
     if not passed:
         return []
+    headed = [fact for fact in passed if words.subject(question) <= words.stems(fact.context)]
+    if headed and words.wants_an_overview(question):
+        return _section(headed[0], facts)
     close = scores[passed[0]] - (_ACCOUNT_MARGIN if words.wants_an_account(question) else _MARGIN)
     # Rows that match alike are one answer, as in "Who is in Finance?", though no row scores as a sentence would.
     least = close if passed[0].cells else max(close, _AS_A_SECOND_FACT)
-    return [passed[0], *(fact for fact in passed[1:] if scores[fact] >= least)]
+    return [passed[0], *(fact for fact in passed[1:] if scores[fact] >= least)][:_MAX_FACTS]
+
+
+def _section(best: Fact, facts: Sequence[Fact]) -> list[Fact]:
+    """All that stands under the same headings, in the file's order and with nothing twice."""
+    # An item has a context of its own. The list that holds it has the section's.
+    best = max((fact for fact in facts if fact.source == best.source and _overlap(fact, best)), key=lambda f: f.size)
+    section = [fact for fact in facts if (fact.source, fact.context) == (best.source, best.context)][:_RANKED]
+    return [fact for fact in section if not any(_overlap(fact, other) and other.size > fact.size for other in section)]
 
 
 def _needed(question: str, fact: Fact, in_source: set[str]) -> float:

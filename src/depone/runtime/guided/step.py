@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
@@ -62,7 +63,7 @@ class _Step:
 
         if inherited := self._inherited():
             return inherited
-        brief = Brief.of(self._opening)
+        brief = await asyncio.to_thread(Brief.of, self._opening)
         questions = [_question(brief.question, place, places) for place in places] or [brief.question]
         if searches and not self._results:
             return self._record(Message("assistant", calls=self._calls(searches, questions)))
@@ -122,8 +123,13 @@ class _Step:
         facts = await self._facts(brief, question)
         claims = [fact.claim(question) for fact in facts]
         # If the user's checks refused a short answer, the whole sentence is the only other thing to say.
-        if facts and shorten and not self._was_refused and (phrase := await self._phrase(question, facts[0], slot)):
-            claims[0] = claims[0].model_copy(update={"text": phrase})
+        if not shorten or self._was_refused:
+            return claims
+        for at, fact in enumerate(itertools.takewhile(lambda fact: phrases.may_shorten(question, fact), facts)):
+            judges = await self._load(Reranker), await self._load(Spotter)
+            if choices := await asyncio.to_thread(phrases.choices, *judges, question, fact):
+                phrase = await self._choose(question, fact, choices, slot)
+                return phrases.leading(phrase, claims.pop(at), claims) if phrase in choices else claims
         return claims
 
     async def _facts(self, brief: Brief, question: str) -> list[Fact]:
@@ -138,19 +144,13 @@ class _Step:
         except ranking.NeedsEveryRowError:
             raise self._too_weak("has to compare or add up the rows of a table") from None
 
-    async def _phrase(self, question: str, fact: Fact, slot: str) -> str | None:
-        if not words.wants_a_phrase(question):
-            return None
-        judges = await self._load(Reranker), await self._load(Spotter)
-        if not (choices := await asyncio.to_thread(phrases.choices, *judges, question, fact)):
-            return None
+    async def _choose(self, question: str, fact: Fact, choices: list[str], slot: str) -> str:
         request, model = phrases.request(question, fact, choices), self._role.model
         prompt = [request.system, *(message.content for message in request.messages)]
         estimate = sum(estimate_tokens(text) + 8 for text in prompt)
         input = digest([model.name, prompt, choices], 12)
         record = await call_model(self._node, f"{self._path}.{slot}", model, request, estimate, input)
-        phrase: str = record["message"].get("content", "").strip()
-        return phrase if phrase in choices else None
+        return Message.from_plain(record["message"]).content.strip()
 
     async def _load(self, kind: Callable[[Callable[[str], None]], T]) -> T:
         try:

@@ -11,9 +11,11 @@ FUNCTION_WORDS = frozenset(
     since until up out through per via as than and or but nor if unless because so while though although also then
     not no never only just very many much long often get gets got s t don doesn didn isn aren please tell""".split()  # noqa: SIM905
 )
-_GENERAL = """allow amount big cost date deadline describe explain fast find give happen know large length limit list
-    locate maximum mean minimum name need number policy price quick rate rule say soon take time use window"""
-_WORKS_AT = re.compile(r"\bworks? (?=(?:in|at|for|on)\b)")
+_GENERAL = """according allow amount big cost date deadline describe docs document explain fast find give handbook
+    happen know large length limit list locate maximum mean minimum name need number policy price procedure process
+    quick rate rule say soon summarize take time use window"""
+_IDLE_WORK = re.compile(r"\bworks? (?=(?:in|at|for|on)\b)|^(how do.*) work\W*$", re.IGNORECASE)
+"""In "Who works in Finance?" and "How do refunds work?", the subject is not work."""
 _WORD = re.compile(r"[^\W_]+")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ments?|ings?|ied|ies|ed|ers?|ly|al|[sey]){1,3}$")
 _AUXILIARY = r"(?:am|is|are|was|were|do|does|did|have|has|had|will|would|shall|should|can|could|may|must)"
@@ -25,8 +27,13 @@ _WANTS_A_PHRASE = re.compile(
     re.IGNORECASE,
 )
 _WANTS_AN_ACCOUNT = re.compile(
-    r"\b(?:why|explain|describe|summari[sz]e|happen(?:s|ed)?|polic(?:y|ies)|rules|steps|procedure|process|difference)\b"
+    r"\b(?:why|happen(?:s|ed)?|steps|difference)\b"
     rf"|\bwhat (?:if\b|{_AUXILIARY} .*\b(?:do|say)\b)",
+    re.IGNORECASE,
+)
+_WANTS_AN_OVERVIEW = re.compile(
+    r"\b(?:explain|describe|summari[sz]e|polic(?:y|ies)|rules|procedure|process)\b|\b(?:me|say|know) about\b"
+    r"|\bhow (?:do|does) .* work\b",
     re.IGNORECASE,
 )
 _WANTS_AN_AMOUNT = re.compile(r"\bhow (?:many|much|long|old|far)\b", re.IGNORECASE)
@@ -59,14 +66,14 @@ def stems(text: str) -> set[str]:
 
 def subject(question: str) -> set[str]:
     """The stems that say what it is about. A file that answers it need not use words such as "limit" or "need"."""
-    return stems(_WORKS_AT.sub("", question)) - stems(_GENERAL) or stems(question)
+    return stems(_IDLE_WORK.sub(r"\1", question)) - stems(_GENERAL) or stems(question)
 
 
 def names(question: str) -> set[str]:
     """The stems of its proper names and codes. A question typed in capitals or title case shows none."""
     if not re.search(r"\b[a-z]{2}", question):
         return set()
-    return stems(" ".join(re.findall(r"(?<=[^.?!:\s] )[A-Z]\w+|(?<=[A-Za-z][-_])\d+|\b[A-Za-z]+\d\w*", question)))
+    return stems(" ".join(re.findall(r"(?<=[^.?!:\s] )[A-Z][\w-]+|(?<=[A-Za-z][-_])\d+|\b[A-Za-z]+\d\w*", question)))
 
 
 def parts(question: str) -> list[str]:
@@ -81,7 +88,11 @@ def is_yes_or_no(question: str) -> bool:
 
 def wants_an_account(question: str) -> bool:
     """Whether it asks for a reason, a rule or a way to do something, which may take several sentences."""
-    return _WANTS_AN_ACCOUNT.search(question) is not None
+    return wants_an_overview(question) or _WANTS_AN_ACCOUNT.search(question) is not None
+
+
+def wants_an_overview(question: str) -> bool:
+    return _WANTS_AN_OVERVIEW.search(question) is not None
 
 
 def could_answer(text: str, question: str) -> bool:
