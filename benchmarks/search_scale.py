@@ -40,19 +40,22 @@ async def measure(folder: Path, label: str) -> None:
     sources = files(folder)
     async with sources.open(print) as tools:
         ready = time.perf_counter() - started
+        ready_cpu, cpu = time.process_time(), []
         search = next(tool for tool in tools if tool.name == "search")
         rng, paths, times = random.Random(0), list(sources.paths().values()), []
         for path in rng.choices(paths, k=200):
             words = path.read_text(errors="replace").split()
             start = rng.randrange(max(len(words) - 6, 1))
-            started = time.perf_counter()
+            started, started_cpu = time.perf_counter(), time.thread_time()
             search(" ".join(words[start : start + 6]))
+            cpu.append((time.thread_time() - started_cpu) * 1000)
             times.append((time.perf_counter() - started) * 1000)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
     print(
         f"{label}: {len(paths):,} files, {sum(path.stat().st_size for path in paths) / 1e6:.0f} MB;"
         f" ready in {ready:.2f} s; peak memory {peak:.0f} MB; search median {statistics.median(times):.0f} ms,"
-        f" 95th percentile {statistics.quantiles(times, n=20)[-1]:.0f} ms, slowest {max(times):.0f} ms"
+        f" 95th percentile {statistics.quantiles(times, n=20)[-1]:.0f} ms, slowest {max(times):.0f} ms\n"
+        f"  CPU time: ready {ready_cpu:.2f} s; search median {statistics.median(cpu):.0f} ms, slowest {max(cpu):.0f} ms"
     )
 
 

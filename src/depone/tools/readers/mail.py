@@ -8,7 +8,7 @@ import email.policy
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from email.message import EmailMessage
+from email.message import MIMEPart
 from pathlib import Path
 
 from depone.tools.readers.block import Block, Warn, one_line
@@ -37,7 +37,7 @@ class _Places:
         self._raw = raw
         self._position = 0
 
-    def header_lines(self, message: EmailMessage) -> list[int | None]:
+    def header_lines(self, message: MIMEPart) -> list[int | None]:
         lines: list[int | None] = []
         for name, value in message.raw_items():
             text = (re.escape(part.encode(errors="surrogateescape")) for part in (name, value.partition("\n")[0]))
@@ -57,7 +57,7 @@ class _Places:
         return self._raw.count(b"\n", 0, found) + 3
 
 
-def _message(message: EmailMessage, places: _Places, warn: Warn) -> Iterator[Block]:
+def _message(message: MIMEPart, places: _Places, warn: Warn) -> Iterator[Block]:
     lines: dict[int, str] = {}
     for (name, value), line in zip(message.raw_items(), places.header_lines(message), strict=True):
         if line and name.lower() in _SHOWN:
@@ -70,7 +70,7 @@ def _message(message: EmailMessage, places: _Places, warn: Warn) -> Iterator[Blo
     yield from _parts(message, places, warn)
 
 
-def _parts(part: EmailMessage, places: _Places, warn: Warn) -> Iterator[Block]:
+def _parts(part: MIMEPart, places: _Places, warn: Warn) -> Iterator[Block]:
     kind = part.get_content_type()
     if kind == "message/rfc822":
         yield from _message(part.get_content(), places, warn)
@@ -92,12 +92,12 @@ def _parts(part: EmailMessage, places: _Places, warn: Warn) -> Iterator[Block]:
         warn(f"its attachment {_clean(part.get_filename() or kind)}; save it beside the message")
 
 
-def _text(part: EmailMessage, places: _Places) -> tuple[str, int | None]:
+def _text(part: MIMEPart, places: _Places) -> tuple[str, int | None]:
     """A text part, and the line where it starts if its lines are the file's."""
-    content = bytes(part.get_payload(decode=True))  # type: ignore[arg-type]
+    content = bytes(part.get_payload(decode=True))
     transfer = str(part.get("content-transfer-encoding", "")).strip().lower()
     del part["content-transfer-encoding"]
-    body = bytes(part.get_payload(decode=True))  # type: ignore[arg-type]
+    body = bytes(part.get_payload(decode=True))
     line = places.body_line(body)
     with contextlib.suppress(LookupError, UnicodeError):
         charset = part.get_content_charset("utf-8")

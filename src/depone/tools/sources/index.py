@@ -132,16 +132,16 @@ class Index:
             unused = "NOT EXISTS (SELECT 1 FROM passages WHERE passages.key = vectors.key)"
             db.executemany(f"DELETE FROM vectors WHERE key = ? AND {unused}", dropped)
 
-    def matching(self, query: str, limit: int) -> list[tuple[Passage, float]]:
-        """Passages with their BM25 scores, best first."""
+    def matching(self, query: str, limit: int, spare: int = 0) -> list[tuple[Passage, float]]:
+        """Passages with their BM25 scores, best first, and up to `spare` more where they cost nothing to find."""
         terms = query_terms(query)
         scores: dict[int, float] = {}
         with self._connect() as db:
             for candidates in _worth_scoring(db, terms):
-                scores.update(db.execute(_SCORE, [" OR ".join(terms), candidates, limit]))
+                scores.update(db.execute(_SCORE, [" OR ".join(terms), candidates, limit + spare]))
                 if len(scores) >= limit:
                     break
-            best = sorted(scores, key=scores.__getitem__, reverse=True)[:limit]
+            best = sorted(scores, key=scores.__getitem__, reverse=True)[: limit + spare]
             return [(_passage(db.execute(f"{_PASSAGE} WHERE id = ?", [id]).fetchone()), scores[id]) for id in best]
 
     def with_keys(self, keys: Iterable[int]) -> list[Passage]:

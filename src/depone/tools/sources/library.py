@@ -85,7 +85,7 @@ class Library:
         def rank() -> list[Passage]:
             if self.meaning is None:
                 return [passage for passage, _ in self._index.matching(query, limit)]
-            return self.meaning.rank(query, self._index.matching(query, limit + meaning.CANDIDATES), limit)
+            return self.meaning.rank(query, self._index.matching(query, limit, meaning.CANDIDATES), limit)
 
         return self._mending(rank, refill=True) if limit > 0 else []
 
