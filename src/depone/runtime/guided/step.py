@@ -122,6 +122,8 @@ class _Step:
     async def _claims(self, brief: Brief, question: str, slot: str, *, shorten: bool) -> list[Claim]:
         facts = await self._facts(brief, question)
         claims = [fact.claim(question) for fact in facts]
+        if len(claims) > 1:  # they are read one after another, and a row or a log's line has no full stop
+            claims = [c if c.text[-1] in ".!?。" else c.model_copy(update={"text": f"{c.text}."}) for c in claims]
         # If the user's checks refused a short answer, the whole sentence is the only other thing to say.
         if not shorten or self._was_refused:
             return claims
