@@ -41,6 +41,10 @@ def test_no_variance_is_not_certainty():
     assert bootstrap([1.0] * 20).low == pytest.approx(0.8316, abs=1e-4)  # Clopper and Pearson's, for 20 of 20
 
 
+def test_one_lost_case_does_not_rule_out_being_better():
+    assert gap([0.0] * 40, [1.0] + [0.0] * 39).difference.high > 0.05
+
+
 def test_a_win_must_be_over_every_baseline():
     own, weak, close = [1.0] * 12, [0.0] * 12, [1.0] * 11 + [0.0]
     assert against_the_best([gap(own, weak), gap(own, close)]) == "unclear"

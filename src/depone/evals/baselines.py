@@ -80,9 +80,9 @@ def one_call(team: Runnable[Any], options: Options, model: Model) -> Team[Any]:
 
 def one_agent(team: Runnable[Any], options: Options) -> Team[Any]:
     """One agent with every role's instructions, tools and steps."""
-    agents = members(team)
+    agents, libraries = members(team), libraries_of(team)
     agent = _alone(team, ONE_AGENT, WITH_TOOLS, options).replace(
-        tools=[_Pooled(agents)] if any(member.tools for member in agents) else [],
+        tools=[_Pooled(agents, libraries)] if libraries or any(member.tools for member in agents) else [],
         max_steps=sum(member.max_steps for member in agents),
     )
 
@@ -150,11 +150,9 @@ def _merged(libraries: Sequence[Files]) -> list[Files]:
 class _Pooled(Toolset):
     """Every role's tools. Where two have one name, the later is named after its role."""
 
-    def __init__(self, agents: Sequence[Agent[Any]]) -> None:
+    def __init__(self, agents: Sequence[Agent[Any]], libraries: Sequence[Files]) -> None:
         owners = {item: agent.name for agent in reversed(agents) for item in agent.tools}
-        items = list(dict.fromkeys(item for agent in agents for item in agent.tools))
-        libraries = _merged([item for item in items if isinstance(item, Files)])
-        others = [item for item in items if not isinstance(item, Files)]
+        others = dict.fromkeys(item for agent in agents for item in agent.tools if not isinstance(item, Files))
         self._items = [(item, owners.get(item, "")) for item in (*libraries, *others)]
 
     def check(self) -> None:

@@ -49,7 +49,12 @@ def gap(scores: Sequence[float], others: Sequence[float]) -> Gap:
     # Where every case shows the same gap, the doubt is whether unseen ones would show it the other way round.
     same = differences[0] if len(differences) >= MIN_CASES and _are_alike(differences) else 0.0
     floor, ceiling = -same if same > _EPSILON else -1.0, -same if same < -_EPSILON else 1.0
-    return Gap(bootstrap(differences, floor, ceiling), _sign_flip(differences))
+    found = bootstrap(differences, floor, ceiling)
+    # Where a few cases differ, all one way, no resample can cross zero. Unseen cases could.
+    reach = _unseen(found.count) * (max(map(abs, differences)) + abs(found.value))
+    low = min(0.0, found.value - reach) if abs(found.low) < _EPSILON else found.low
+    high = max(0.0, found.value + reach) if abs(found.high) < _EPSILON else found.high
+    return Gap(Estimate(found.value, low, high, found.count), _sign_flip(differences))
 
 
 def against_the_best(gaps: Sequence[Gap]) -> Verdict:
@@ -63,9 +68,7 @@ def bootstrap(values: Sequence[float], floor: float = 0.0, ceiling: float = 1.0)
     """A percentile interval, widened as Student's t widens the normal one."""
     count, mean = len(values), fmean(values)
     if _are_alike(values) or count < MIN_CASES:
-        # Resampling would claim certainty. This share of all cases could be unlike any that was seen.
-        unseen = 1 - (ALPHA / 2) ** (1 / count)
-        low, high = min(values), max(values)
+        unseen, low, high = _unseen(count), min(values), max(values)  # resampling would claim certainty
         return Estimate(mean, low - unseen * (low - floor), high + unseen * (ceiling - high), count)
     dice = random.Random(0)
     means = sorted(sum(dice.choices(values, k=count)) / count for _ in range(_RESAMPLES))
@@ -91,6 +94,11 @@ def balanced_accuracy(caught: Estimate, false_alarms: Estimate) -> Estimate:
     low = lead - math.hypot(caught.value - caught.low, false_alarms.high - false_alarms.value)
     high = lead + math.hypot(caught.high - caught.value, false_alarms.value - false_alarms.low)
     return Estimate((1 + lead) / 2, (1 + low) / 2, (1 + high) / 2, min(caught.count, false_alarms.count))
+
+
+def _unseen(count: int) -> float:
+    """The share of all cases that could be unlike every one of those seen."""
+    return float(1 - (ALPHA / 2) ** (1 / count))
 
 
 def _are_alike(values: Sequence[float]) -> bool:

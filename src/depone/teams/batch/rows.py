@@ -109,6 +109,8 @@ def _json_lines(path: Path, required: Sequence[str]) -> Table:
     text = readers.read_text(path)
     if not text.strip():
         raise ConfigError(f"{path} is empty. It needs one JSON object on each line.")
+    if text.lstrip().startswith("["):
+        raise ConfigError(f"{path} holds a JSON array. Write one whole object on each line, as `jq -c '.[]'` does.")
     columns = list(dict.fromkeys(name for row in _objects(path, text, ()) for name in row.values))
     if not columns:
         first = next(_objects(path, text, ()))
