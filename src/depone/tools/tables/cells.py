@@ -25,6 +25,8 @@ _STYLES = {
     for mark, other in ((".", ","), (",", r"\."))
 }
 """By decimal mark. A leading zero makes a code, not a number."""
+_PLAIN = {mark: re.compile(rf"-?(?:0|[1-9]\d*)(?:\{mark}\d+)?", re.ASCII) for mark in _STYLES}
+"""Nearly every number is spelt so, and is read several times faster."""
 _DAYS = [
     *(
         f"{order.replace(' ', mark)}{mark}{year}"
@@ -59,16 +61,19 @@ def columns_of(names: Sequence[str], cells: Sequence[Collection[str]], mark: str
     ]
 
 
-def _number(cell: str, mark: str) -> Decimal | None:
+def _number(cell: str, mark: str) -> str | None:
+    """As DuckDB reads it. For most cells that is the very same string, which costs no memory."""
+    if _PLAIN[mark].fullmatch(cell):
+        return cell.replace(mark, ".")
     text = _UNIT.sub("", cell.translate(_ASCII), count=1).strip()
     if loss := _LOSS.fullmatch(text):
         text = f"-{(loss[1] or loss[2]).strip()}"
     if not _STYLES[mark].fullmatch(text):
         return None
-    return Decimal(re.sub(rf"[^-+eE\d{mark}]", "", text).replace(mark, "."))
+    return format(Decimal(re.sub(rf"[^-+eE\d{mark}]", "", text).replace(mark, ".")), "f")
 
 
-def _numbers(cells: Sequence[str], mark: str) -> dict[str, Decimal]:
+def _numbers(cells: Sequence[str], mark: str) -> dict[str, str]:
     read = {}
     for cell in cells:
         if (number := _number(cell, mark)) is None:
@@ -77,25 +82,25 @@ def _numbers(cells: Sequence[str], mark: str) -> dict[str, Decimal]:
     return read
 
 
-def _number_column(name: str, readings: dict[str, dict[str, Decimal]], mark: str | None) -> Column:
+def _number_column(name: str, readings: dict[str, dict[str, str]], mark: str | None) -> Column:
     first, *others = readings.values()
     if others and others[0] != first and mark is None:
         cell = next(cell for cell in first if first[cell] != others[0][cell])
         return _text(name, f'"{cell}" could be {first[cell]} or {others[0][cell]}')
     read = readings.get(mark or "", first)
-    units = {unit for cell in read for unit in _UNIT.findall(cell)}
+    units = set(_UNIT.findall("".join(read)))
     if len(units) > 1:
         return _text(name, f"it mixes {' and '.join(sorted(units))}")
-    if units == {"%"} and (bare := next((cell for cell in read if "%" not in cell and read[cell]), None)):
+    if units == {"%"} and (bare := next((cell for cell in read if "%" not in cell and float(read[cell])), None)):
         return _text(name, f'it mixes percentages with "{bare}"')
-    places = max(0, *(-int(number.normalize().as_tuple().exponent) for number in read.values()))
-    digits = max(number.adjusted() + 1 for number in read.values())
+    places = max(len(value.partition(".")[2].rstrip("0")) for value in read.values())
+    digits = max(len(value.partition(".")[0].lstrip("-")) for value in read.values())
     if digits > _MAX_DIGITS and all(map(str.isdigit, read)):
         return Column()  # an identifier
     exact = f"DECIMAL({_MAX_DIGITS + _MAX_PLACES}, {places})" if places else "BIGINT"
     return Column(
         "DOUBLE" if digits > _MAX_DIGITS or places > _MAX_PLACES else exact,
-        {cell: f"{number:f}" for cell, number in read.items()},
+        read,
         f'"{name}" is in {units.pop()}.' if units else "",
     )
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from duckdb import DuckDBPyConnection, DuckDBPyRelation
+from duckdb import DuckDBPyConnection, DuckDBPyRelation, InvalidInputException
 
 from depone.tools.readers import Row, UnreadableError, read_rows, read_text
 from depone.tools.readers.limits import MAX_FILE_BYTES, open_bytes, reading
@@ -31,7 +31,11 @@ def convert(path: Path, format: str, inner: str, target: Path, memory_mb: int) -
     with reading(path):
         if format in JSON:
             scratch.write_text(read_text(path), encoding="utf-8")
-            table = connection.read_json(str(scratch), sample_size=-1, maximum_object_size=_room_for(scratch))
+            try:
+                table = connection.read_json(str(scratch), sample_size=-1, maximum_object_size=_room_for(scratch))
+            except InvalidInputException as error:
+                problem = str(error).partition(f'"{scratch}", ')[2].partition(". ")[0]
+                raise UnreadableError(f"it is not valid JSON {problem}".strip()) from error
         elif format in SQLITE:
             table = _from_sqlite(connection, path, inner, scratch)
         else:
