@@ -184,31 +184,31 @@ async def test_a_typed_output_gets_a_column_for_each_field_and_its_citations(bat
     assert bad["reason"] == "invalid_input" and "grams" in bad["detail"]
 
 
-def spender(tokens_for, **options):
-    """It reports as many output tokens as it wants to spend, up to the cap, and counts the calls in flight."""
+def spender(tokens, together=1):
+    """Spends that many tokens a call, up to the cap. After the first call, `together` must be in flight at once."""
+    meeting = asyncio.Barrier(together)
 
     async def answer(request):
         model.flying += 1
         model.most = max(model.most, model.flying)
-        await asyncio.sleep(0.01)
+        await (meeting.wait() if 1 < len(model.requests) <= 1 + together else asyncio.sleep(0))
         model.flying -= 1
-        usage = Usage(input_tokens=10, output_tokens=min(tokens_for(request), request.max_tokens))
+        usage = Usage(input_tokens=10, output_tokens=min(tokens, request.max_tokens))
         model.spent += usage.tokens
         return Reply(Message("assistant", "done"), usage)
 
-    model = ScriptedModel(answer, price=(10, 10), **options)
+    model = ScriptedModel(answer, price=(10, 10))
     model.flying = model.most = model.spent = 0
     return model
 
 
 @pytest.mark.parametrize(("unit", "scale"), [("tokens", 1), ("cost", 0.00001)])
 async def test_the_total_budget_holds_with_rows_in_flight_and_across_restarts(batch, unit, scale):
-    model = spender(lambda request: 3_000)
+    model = spender(3_000, together=3)
     for limit in (120_000, 120_000, 150_000):
         rows = await batch(names(60), model=model, total=Budget(**{unit: limit * scale}))
         assert limit - 200 < model.spent == batch.tally.tokens <= limit
         assert rows[-1]["status"] == "not_run" and "total budget" in batch.tally.stopped
-    assert model.most > 1
     rows = await batch(names(60), model=model)
     assert {row["status"] for row in rows} == {"completed"} and len(model.requests) == 60
 
@@ -220,14 +220,14 @@ async def test_a_row_that_outgrows_its_share_gets_more_and_one_over_its_own_budg
             (await run.ask(echo, f"step {step}")).unwrap()
         return "done"
 
-    model, limits = spender(lambda request: 2_000), {"total": Budget(tokens=400_000), "budget": Budget(tokens=60_000)}
+    model, limits = spender(2_000), {"total": Budget(tokens=400_000), "budget": Budget(tokens=60_000)}
     rows = await batch("name\n1\n20\n40\n1\n", "{name}", target=repeat, model=model, **limits)
     assert [row["reason"] for row in rows] == ["", "", "token_budget", ""]
     assert int(rows[2]["output_tokens"]) > 55_000 and not batch.tally.stopped
 
 
 async def test_no_more_rows_are_in_flight_than_asked(batch):
-    await batch(names(12), model=(model := spender(lambda request: 1)), concurrency=3)
+    await batch(names(12), model=(model := spender(1, together=3)), concurrency=3)
     assert model.most == 3
 
 
