@@ -31,7 +31,7 @@ from depone.runtime.runnable import Runnable, options_from
 from depone.runtime.runner import execute
 from depone.store.connect import open_store
 from depone.store.store import Store
-from depone.teams.batch.batch import check_ready, fingerprint, typed_task
+from depone.teams.batch.batch import check_ready, fingerprint, over_own_budget, typed_task
 from depone.teams.batch.results import NOT_RUN
 from depone.teams.batch.schedule import Job, Schedule, Tally
 from depone.teams.members import agents_of
@@ -93,7 +93,7 @@ async def compare(
     sources_of: dict[str, Paths] = {case.id: tuple(map(Path, case.sources)) or shared for case in every}
 
     loaded = entrant.load(sources_of[every[0].id])
-    common = _common(loaded, options_from(options, dry_run=not allow_writes))
+    common = over_own_budget(loaded, options_from(options, dry_run=not allow_writes))
     model = resolve(chosen_model(author(loaded), common))
     line_ups = {
         paths: line_up(entrant, others, paths, common, model, ablate=ablate)
@@ -132,12 +132,6 @@ async def compare(
             trials = await _judged(store, Tally(batch), pace, slots, trials, judged, notes)
     shown = {case.id: {"task": plain(case.task), "expected": case.expected} for case in every}
     return conclude({variant.name: variant.kind for variant in first}, trials, shown, list(models), notes)
-
-
-def _common(team: Runnable[Any], options: Options) -> Options:
-    """Every variant gets the budget of the team's file, under what the caller set."""
-    own: Budget = getattr(team, "budget", None) or Budget()
-    return options.over({"budget": own.explicit})
 
 
 def _notify(options: Options, text: str) -> None:

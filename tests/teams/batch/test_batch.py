@@ -5,7 +5,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from depone import Agent, Budget, Claim, ConfigError, Evidence, Run, runs, team, tool
+from depone import Agent, Budget, Claim, ConfigError, Evidence, Run, runs, team, teams, tool
 from depone.core.messages import Message
 from depone.core.usage import Usage
 from depone.models.base import ModelError, Reply
@@ -224,6 +224,14 @@ async def test_a_row_that_outgrows_its_share_gets_more_and_one_over_its_own_budg
     rows = await batch("name\n1\n20\n40\n1\n", "{name}", target=repeat, model=model, **limits)
     assert [row["reason"] for row in rows] == ["", "", "token_budget", ""]
     assert int(rows[2]["output_tokens"]) > 55_000 and not batch.tally.stopped
+
+
+async def test_a_team_files_own_budget_is_each_rows(batch, tmp_path):
+    (tmp_path / "team.yaml").write_text("budget: {tokens: 500}\nagents:\n  writer:\n    instructions: Write.\n")
+    (row,) = await batch(
+        names(1), target=teams.load(tmp_path / "team.yaml"), model=spender(900), total=Budget(tokens=5_000)
+    )
+    assert 0 < int(row["output_tokens"]) < 500
 
 
 async def test_no_more_rows_are_in_flight_than_asked(batch):

@@ -62,7 +62,7 @@ async def execute_batch(
     on_progress: Callable[[Tally], None] | None = None,
     run_row: RunRow | None = None,
 ) -> Tally:
-    input, output, options = input.expanduser(), output.expanduser(), options.over({})
+    input, output, options = input.expanduser(), output.expanduser(), over_own_budget(team, options)
     if not template and not _takes_rows(team):
         template = "{task}"
     table = read_table(input, columns_in(template) if template else [])
@@ -97,6 +97,12 @@ async def execute_batch(
                 raise
             await shielded(_write(results, table, spool, schedule, tally))
     return tally
+
+
+def over_own_budget(team: Runnable[Any], options: Options) -> Options:
+    """The caller's options over the budget in the team's file, which a share of the total must not exceed."""
+    own: Budget = getattr(team, "budget", None) or Budget()
+    return options.over({"budget": own.explicit})
 
 
 def check_ready(team: Runnable[Any], options: Options, total: Budget | None) -> None:
