@@ -86,6 +86,16 @@ def test_a_workbook_keeps_its_own_row_numbers_and_shows_values_as_people_see_the
     assert (found.sheet, found.line, found.text.split("\n")[8 - found.row]) == ("Q1", None, "zebra | 1 | 2")
 
 
+def test_each_table_on_a_sheet_has_its_own_header(tmp_path):
+    rows = [["item", "price"], ["bolt", 1], [], ["Staff"], ["name", "age"], *[["somebody", 30]] * 200, ["zebra", 7]]
+    with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
+        sheet = book.add_worksheet()
+        for number, row in enumerate(rows):
+            sheet.write_row(number, 0, row)
+    header, found = files(tmp_path).search("zebra")
+    assert (header.row, header.text, found.row + found.text.count("\n")) == (5, "name | age", len(rows))
+
+
 def test_a_stray_cell_in_the_far_corner_is_refused_before_it_fills_memory(tmp_path):
     with xlsxwriter.Workbook(tmp_path / "a.xlsx") as book:
         sheet = book.add_worksheet()

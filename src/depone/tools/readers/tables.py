@@ -149,7 +149,7 @@ def _header_index(rows: Sequence[Row]) -> int:
 def _header_span(rows: Sequence[Row]) -> tuple[int, int]:
     """The first and last number of the header, which has several rows if words go on until the figures start."""
     top = rows[_header_index(rows) :][: _MAX_HEADER_ROWS + 1]
-    figures = (index for index, row in enumerate(top) if any(map(_NUMBER.fullmatch, row.cells)))
+    figures = (index for index, row in enumerate(top) if _has_figures(row))
     return top[0].number, top[max(next(figures, 1), 1) - 1].number
 
 
@@ -170,8 +170,25 @@ def csv_blocks(path: Path, warn: Warn) -> Iterator[Block]:
         yield replace(block, header=header)
 
 
+def _has_figures(row: Row) -> bool:
+    return any(map(_NUMBER.fullmatch, row.cells))
+
+
+def _tables(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+    """A sheet may hold several, each with its own header: after figures and a gap come rows of words alone."""
+    start = 0
+    for index in range(1, len(rows)):
+        if rows[index].number > rows[index - 1].number + 1 and _has_figures(rows[index - 1]):
+            top = rows[index : index + 2 * _MAX_HEADER_ROWS]
+            words = list(itertools.takewhile(lambda row: not _has_figures(row), top))
+            if len(words) < len(top) and any(sum(map(bool, row.cells)) > 1 for row in words):
+                yield rows[start:index]
+                start = index
+    yield rows[start:]
+
+
 def workbook_blocks(path: Path, warn: Warn) -> Iterator[Block]:
-    for rows in _sheets(path):
+    for rows in itertools.chain.from_iterable(map(_tables, _sheets(path))):
         lines = {row.number: " | ".join(map(one_line, row.cells)).rstrip("| ") for row in rows}
         text = "\n".join(lines.get(number, "") for number in range(rows[0].number, rows[-1].number + 1))
         sheet = rows[0].sheet or ""
