@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+pytest_plugins = ["tests.servers"]
+
 PROVIDER_PREFIXES = (
     "OPENAI_",
     "ANTHROPIC_",

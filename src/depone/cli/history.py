@@ -79,11 +79,12 @@ def fork(
     """Make a new run from an old one, and pay only for what your changes affect."""
     from depone import runs
 
+    new_task = _json_or_text(task) if task and task[0] in "[{" else task
     instructions = o.pairs(prompt, "--prompt", "ROLE=TEXT")
     entries = {key: _json_or_text(value) for key, value in o.pairs(board, "--board", "KEY=VALUE").items()}
     code, options = with_team(parent, team, o.options(model, store, tokens=max_tokens, cost=max_cost, run_id=run_id))
     finish(
-        lambda options: runs.fork_run(parent, code, task, instructions, entries, options),
+        lambda options: runs.fork_run(parent, code, new_task, instructions, entries, options),
         options,
         format_from(as_json, as_markdown),
         quiet=quiet,

@@ -4,6 +4,9 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from depone.core.claims import Claim, Evidence
+from depone.core.encoding import Json, digest, plain
+
+_POSITION = ("line", "page", "sheet", "row")
 
 
 class Provenance:
@@ -15,15 +18,23 @@ class Provenance:
 
     def __init__(self) -> None:
         self._quotes: dict[tuple[str, str], dict[Evidence, None]] = {}
+        self._claims: set[str] = set()
         self._calculations: set[str] = set()
 
-    def admit(self, claims: Iterable[Claim]) -> None:
+    def admit(self, claims: Iterable[Json]) -> None:
+        """Take in claims that code has checked. A claim's own `checks` field proves nothing: a model can write it."""
         for claim in claims:
-            if claim.checks:
-                self._calculations.update(claim.calculations)
-                for c in claim.citations:
-                    passage = Evidence(c.source, c.quote, c.line, c.page, c.sheet, c.row)
-                    self._quotes.setdefault((c.source, c.quote), {})[passage] = None
+            self._claims.add(_identity(claim))
+            self._calculations.update(claim.get("calculations", ()))
+            for citation in claim["citations"]:
+                source, quote = citation["source"], citation["quote"]
+                passage = Evidence(source, quote, *(citation.get(name) for name in _POSITION))
+                self._quotes.setdefault((source, quote), {})[passage] = None
+
+    def vouch(self, claim: Claim) -> Claim:
+        """The claim, without any checks that it did not earn here."""
+        is_true = not claim.checks or _identity(plain(claim)) in self._claims
+        return claim if is_true else claim.model_copy(update={"checks": [], "calculations": []})
 
     def evidence_in(self, value: Any) -> Iterator[Evidence]:
         """The checked quotes and calculations inside a plain value."""
@@ -31,7 +42,7 @@ class Provenance:
             source, quote = value.get("source"), value.get("quote")
             if isinstance(source, str) and isinstance(quote, str):
                 known = self._quotes.get((source, quote), {})
-                place = [value.get(name) for name in ("line", "page", "sheet", "row")]
+                place = [value.get(name) for name in _POSITION]
                 yield from [p for p in known if [p.line, p.page, p.sheet, p.row] == place] or known
             value = list(value.values())
         if isinstance(value, list):
@@ -39,3 +50,7 @@ class Provenance:
                 yield from self.evidence_in(item)
         elif isinstance(value, str) and value in self._calculations:
             yield Evidence("calculation", value, kind="calculation")
+
+
+def _identity(claim: Json) -> str:
+    return digest([claim["text"], claim["citations"]])

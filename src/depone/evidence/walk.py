@@ -3,7 +3,7 @@
 import copy
 import dataclasses
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pydantic import BaseModel
@@ -26,6 +26,8 @@ def map_claims(value: Any, change: Callable[[Claim], Claim]) -> Any:
         return {key: map_claims(item, change) for key, item in value.items()}
     if isinstance(value, list | tuple | deque):
         return getattr(type(value), "_make", type(value))([map_claims(item, change) for item in value])
+    if isinstance(value, Iterator):  # as pydantic gives an Iterable field
+        return [map_claims(item, change) for item in value]
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         changed = copy.copy(value)
         for field in dataclasses.fields(value):

@@ -12,13 +12,14 @@ from depone.core.messages import Message
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.status import Reason
-from depone.evidence.walk import claims_in
+from depone.evidence.walk import claims_in, map_claims
 from depone.runtime.agent import Agent
 from depone.runtime.conversation import Conversation, Role
 from depone.runtime.loop import Loop
 from depone.runtime.node import Node
 from depone.runtime.prompts import system_prompt
 from depone.runtime.schemas import typed
+from depone.runtime.writes import settle_abandoned
 from depone.store.transcript import messages_at
 
 
@@ -50,6 +51,8 @@ async def run_agent(
     except Ending as ending:
         if execution.halted.done():
             raise
+        # A deadline can fall inside a write. The team must not hear of it, and try again, before that is settled.
+        await settle_abandoned(execution, node.path)
         claims = compact(claims=plain(loop.findings if loop else []))
         body = {"name": agent.name, "reason": ending.reason.value, "detail": ending.detail, **claims}
     journal.add(node.path, Kind.OUTCOME, body)
@@ -66,15 +69,16 @@ def outcome_of(node: Node, agent: Agent[Any], history: Sequence[Message]) -> Out
         "name": agent.name,
         "path": node.path,
     }
+    claims = typed(body["claims"], list[Claim]) if "claims" in body else []
     if "reason" in body:
-        outcome = Outcome.ended(
-            body["reason"], body["detail"], claims=typed(body.get("claims", []), list[Claim]), **fields
-        )
+        return Outcome.ended(body["reason"], body["detail"], claims=claims, **fields)
+    if body.get("reparse"):
+        checked = iter(claims)
+        parsed = agent._output_type.parse(fields["messages"][-1].content)
+        output = map_claims(parsed, lambda claim: claim.model_copy(update=dict(next(checked))))
     else:
         output = typed(body["output"], agent.output) if "output" in body else None
-        outcome = Outcome(output=output, claims=claims_in(output), **fields)
-    execution.provenance.admit(outcome.claims)
-    return outcome
+    return Outcome(output=output, claims=claims_in(output), **fields)
 
 
 async def _role(node: Node, agent: Agent[Any], has_data: bool) -> Role:

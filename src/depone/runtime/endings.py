@@ -9,12 +9,13 @@ from depone.core.encoding import Json, compact, plain
 from depone.core.errors import ConfigError, Ending, StoreError, ToolError
 from depone.core.outcome import Outcome, UnwrapError
 from depone.core.status import Reason
+from depone.evidence.provenance import Provenance
 from depone.evidence.walk import claims_in
 
 _PACKAGE = str(Path(__file__).parent)
 
 
-def from_value(value: Any, last: Outcome[Any] | None) -> Outcome[Any]:
+def from_value(value: Any, last: Outcome[Any] | None, provenance: Provenance) -> Outcome[Any]:
     """A team that returns the output of its last step keeps that step's review and conversation."""
     if isinstance(value, Outcome):
         outcome = value
@@ -22,7 +23,7 @@ def from_value(value: Any, last: Outcome[Any] | None) -> Outcome[Any]:
         outcome = last
     else:
         outcome = Outcome(output=value)
-    return outcome if outcome.claims else dataclasses.replace(outcome, claims=claims_in(outcome.output))
+    return dataclasses.replace(outcome, claims=list(map(provenance.vouch, outcome.claims or claims_in(outcome.output))))
 
 
 def from_error(error: BaseException) -> Outcome[Any]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from depone.core.errors import ConfigError, Ending
 from depone.core.events import Event
 from depone.core.messages import Message
-from depone.core.records import Record
+from depone.core.records import Kind, Record
 from depone.core.usage import Usage
 from depone.evidence.provenance import Provenance
 from depone.models.base import Model
@@ -54,11 +54,11 @@ class Execution:
         self.journal.on_record = self._on_record
         self.journal.on_failure = self.halt
         self.ledger = ledger or Ledger()
-        for record in records:
-            self.ledger.count(record)
         self.activity = Activity()
         self.people = People(self.journal, self.activity)
         self.provenance = Provenance()
+        for record in records:
+            self.absorb(record)
         self.inheritance = Inheritance(self)
         self.slots = asyncio.Semaphore(options.concurrency or DEFAULT_CONCURRENCY)
         self.halted: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
@@ -80,6 +80,12 @@ class Execution:
         task = asyncio.create_task(work, context=self._context.copy())
         task.add_done_callback(self._check)
         return task
+
+    def absorb(self, record: Record) -> None:
+        """Take account of a record, whether it is old, new or another worker's."""
+        self.ledger.count(record)
+        if record.kind == Kind.OUTCOME and "claims" in record.body:
+            self.provenance.admit(record.body["claims"])
 
     def halt(self, cause: BaseException) -> None:
         if not self.halted.done():
@@ -145,7 +151,7 @@ class Execution:
                 asyncio.current_task().uncancel()  # type: ignore[union-attr]
 
     def _on_record(self, record: Record) -> None:
-        self.ledger.count(record)
+        self.absorb(record)
         self.emit(record.kind, record.path, data=record.body)
 
     def _check(self, task: asyncio.Task[Any]) -> None:

@@ -59,6 +59,9 @@ class Inheritance:
     async def turn(self, node: Node, path: str) -> None:
         """Let results reach a fork in their old order, or races would go another way and be paid for again."""
         for rank in range(self._ranks.get(path, 0) - 1, -1, -1):
-            if task := node.sequencer.running(self._order[rank]):
+            earlier = self._order[rank]
+            if task := node.sequencer.running(earlier):
                 with self._activity.blocked():
                     await asyncio.wait([task])
+            if self._journal.get(earlier, Kind.RELEASE) is not None:
+                return  # it has waited for those before it

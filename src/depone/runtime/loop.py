@@ -8,7 +8,7 @@ import inspect
 from typing import Any
 
 from depone.core.claims import Claim
-from depone.core.encoding import Json, plain
+from depone.core.encoding import Json, compact, plain
 from depone.core.errors import Ending
 from depone.core.messages import Message
 from depone.core.records import Kind
@@ -20,6 +20,7 @@ from depone.runtime.conversation import Conversation
 from depone.runtime.model_calls import call_model
 from depone.runtime.node import Node
 from depone.runtime.policy import Complete, Correct, Execute, Progress, Stop
+from depone.runtime.schemas import typed_if_possible
 from depone.runtime.tool_calls import Invocation, call_tool
 from depone.store.transcript import result_message
 
@@ -53,7 +54,7 @@ class Loop:
             decision: policy.Decision | None = policy.decide(progress, reply, stop, conversation.tools, problems)
 
             if isinstance(decision, Complete):
-                return {"output": plain(output)}
+                return self._completed(output)
             if isinstance(decision, Correct):
                 progress.corrections += 1
             if isinstance(decision, Execute):
@@ -69,6 +70,12 @@ class Loop:
             if note:
                 conversation.add(Message("user", note["text"]))
         raise Ending(Reason.STEP_BUDGET, f'"{self._agent.name}" used all of its {max_steps} steps.')
+
+    def _completed(self, output: Any) -> Json:
+        stored = plain(output)
+        # Validators, aliases and secrets can keep a value from surviving JSON. Such a one is parsed from the reply.
+        survives = typed_if_possible(stored, self._agent.output) == output
+        return {"output": stored, **compact(claims=plain(self.findings), reparse=not survives)}
 
     async def _propose(self, path: str) -> Json:
         node, conversation = self._node, self._conversation

@@ -38,6 +38,8 @@ class Node:
     """It ended early, and lets model calls in flight be recorded."""
     board: dict[str, Any] = field(default_factory=dict)
     """The blackboard entries written from here and below."""
+    requests: list[str] = field(default_factory=list)
+    """The paths that were asked for from here and below."""
     _counts: dict[str, int] = field(default_factory=dict)
 
     def key(self, name: str, inputs: Any) -> str:
@@ -60,8 +62,11 @@ class Node:
         return self.request(path, op, lambda: work(path))
 
     def request(self, path: str, op: str, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
-        if any(node.ended for node in self.lineage()):
-            raise asyncio.CancelledError  # a stray branch of a team that has ended
+        for node in self.lineage():
+            if node.ended:
+                raise asyncio.CancelledError  # a stray branch of a team that has ended
+            if node.start:
+                node.requests.append(path)
 
         def live() -> Awaitable[Any]:
             self.announce()

@@ -61,6 +61,8 @@ class Options:
     deps: Any = None
     on_event: Callable[[Event], None] | None = None
     stream_text: bool = False
+    recap: bool = False
+    """A session that takes a run up again first gives a `recap` event, with the earlier `records` in its data."""
     batch: str | None = None
     launch: Json | None = None
     """How another process can load the team again."""

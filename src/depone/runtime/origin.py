@@ -51,7 +51,7 @@ def load_module(where: str) -> ModuleType:
         )
     except DeponeError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise ConfigError(f"{where} cannot be loaded. {type(error).__name__}: {error}") from error
     finally:
         _loading.reset(token)

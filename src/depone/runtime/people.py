@@ -10,6 +10,19 @@ from depone.runtime.activity import Activity
 from depone.store.journal import Journal
 
 
+def question(
+    path: str,
+    kind: Reason,
+    agent: str,
+    text: str,
+    tool: str | None = None,
+    arguments: Json | None = None,
+    attempt: int = 0,
+) -> Pending:
+    """Its id covers the arguments, so an answer holds for no others."""
+    return Pending(digest([path, kind, tool, arguments, attempt], 12), kind, agent, text, tool, arguments)
+
+
 class People:
     def __init__(self, journal: Journal, activity: Activity) -> None:
         self._journal = journal
@@ -27,29 +40,21 @@ class People:
         for id in self._waiting.keys() & answers.keys():
             self._waiting[id][1].set()
 
-    async def ask(
-        self,
-        path: str,
-        kind: Reason,
-        agent: str,
-        question: str,
-        tool: str | None = None,
-        arguments: Json | None = None,
-        attempt: int = 0,
-    ) -> Json:
-        """The answer, as {"decision", "text"}. Its id covers the arguments, so it holds for no others."""
-        id = digest([path, kind, tool, arguments, attempt], 12)
-        place = join(path, f"?{id}")
-        if (answer := self._journal.get(place, Kind.ANSWER)) is not None:
-            return answer
-        pending = Pending(id, kind, agent, question, tool, arguments)
-        if self._journal.get(place, Kind.PENDING) is None:
-            self._journal.add(place, Kind.PENDING, plain(pending))
-        if id not in self._answers:
-            self._waiting[id] = (pending, answered := asyncio.Event())
+    def answer_to(self, path: str, pending: Pending) -> Json | None:
+        """Record the question, and its answer if there is one yet, as {"decision", "text"}."""
+        journal, place = self._journal, join(path, f"?{pending.id}")
+        if journal.get(place, Kind.PENDING) is None:
+            journal.add(place, Kind.PENDING, plain(pending))
+        if journal.get(place, Kind.ANSWER) is None and pending.id in self._answers:
+            journal.add(place, Kind.ANSWER, self._answers[pending.id])
+        return journal.get(place, Kind.ANSWER)
+
+    async def ask(self, path: str, pending: Pending) -> Json:
+        while (answer := self.answer_to(path, pending)) is None:
+            self._waiting[pending.id] = (pending, answered := asyncio.Event())
             try:
                 with self._activity.blocked():
                     await answered.wait()
             finally:
-                del self._waiting[id]
-        return self._journal.add(place, Kind.ANSWER, self._answers[id])
+                del self._waiting[pending.id]
+        return answer

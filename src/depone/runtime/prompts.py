@@ -11,7 +11,6 @@ from depone.core.messages import Message
 from depone.core.outcome import Outcome
 from depone.evidence.provenance import Provenance
 from depone.evidence.render import render
-from depone.evidence.walk import claims_in
 from depone.runtime.artifacts import references_in
 from depone.runtime.schemas import OutputType
 
@@ -66,10 +65,10 @@ def opening(task: Any, given: list[tuple[str, Any]], provenance: Provenance) -> 
             evidence += passages
             text = render(passages)
         else:
-            # Team code vouches for checked claims that it hands over, even those of another run.
-            provenance.admit(value.claims if isinstance(value, Outcome) else claims_in(value))
             values.append(shown := plain(value))
             if isinstance(value, Outcome):
+                # An outcome lists its claims with the checks that they earned, even in another run.
+                provenance.admit(plain([claim for claim in value.claims if claim.checks and value.run_id]))
                 attributes["from"] = value.name
                 shown = shown.get("output", {name: part for name, part in shown.items() if name != "from"})
             text = as_text(shown)

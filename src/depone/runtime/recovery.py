@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from depone.core.encoding import Json, compact
 from depone.core.records import Kind, Record, lineage
-from depone.core.status import RETRYABLE
+from depone.core.status import RETRYABLE, Reason
 from depone.store.journal import Index
+
+TAKEN_BACK = RETRYABLE | {Reason.TEAM_ERROR}
 
 _LOOKS = frozenset({"ask", "team", "now", "remaining", "guided", "sleep", "board.read", "board.entries"})
 """Effects that change nothing by themselves. What an agent did shows in the records under it."""
@@ -67,4 +69,4 @@ def _release(index: Index, path: str) -> Json:
 
 
 def _is_retryable(index: Index, path: str) -> bool:
-    return (index.get(path, Kind.OUTCOME) or {}).get("reason") in RETRYABLE
+    return (index.get(path, Kind.OUTCOME) or {}).get("reason") in TAKEN_BACK

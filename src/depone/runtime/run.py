@@ -16,7 +16,7 @@ from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.status import Reason
 from depone.core.usage import Budget
-from depone.runtime import endings, prompts
+from depone.runtime import endings, people, prompts
 from depone.runtime.activity import wait_regardless
 from depone.runtime.agent import Agent
 from depone.runtime.artifacts import Artifacts
@@ -83,7 +83,8 @@ class Run:
             raise ConfigError("history takes messages, such as an earlier outcome's `messages`.")
         opening = prompts.opening(task, items, self._execution.provenance)
         if not opening.content.strip() and not history:
-            raise ConfigError(f'"{agent.name}" was given an empty task.')
+            detail = f'"{agent.name}" was given an empty task.'
+            return Outcome.ended(Reason.INVALID_INPUT, detail, run_id=self.id, name=agent.name)
         inputs = plain([agent._fingerprint, task, items, history])
         node = self._node.child(agent.name, inputs, agent.budget, timeout=timeout)
         has_data = bool(items or history)
@@ -126,14 +127,14 @@ class Run:
         node.start = {"name": node.name, "task": plain(task)}
         inner, sequencer = Run(node), node.sequencer
         try:
-            outcome = endings.from_value(await nested._enter(inner, task), inner._last)
+            outcome = endings.from_value(await nested._enter(inner, task), inner._last, self._execution.provenance)
         except ConfigError:
             raise
         except Exception as error:
             outcome, node.drains = endings.from_error(error), True
         finally:
             node.ended = True
-            unfinished = sequencer.cancel_under(node.path)
+            unfinished = sequencer.cancel(node.requests)
         body = endings.outcome_record(outcome)
 
         async def end() -> None:
@@ -183,7 +184,8 @@ class Run:
         async def work(path: str) -> Any:
             if inherited := self._execution.inheritance.value(path):
                 return inherited["value"]
-            return (await self._execution.people.ask(path, Reason.CLARIFICATION, self._node.name, question))["text"]
+            pending = people.question(path, Reason.CLARIFICATION, self._node.name, question)
+            return (await self._execution.people.ask(path, pending))["text"]
 
         return as_text(await self._node.effect("clarify", question, work))
 

@@ -12,7 +12,7 @@ from depone.core.errors import ConfigError, Ending, RunBusyError, StoreError, su
 from depone.core.events import Event
 from depone.core.outcome import Outcome, Pending
 from depone.core.records import Kind, Record
-from depone.core.status import RESUMABLE, RETRYABLE, Reason, Status
+from depone.core.status import RESUMABLE, Reason, Status
 from depone.models.base import Model
 from depone.models.names import resolve
 from depone.runtime import endings, origin, recovery
@@ -22,6 +22,7 @@ from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
 from depone.runtime.schemas import typed_if_possible
 from depone.runtime.session import Session
+from depone.runtime.team import Team
 from depone.runtime.tool import Toolset
 from depone.store.charges import lost_calls
 from depone.store.connect import open_store
@@ -51,13 +52,19 @@ async def execute(target: Runnable[T], task: Any, options: Options) -> Outcome[T
             if options.on_event:
                 options.on_event(Event("done", run_id, outcome=outcome))
             return outcome
-        options = options.over(info.setup if info else {})
+        options = options.over(info.setup if info else first_setup(target))
         options = dataclasses.replace(options, launch=options.launch or origin.locate(target))
         target._check(task)
         preflight(target, options)
         owner = await store.begin(run_id, target.name, plain(task), options.batch, options.setup())
         records = await store.records(run_id) if info else []
         return await _run_session(Execution(store, run_id, owner, records, options), target, task, records)
+
+
+def first_setup(target: Runnable[Any]) -> Json:
+    """What a new run's options are laid over: a team file's own budget."""
+    budget = getattr(target, "budget", None) if isinstance(target, Team) else None
+    return {"budget": budget.explicit} if budget else {}
 
 
 def require_same(info: RunInfo, team: str, task: Any) -> None:
@@ -131,6 +138,8 @@ async def replay_run(store: Store, info: RunInfo, target: Runnable[T], task: Any
 async def _run_session(execution: Execution, target: Runnable[T], task: Any, records: Sequence[Record]) -> Outcome[T]:
     if records:
         execution.people.hear(await execution.store.signals(execution.run_id))
+        if execution.options.recap:
+            execution.emit("recap", data={"records": records})
     open_session(execution, target, records, {})
     session = Session(execution, target, task, recovery.seconds_used(records))
     outcome = await shielded(store_outcome(session, target, await session.run()))
@@ -147,7 +156,7 @@ def open_session(execution: Execution, target: Runnable[Any], records: Sequence[
     journal.add("", Kind.SESSION, {"name": target.name, **execution.options.setup(), **about})
     for path, error in lost_calls(records).items():
         journal.add(path, Kind.ERROR, error)
-    if ended.get("reason") in RETRYABLE | {Reason.TEAM_ERROR}:
+    if ended.get("reason") in recovery.TAKEN_BACK:
         for path, body in recovery.retries(records, journal, ended.get("cause", "")).items():
             journal.add(path, Kind.RETRY, body)
     if ended:

@@ -74,7 +74,7 @@ def typed_if_possible(value: Any, annotation: Any) -> Any:
     """For annotations that are only hints, such as a function's return type."""
     try:
         return typed(value, annotation)
-    except ValueError:
+    except Exception:  # a user's validator may raise anything
         return value
 
 

@@ -13,13 +13,13 @@ import asyncio
 import contextlib
 import heapq
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from depone.core.encoding import Json, compact
 from depone.core.errors import Ending
-from depone.core.records import Kind, is_within
+from depone.core.records import Kind
 from depone.core.status import Reason
 from depone.runtime.activity import cancel_and_wait
 from depone.runtime.settling import has_timers, settle
@@ -51,10 +51,14 @@ class Sequencer:
         self.unasked = dict.fromkeys([*self._ranks, *journal.started.get(scope, ())])
         """What the journal holds that the team code has not asked for yet."""
         self._strict = bool(scope) or not journal.reordered
+        self._in_step = self._strict
+        """Whether each recorded result still waits for all before it. Timers and threads can make that impossible."""
         self._released = 0
         self._open: dict[str, _Request] = {}
         self._recorded: list[tuple[int, str]] = []
         self._held: list[_Request] = []
+        self._cancelled: list[_Request] = []
+        self._to_be_cancelled: dict[str, None] = {}
         self._finished: list[_Request] = []
         self._committed: deque[_Request] = deque()
         self._poked = asyncio.Event()
@@ -82,9 +86,9 @@ class Sequencer:
         request = self._open.get(path)
         return request.task if request and request.task and not request.task.done() else None
 
-    def cancel_under(self, path: str) -> list[asyncio.Task[None]]:
+    def cancel(self, paths: Iterable[str]) -> list[asyncio.Task[None]]:
         """Cancel what a nested team left unfinished, and return the tasks that are winding down."""
-        requests = [request for request in self._open.values() if is_within(request.path, path)]
+        requests = [self._open[path] for path in paths if path in self._open]
         for request in requests:
             request.future.cancel()
         return [request.task for request in requests if request.task]
@@ -93,12 +97,15 @@ class Sequencer:
         """For team code that has ended: did it leave records behind?"""
         return self._diverged() if self.unasked and self._strict else None
 
+    def interrupt(self) -> None:
+        """Wake the team code with a cancellation, wherever it waits."""
+        self._closed = True
+        self.cancel(list(self._open))
+
     async def close(self) -> None:
         """Stop all work without recording a result for it, so that a resume takes it up again."""
-        self._closed = True
+        self.interrupt()
         requests = list(self._open.values())
-        for request in requests:
-            request.future.cancel()
         await cancel_and_wait([self._pump, *(request.task for request in requests if request.task)])
         for request in requests:
             self._forget(request)
@@ -114,10 +121,14 @@ class Sequencer:
 
     async def _advance(self) -> None:
         """Take one step: the past first, then new work, then new results."""
-        if self._recorded and self._is_due(*self._recorded[0]):
+        # Only now, with the team code settled, is it known whether an `unwrap()` wants calls in flight finished.
+        while self._cancelled:
+            if task := self._cancelled.pop().task:
+                task.cancel()
+        if self._recorded and (self._recorded[0][0] == self._released or not self._in_step):
             self._released += 1
-            self._release(self._open[heapq.heappop(self._recorded)[1]])
-        elif self._recorded or (self.unasked and self._strict):
+            self._replay(self._open[heapq.heappop(self._recorded)[1]])
+        elif self._recorded or self._to_be_cancelled or (self.unasked and self._strict):
             await self._wait_for_team()
         else:
             held, self._held = self._held, []
@@ -130,22 +141,31 @@ class Sequencer:
                 await self._journal.flush()
                 self._poked.set()
 
-    def _is_due(self, rank: int, path: str) -> bool:
-        if self._strict and rank != self._released:
-            return False
-        # A recorded cancellation is the team code's own act, so it has to happen again.
-        return self._open[path].future.cancelled() or not self._release_at(path).get("cancelled")
+    def _replay(self, request: _Request) -> None:
+        if self._release_at(request.path).get("cancelled") and not request.future.cancelled():
+            # The team code has to do that again, as it will when its `wait_for` expires. If other results were held
+            # back meanwhile, their timers would expire too.
+            self._to_be_cancelled[request.path] = None
+            self._in_step = False
+            self._poked.set()
+        else:
+            self._release(request)
 
     async def _wait_for_team(self) -> None:
         while not self._poked.is_set():
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._poked.wait(), _PATIENCE_SECONDS)
+                async with asyncio.timeout(_PATIENCE_SECONDS):
+                    await self._poked.wait()
             await settle(self.marker)
             if not self._poked.is_set() and self._open and not has_timers(self.marker):
-                raise self._diverged()
+                if not self._recorded:
+                    raise self._diverged()
+                # It may only be asking in another order. Nothing new starts until it has asked for everything.
+                self._in_step = False
+                self._poked.set()
 
     def _diverged(self) -> Ending:
-        path = next(iter(self.unasked), None) or self._recorded[0][1]
+        path = next(iter(self.unasked or self._to_be_cancelled))
         instead = f" It asks for {self._held[0].path}, which is not recorded." if self._held else ""
         what = f"no longer asks for {path}" if self.unasked else f"no longer cancels {path}"
         return Ending(Reason.DIVERGED, f"The team {what}.{instead} To go on with changed code, fork the run.")
@@ -192,6 +212,8 @@ class Sequencer:
 
     def _on_done(self, request: _Request) -> None:
         if request.future.cancelled() and not self._closed:
-            if request.task:
-                request.task.cancel()
+            if request.path in self._to_be_cancelled:
+                del self._to_be_cancelled[request.path]
+                self._forget(request)
+            self._cancelled.append(request)
             self._poked.set()

@@ -7,7 +7,7 @@ from typing import Any
 
 from depone.core.errors import Ending
 from depone.core.outcome import Outcome
-from depone.core.status import Reason
+from depone.core.status import RESUMABLE, Reason
 from depone.core.usage import Budget
 from depone.runtime import endings
 from depone.runtime.activity import cancel_and_wait, shielded
@@ -18,10 +18,13 @@ from depone.runtime.run import Run
 from depone.runtime.runnable import Runnable
 from depone.runtime.sequencer import Sequencer
 from depone.runtime.settling import has_timers, team_scope
+from depone.runtime.writes import still_abandoned
 from depone.store.store import CANCEL
 
 _POLL_SECONDS = 0.2
 _DEADLOCK_SECONDS = 0.25
+_BRIEF_SLEEP_SECONDS = 2.0
+"""A branch in an `asyncio.sleep` that ends this soon is waited for before the run parks."""
 
 CANCELLED = "The run was cancelled."
 
@@ -60,11 +63,22 @@ class Session:
             await shielded(self._wind_down([team, *watchers]))
         except asyncio.CancelledError as cancelled:
             self.error = cancelled
+        return outcome if outcome.reason in RESUMABLE else self._unless_unsettled(outcome)
+
+    def _unless_unsettled(self, outcome: Outcome[Any]) -> Outcome[Any]:
+        """A run does not end for good while a write that a cancelled branch began may or may not have acted."""
+        if pending := still_abandoned(self._execution, ""):
+            return Outcome.ended(Reason.UNKNOWN_EFFECT, pending[0].question, pending=pending)
         return outcome
 
     async def _enter(self) -> Outcome[Any]:
         run = Run(self.root)
-        return endings.from_value(await self._target._enter(run, self._task), run._last)
+        try:
+            value = await self._target._enter(run, self._task)
+        except Exception:
+            self.root.drains = True
+            raise
+        return endings.from_value(value, run._last, self._execution.provenance)
 
     def _conclude(self, team: asyncio.Task[Outcome[Any]]) -> Outcome[Any]:
         execution = self._execution
@@ -76,7 +90,6 @@ class Session:
             self.root.drains = outcome.reason not in (Reason.CANCELLED, Reason.DEADLINE, Reason.STORE_ERROR)
             return dataclasses.replace(outcome, pending=execution.people.pending)
         self.error = team.exception()
-        self.root.drains = self.error is not None
         outcome = endings.from_error(self.error) if self.error else team.result()
         if diverged := self.root.sequencer.divergence():
             cause = f" It ended with {outcome.detail}" if outcome.reason is Reason.TEAM_ERROR else ""
@@ -114,7 +127,8 @@ class Session:
             await activity.stalled()
             if activity.changes != seen:
                 continue
-            if pending := people.pending:
+            pending = people.pending
+            if pending and not has_timers(self, within=_BRIEF_SLEEP_SECONDS):
                 raise Ending(pending[0].kind, pending[0].question)
-            if not has_timers(self):
+            if not pending and not has_timers(self):
                 raise Ending(Reason.NO_PROGRESS, "Every branch is waiting for another, and nothing is in flight.")

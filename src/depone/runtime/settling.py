@@ -6,7 +6,8 @@ turns stands in.
 """
 
 import asyncio
-from collections.abc import Iterable
+import math
+from collections.abc import Reversible
 from contextvars import ContextVar
 from typing import Any
 
@@ -24,10 +25,12 @@ async def settle(scope: object) -> None:
         await asyncio.sleep(0)
 
 
-def has_timers(scope: object) -> bool:
+def has_timers(scope: object, within: float = math.inf) -> bool:
     """Whether the team code is in `asyncio.sleep` or `wait_for`, and so will act again unprompted."""
-    return _any_of(scope, getattr(asyncio.get_running_loop(), "_scheduled", ()))
+    loop = asyncio.get_running_loop()
+    horizon = loop.time() + within
+    return _any_of(scope, [timer for timer in getattr(loop, "_scheduled", ()) if timer.when() <= horizon])
 
 
-def _any_of(scope: object, handles: Iterable[Any]) -> bool:
-    return any(handle._context.get(team_scope) is scope and not handle.cancelled() for handle in reversed(handles))  # type: ignore[call-overload]
+def _any_of(scope: object, handles: Reversible[Any]) -> bool:
+    return any(handle._context.get(team_scope) is scope and not handle.cancelled() for handle in reversed(handles))

@@ -21,9 +21,11 @@ from depone.evidence.render import render
 from depone.runtime.activity import shielded
 from depone.runtime.artifacts import set_aside
 from depone.runtime.node import Node
+from depone.runtime.people import question
 from depone.runtime.sequencer import Sequencer
 from depone.runtime.settling import team_scope
 from depone.runtime.tool import Context, Tool, ToolResult
+from depone.runtime.writes import settled_result, unknown_effect
 
 if TYPE_CHECKING:
     from depone.runtime.run import Run
@@ -55,14 +57,14 @@ async def call_tool(node: Node, path: str, call: Invocation, *, reuse: bool, max
     def record(result: Json) -> Json:
         return journal.add(path, Kind.RESULT, set_aside(journal, result, max_chars) if max_chars else result)
 
-    async def ask(kind: Reason, question: str, attempt: int = 0) -> Json:
-        return await execution.people.ask(path, kind, node.name, question, tool.name, call.arguments, attempt)
-
     if execution.options.dry_run and (tool.effect == "write" or (tool.effect == "idempotent" and not tool.context)):
         return record({"value": "Done.", "dry_run": True})
     warning = execution.inheritance.earlier_write(node, tool.name) if tool.effect == "write" else None
     if warning or (tool.approval and not execution.options.dry_run):
-        answer = await ask(Reason.APPROVAL, f"{warning} Run it again?" if warning else f"Run {tool.name}?")
+        text = f"{warning} Run it again?" if warning else f"Run {tool.name}?"
+        answer = await execution.people.ask(
+            path, question(path, Reason.APPROVAL, node.name, text, tool.name, call.arguments)
+        )
         if answer["decision"] != "approve":
             return record(_failure("rejected", f"A person rejected this call, so it did not run. {answer['text']}"))
 
@@ -73,21 +75,19 @@ async def call_tool(node: Node, path: str, call: Invocation, *, reuse: bool, max
             return record(_failure("timeout", str(error)))
 
     async def write(attempt: int) -> Json:
-        journal.add(path, Kind.INTENT, {"tool": tool.name, "attempt": attempt})
+        journal.add(
+            path, Kind.INTENT, {"agent": node.name, "tool": tool.name, "arguments": call.arguments, "attempt": attempt}
+        )
         await journal.flush()
         return record(await _run(node, path, call))
 
     while True:
-        attempt = (journal.get(path, Kind.INTENT) or {}).get("attempt", 0)
-        if attempt:
-            question = f"{tool.name} started, but its result was never recorded. Did it take effect?"
-            answer = await ask(Reason.UNKNOWN_EFFECT, question, attempt)
-            if answer["decision"] == "done":
-                return record({"value": answer["text"] or "Done. A person confirmed that it took effect."})
-            if answer["decision"] == "failed":
-                return record(_failure("failed", f"A person confirmed that it did not take effect. {answer['text']}"))
+        if intent := journal.get(path, Kind.INTENT):
+            answer = await execution.people.ask(path, unknown_effect(path, intent))
+            if answer["decision"] != "retry":
+                return record(settled_result(answer))
         with contextlib.suppress(UnknownEffectError):
-            return await shielded(write(attempt + 1))
+            return await shielded(write(intent["attempt"] + 1 if intent else 1))
 
 
 async def _run(node: Node, path: str, call: Invocation) -> Json:
@@ -104,6 +104,10 @@ async def _run(node: Node, path: str, call: Invocation) -> Json:
             result = _success(node, call, await scope.call(tool.function, keywords))
     except UnknownEffectError:
         raise
+    except asyncio.CancelledError:
+        if execution.halted.done() or _is_cancelling():
+            raise
+        result = _failure("exception", "Something that the tool was waiting for was cancelled.")
     except (ToolError, UnwrapError) as error:
         result = _failure("refused", str(error))
     except Exception as error:
@@ -113,6 +117,11 @@ async def _run(node: Node, path: str, call: Invocation) -> Json:
             raise
         result = _failure("exception", f"{type(error).__name__}: {error}")
     return {**result, **compact(ms=round((time.perf_counter() - started) * 1000, 1), nested=bool(scope.run))}
+
+
+def _is_cancelling() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
 
 
 class _ChildScope:
@@ -132,7 +141,13 @@ class _ChildScope:
             sequencer = Sequencer(node.execution, self._path, marker=self)
             self._child = Node(node.execution, sequencer, self._path, node.name, node.limits, node, node.deadline)
             self.run = Run(self._child)
+            # A write is shielded from the run's end, but nothing that it asks for can be answered after that.
+            node.execution.halted.add_done_callback(self._interrupt)
         return self.run
+
+    def _interrupt(self, halted: object) -> None:
+        if self._child:
+            self._child.sequencer.interrupt()
 
     async def call(self, function: Callable[..., Any], keywords: dict[str, Any]) -> Any:
         token = team_scope.set(self)
@@ -148,6 +163,7 @@ class _ChildScope:
         finally:
             team_scope.reset(token)
             if self._child:
+                self._node.execution.halted.remove_done_callback(self._interrupt)
                 await self._child.sequencer.close()
 
 

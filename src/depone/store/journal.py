@@ -34,6 +34,10 @@ class Index:
     def get(self, path: str, kind: Kind) -> Json | None:
         return self._bodies[kind].get(path)
 
+    def open_intents(self) -> dict[str, Json]:
+        """The writes that began and have no result."""
+        return {path: body for path, body in self._bodies[Kind.INTENT].items() if path not in self._bodies[Kind.RESULT]}
+
     def inherited(self, path: str, kind: Kind) -> Json | None:
         """What the run that this one was forked from recorded there."""
         return self._inherited.get((path, kind))

@@ -76,12 +76,15 @@ class Trace:
 
     @property
     def pending(self) -> list[Pending]:
-        """What waits for a person, apart from questions whose agent has since ended."""
-        return [
-            Pending.from_plain(span.body(Kind.PENDING) or {})
-            for span in self.spans.values()
-            if span.kind == "question" and all(self.spans[path].ended is None for path in lineage(span.path) if path)
-        ]
+        """What waits for a person."""
+        questions = (span for span in self.spans.values() if span.kind == "question" and self._is_open(span))
+        return [Pending.from_plain(span.body(Kind.PENDING) or {}) for span in questions]
+
+    def _is_open(self, question: Span) -> bool:
+        """A question lapses with the branch that asked it, unless it is whether a write took effect."""
+        if question.reason == Reason.UNKNOWN_EFFECT:
+            return True
+        return all(self.spans[path].ended is None for path in lineage(question.path) if path)
 
     def messages(self, agent: Span) -> list[Message]:
         """From its task on. The history it was handed is kept by hash, under `history` in its start record."""
