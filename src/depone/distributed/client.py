@@ -35,6 +35,7 @@ _POLL_SECONDS = 0.2
 _INSPECT_SECONDS = 2.0
 _MAX_WINDOW = 1_000
 """Half of the activities that Temporal lets one workflow have pending."""
+_UNATTENDED = "The run was cancelled while no worker was running it."
 
 
 async def submit(client: Client, team: Runnable[Any], task: Any, options: Options) -> str:
@@ -160,7 +161,7 @@ async def _follow(
                 break
             if TEMPORAL not in info.setup:
                 raise RunBusyError(f'Run "{info.run_id}" has been taken up on one machine.')
-            await asyncio.sleep(_POLL_SECONDS)  # someone has just resumed it
+            await asyncio.sleep(_POLL_SECONDS)  # someone has just resumed it, or is about to mark it as cancelled
     except asyncio.CancelledError:
         if cancels:
             await shielded(_cancel(client, store, info))
@@ -214,7 +215,7 @@ class _Watcher:
             try:
                 await workflow.result()
             except WorkflowFailureError as error:
-                if (await self._store.get(run_id)).status == RUNNING:
+                if str(error.cause) != _UNATTENDED and (await self._store.get(run_id)).status == RUNNING:
                     raise ConfigError(
                         f'The workflow of run "{run_id}" was ended in Temporal: {error.cause}. '
                         "Nothing is lost, and `depone resume` starts another."
@@ -239,7 +240,7 @@ async def _cancel(client: Client, store: Store, info: RunInfo) -> None:
                 attended_at = time.monotonic()
         if time.monotonic() - attended_at > _INSPECT_SECONDS:
             with contextlib.suppress(RPCError):
-                await workflow.terminate(reason="The run was cancelled while no worker was running it.")
+                await workflow.terminate(reason=_UNATTENDED)
             await write_afresh(store.database, functools.partial(jobs.clear, run_id))
             with contextlib.suppress(ConfigError):  # it has just ended in some other way, or another canceller has it
                 await steering.mark_cancelled(store, run_id)

@@ -68,6 +68,7 @@ class Dispatcher:
         self._seq = records[-1].seq if records else 0
         self._own: set[tuple[str, str, float]] = set()
         self._taken_back = ""
+        self._has_given_up = False
         self._has_written = any(record.kind == Kind.INTENT for record in records)
         for path in self._live:
             self._count_start(path)
@@ -83,6 +84,11 @@ class Dispatcher:
     def posted(self) -> Posted:
         numbers = (live.job.number for live in self._live.values())
         return Posted(min(numbers, default=self._last + 1) - 1, self._last - len(self._unposted))
+
+    @property
+    def size(self) -> int:
+        """About how many records a replay of the team must go through. A live job counts for those of its start."""
+        return self._seq + 2 * len(self._live)
 
     @property
     def is_settled(self) -> bool:
@@ -147,7 +153,7 @@ class Dispatcher:
 
     def give_up(self) -> None:
         """No exchange will follow, so nothing may wait for one."""
-        self._live.clear()
+        self._has_given_up = True
         for waiter in self._waiters.values():
             waiter.cancel()
 
@@ -171,6 +177,8 @@ class Dispatcher:
     async def _wait_for(self, path: str) -> None:
         self._waiters[path] = waiter = asyncio.get_running_loop().create_future()
         self.poked.set()
+        if self._has_given_up:
+            waiter.cancel()
         await waiter
 
     async def _post(self) -> None:

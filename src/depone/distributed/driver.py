@@ -77,7 +77,7 @@ async def drive(
     if CANCEL in signals:
         part.halt(Ending(Reason.CANCELLED, CANCELLED))
     session = Session(part, code.team, runner.task_of(info, code.team), used)
-    return await _Turn(part, dispatcher, session, earlier, len(records), is_full).run(code.team)
+    return await _Turn(part, dispatcher, session, earlier, is_full).run(code.team)
 
 
 async def has_work(store: Store, info: RunInfo) -> bool:
@@ -95,14 +95,12 @@ class _Turn:
         dispatcher: Dispatcher,
         session: Session,
         earlier: Sequence[Record],
-        size: int,
         is_full: Callable[[], bool],
     ) -> None:
         self._part = part
         self._dispatcher = dispatcher
         self._session = session
         self._is_full = is_full
-        self._replay_seconds = size * _REPLAY_SECONDS_A_RECORD
         self._wants_budget = False
         self._is_over = False
         self._ages: dict[str, float] = {}
@@ -136,7 +134,7 @@ class _Turn:
             await part.leave()
             await runner.store_outcome(session, team, outcome)
             await part.journal.flush()  # raises if the outcome could not be stored
-        rest = self._replay_seconds * _REPLAYS_TO_REST
+        rest = dispatcher.size * _REPLAY_SECONDS_A_RECORD * _REPLAYS_TO_REST
         wake_after = max(rest, _LEND_SECONDS) if self._wants_budget else None
         return Report(not leaves, dispatcher.posted, dispatcher.seen, rest, wake_after)
 
@@ -159,8 +157,9 @@ class _Turn:
                     return
                 quiet = time.monotonic() - max(dispatcher.handed_out_at, dispatcher.heard_at)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(dispatcher.poked.wait(), min(max(shortest, quiet / 10), longest))
-                if not part.halted.done() and part.activity.changes == changes:
+                    async with asyncio.timeout(min(max(shortest, quiet / 10), longest)):
+                        await dispatcher.poked.wait()
+                if not (dispatcher.poked.is_set() or part.halted.done()) and part.activity.changes == changes:
                     await self._spare_the_slot()
         finally:
             dispatcher.give_up()
@@ -176,7 +175,7 @@ class _Turn:
             await dispatcher.take_one_back(_LEND_SECONDS)
             return
         # Waiting for as long as a replay takes never costs more than twice the better choice.
-        since, linger = dispatcher.handed_out_at, self._replay_seconds
+        since, linger = dispatcher.handed_out_at, dispatcher.size * _REPLAY_SECONDS_A_RECORD
         if not self._is_full():
             since, linger = max(since, dispatcher.heard_at), max(linger, _LINGER_SECONDS)
         if for_budget:

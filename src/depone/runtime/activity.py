@@ -88,7 +88,8 @@ class Activity:
                 return None
             pauses = [pause for pause in (poll, deadline and deadline - loop.time()) if pause is not None]
             with contextlib.suppress(TimeoutError), contextlib.nullcontext() if pauses else self.blocked():
-                await asyncio.wait_for(waker.wait(), min(pauses, default=None))
+                async with asyncio.timeout(min(pauses, default=None)):  # `wait_for` can swallow a cancellation
+                    await waker.wait()
 
     async def stalled(self) -> None:
         """Return once something is blocked and nothing works. Hand-overs take a few turns, so it must last."""

@@ -47,7 +47,8 @@ class Redis:
         deadline, pause = time.monotonic() + _PATIENCE_SECONDS, 0.02
         while True:
             try:
-                result = await self._client.register_script(script)(keys, arguments)
+                # The client's own time-outs can swallow a cancellation, so it never sees one.
+                result = await asyncio.shield(self._client.register_script(script)(keys, arguments))
             except exceptions.RedisError as error:
                 passing = isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError)
                 if not passing or not self._reached or time.monotonic() > deadline:
