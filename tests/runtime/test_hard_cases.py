@@ -89,7 +89,7 @@ async def test_a_write_whose_branch_gave_up_on_it_is_still_put_to_a_person(how):
             await run.ask(agent, task, timeout=2)
         else:
             asking = run.start(agent, task)
-            await has_started.wait()
+            await run.call(tool(has_started.wait, effect="read"))
             asking.cancel()
         return "moved on"
 

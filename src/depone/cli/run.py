@@ -2,6 +2,7 @@
 
 import functools
 import sys
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,9 @@ from depone.cli.printing import format_from
 from depone.cli.running import finish
 from depone.cli.terminal import tell
 from depone.core.errors import ConfigError
+from depone.core.outcome import Outcome
+from depone.runtime.options import Options
+from depone.runtime.runnable import Runnable
 
 commands = typer.Typer()
 
@@ -101,7 +105,7 @@ def run(
     for note in getattr(team, "notes", ()):
         tell(note)
     task = _read(task)
-    runner = execute
+    runner: Callable[[Runnable[Any], Any, Options], Awaitable[Outcome[Any]]] = execute
     if temporal:
         from depone.cli.worker import submit_batch, submitter
 

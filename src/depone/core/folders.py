@@ -14,5 +14,5 @@ def cache_folder() -> Path:
 
 
 def _folder(variable: str, on_unix: str, on_macos: str) -> Path:
-    chosen = os.environ.get(variable) or (sys.platform == "win32" and os.environ.get("LOCALAPPDATA"))
+    chosen = os.environ.get(variable) or (os.environ.get("LOCALAPPDATA") if sys.platform == "win32" else None)
     return Path(chosen or Path.home() / (on_macos if sys.platform == "darwin" else on_unix)) / "depone"
