@@ -5,13 +5,13 @@ import shlex
 from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
-from depone.cli.layout import Bullets, Document, Grid, Heading, Paragraph
 from depone.cli.terminal import STATUS_STYLES, console, print_json, printable, styled, table, tell
 from depone.core.encoding import as_text
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome, Pending
 from depone.core.status import RESUMABLE, Reason
 from depone.core.usage import Usage
+from depone.viewer.layout import Bullets, Document, Grid, Heading, Paragraph
 
 Format: TypeAlias = Literal["text", "markdown", "json"]
 

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 import typer
 
 from depone.cli.printing import Format, describe, print_outcome
-from depone.cli.progress import progress
+from depone.cli.progress import is_live, progress
 from depone.cli.terminal import tell
 from depone.core.events import Event
 from depone.core.outcome import Outcome, Pending
@@ -52,6 +52,8 @@ def finish(
 def attend(start: Start, options: Options, *, quiet: bool = False) -> Outcome[Any]:
     """One session. SIGINT and SIGTERM stop it as `cancelled`, with all that was recorded kept."""
     ended: list[Outcome[Any]] = []
+    if is_live(quiet=quiet):
+        options = dataclasses.replace(options, stream_text=True, recap=True)
     with progress(quiet=quiet) as show, tracing() as trace:
 
         def on_event(event: Event) -> None:

@@ -37,10 +37,14 @@ Block: TypeAlias = Heading | Paragraph | Bullets | Grid
 
 
 class Document:
-    """Only the outcome's own claims get citations, so text that merely looks like a claim is shown as data."""
+    """Only the outcome's own claims get citations, so text that merely looks like a claim is shown as data.
 
-    def __init__(self, outcome: Outcome[Any]) -> None:
+    `mark` is how a citation's number is written into the text.
+    """
+
+    def __init__(self, outcome: Outcome[Any], mark: str = "[{}]") -> None:
         self.citations: dict[Citation, int] = {}
+        self._number = mark.format
         self._claims = {as_text(plain(claim)): claim for claim in outcome.claims if claim.checks}
         output = plain(outcome.output)
         self.blocks: list[Block] = []
@@ -64,7 +68,7 @@ class Document:
 
     def _cite(self, claim: Claim) -> str:
         numbers = {self.citations.setdefault(citation, len(self.citations) + 1) for citation in claim.citations}
-        return claim.text + " " + "".join(f"[{number}]" for number in sorted(numbers))
+        return claim.text + " " + "".join(map(self._number, sorted(numbers)))
 
     def _claim(self, value: Any) -> Claim | None:
         return self._claims.get(as_text(value)) if isinstance(value, dict) and "citations" in value else None

@@ -1,0 +1,103 @@
+"""From a citation back to the passage that the journal holds, and to the step that read it."""
+
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+from depone.core.claims import Citation, Claim, Evidence
+from depone.core.encoding import Json
+from depone.core.outcome import Outcome
+from depone.core.records import Kind, Record, lineage
+from depone.store.trace import Span, Trace
+from depone.viewer.layout import Document
+from depone.viewer.steps import outcome_at
+
+_MAX_NAMED = 8
+
+
+@dataclass(frozen=True, slots=True)
+class _Reading:
+    step: Span
+    reader: Span
+    """The agent that took the step, or the team whose own code did."""
+    position: int
+    """Among the step's passages."""
+    is_first_hand: bool
+    """A source returned it. Otherwise it was handed over, as a quote in a report usually is."""
+
+
+class Readings:
+    """Who read what, and who cited it. Feed it each record after the trace has had it."""
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._by_source: defaultdict[str, dict[Evidence, list[_Reading]]] = defaultdict(dict)
+        self._cited_by: defaultdict[Citation, dict[Span, None]] = defaultdict(dict)
+
+    def add(self, record: Record) -> None:
+        span, body = self._trace.spans[record.path], record.body
+        if record.kind == Kind.OUTCOME and span.kind == "agent" and (outcome := outcome_at(span)):
+            for citation in (citation for claim in outcome.claims for citation in claim.citations):
+                self._cited_by[citation][span] = None
+        holder = body if record.kind == Kind.RESULT else body.get("opening", {}) if record.kind == Kind.AGENT else {}
+        if passages := holder.get("evidence"):
+            above = (self._trace.spans[path] for path in lineage(record.path))
+            reader = next(span for span in above if span.kind in ("agent", "team", "run"))
+            is_first_hand = record.kind == Kind.RESULT and not body.get("nested")
+            for position, fields in enumerate(passages):
+                readings = self._by_source[fields["source"]].setdefault(Evidence(**fields), [])
+                readings.append(_Reading(span, reader, position, is_first_hand))
+
+    def trace_back(self, outcome: Outcome[Any] | None) -> list[Json]:
+        """For each of the outcome's citations, in the order of their numbers."""
+        if outcome is None:
+            return []
+        backed: defaultdict[Citation, list[Claim]] = defaultdict(list)
+        for claim in outcome.claims:
+            for citation in claim.citations:
+                backed[citation].append(claim)
+        return [self._about(citation, backed[citation]) for citation in Document(outcome).citations]
+
+    def _about(self, citation: Citation, claims: list[Claim]) -> Json:
+        citers = self._cited_by.get(citation, {})
+        about: Json = {
+            "place": citation.place,
+            "quote": citation.quote,
+            "claims": [{"text": c.text, "checks": c.checks, "calculations": c.calculations} for c in claims],
+            "cited_by": [span.number for span in citers][:_MAX_NAMED],
+        }
+        found = [
+            (reading, passage, offset)
+            for passage, readings in self._by_source.get(citation.source, {}).items()
+            if (offset := _offset(citation, passage)) is not None
+            for reading in readings
+        ]
+        if found:
+            # Many agents may have read it. The one that matters went on to cite it.
+            reading, passage, offset = max(
+                found, key=lambda each: (each[0].is_first_hand, each[0].reader in citers, len(each[1].text))
+            )
+            about["reading"] = {
+                "step": reading.step.number,
+                "reader": reading.reader.number,
+                "position": reading.position,
+                "offset": offset,
+                "hash": passage.hash,
+            }
+        return about
+
+
+def _offset(citation: Citation, passage: Evidence) -> int | None:
+    """Where the quote starts in the passage, at the very line that is cited, counted as JavaScript counts."""
+    first, cited = passage.row or passage.line, citation.row or citation.line
+    if passage.kind != "passage" or (passage.page, passage.sheet) != (citation.page, citation.sheet):
+        return None
+    if first and cited and not first <= cited <= first + passage.text.count("\n"):
+        return None
+    text = unicodedata.normalize("NFC", passage.text)
+    start = sum(len(line) + 1 for line in text.split("\n")[: cited - first]) if first and cited else 0
+    at = text.find(citation.quote, start)
+    if at < 0 or (first and cited and "\n" in text[start:at]):
+        return None
+    return len(text[:at].encode("utf-16-le", "surrogatepass")) // 2

@@ -1,0 +1,77 @@
+"""Decisions made in the browser, and the runs that go on in this process because of them."""
+
+import asyncio
+import logging
+import shlex
+from collections import Counter
+
+from depone import runs
+from depone.core.encoding import Json, compact
+from depone.core.errors import DeponeError
+from depone.core.status import RESUMABLE, Reason, Status
+from depone.runtime import steering
+from depone.runtime.activity import cancel_and_wait
+from depone.runtime.options import Options
+from depone.store.store import INTERRUPTED, TEMPORAL, RunInfo, Store
+
+_POLL_SECONDS = 0.02
+
+log = logging.getLogger("depone")
+
+
+class Decisions:
+    def __init__(self, store: Store, location: str | None) -> None:
+        self._store = store
+        # A URL may hold a password.
+        self._where = f" --store {'URL' if '://' in location else shlex.quote(location)}" if location else ""
+        self._tasks: set[asyncio.Task[object]] = set()
+        self._going_on: Counter[str] = Counter()
+        self._obstacles: dict[str, str] = {}
+
+    async def make(self, run_id: str, pending: str, decision: steering.Decision, text: str) -> None:
+        """Returns once the decision is stored. The run goes on in the background, if its team can be loaded."""
+        store = self._store
+        info = await store.get(run_id)
+        item = steering.choose(run_id, await steering.open_pending(store, run_id), pending)
+        self._obstacles.pop(run_id, None)
+        try:
+            team = None if TEMPORAL in info.setup else runs.team_of(info)
+        except DeponeError as error:
+            await steering.decide(store, run_id, decision, text, item.id)
+            self._obstacles[run_id] = str(error) if info.setup.get("launch") else ""
+            return
+        task = asyncio.create_task(runs.settle(run_id, decision, text, item.id, team, Options(store=store)))
+        self._tasks.add(task)
+        self._going_on[run_id] += 1
+        task.add_done_callback(lambda _: self._ended(run_id, task))
+        while item.id not in await store.signals(run_id):
+            if task.done() and item.id not in await store.signals(run_id):
+                raise task.exception() or DeponeError("The decision was not stored.")
+            await asyncio.wait([task], timeout=_POLL_SECONDS)
+        if (await store.signals(run_id))[item.id]["decision"] != decision:
+            raise DeponeError(f"Someone else has just settled {item.id}.")
+
+    def advice(self, info: RunInfo, state: str, *, has_pending: bool) -> Json:
+        """Whether the run is about to go on here, or else the command that takes it on."""
+        if self._going_on[info.run_id]:
+            return {"is_going_on": True}
+        if has_pending or not (state in (INTERRUPTED, Status.WAITING) or info.reason in RESUMABLE):
+            return {}
+        if info.reason == Reason.STEP_BUDGET:
+            return {}
+        verb = "fork" if info.reason == Reason.DIVERGED else "resume"
+        team = "" if info.setup.get("launch") else " --team FILE.py:NAME"
+        command = f"depone {verb} {shlex.quote(info.run_id)}{self._where}{team}"
+        return compact(command=command, obstacle=state == Status.WAITING and self._obstacles.get(info.run_id))
+
+    async def close(self) -> None:
+        """Runs that are going on here stop as `cancelled`, and can be resumed."""
+        await cancel_and_wait(list(self._tasks))
+
+    def _ended(self, run_id: str, task: asyncio.Task[object]) -> None:
+        self._tasks.discard(task)
+        self._going_on[run_id] -= 1
+        if not task.cancelled() and (error := task.exception()):
+            self._obstacles[run_id] = str(error)
+            if not isinstance(error, DeponeError):
+                log.error('Run "%s" could not go on.', run_id, exc_info=error)

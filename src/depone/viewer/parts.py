@@ -1,0 +1,179 @@
+"""One run, in the parts that the page asks for by name. The server and the saved page both read these."""
+
+import bisect
+import dataclasses
+import itertools
+from typing import Any
+
+from depone.core.encoding import Json, as_text, compact, plain
+from depone.core.errors import ConfigError
+from depone.core.outcome import Outcome
+from depone.core.records import Kind, Record, lineage, parent_of
+from depone.core.status import Reason
+from depone.core.usage import Budget, Usage
+from depone.evals.diagnosis import diagnose
+from depone.runtime.runner import is_final
+from depone.runtime.steering import DECISIONS
+from depone.store.schema import run_space
+from depone.store.store import RUNNING, RunInfo, Store
+from depone.store.trace import Span, Trace
+from depone.viewer.citations import Readings
+from depone.viewer.steps import details, outcome_at, pretty
+
+_HINT_CHARS = 120
+_CLOCK_SKEW = 0.05
+
+
+class RunParts:
+    """Call `refresh` first. Each call reads only the records that are new."""
+
+    def __init__(self, store: Store, info: RunInfo) -> None:
+        self.info = info
+        self.trace = Trace(info.run_id)
+        self._store = store
+        self._readings = Readings(self.trace)
+        self._spans: list[Span] = []
+        self._changed_at: dict[str, int] = {}
+        self._pauses: list[tuple[float, float]] = []
+        self._latest = 0.0
+        self._namesakes: dict[tuple[str, str], list[str]] = {}
+        """The first two openings that agents of one name were given under one parent."""
+
+    async def refresh(self, info: RunInfo) -> None:
+        records = await self._store.records(info.run_id, after=self.trace.last_seq)
+        for record in records:
+            if record.seq > self.trace.last_seq:  # another request may have read it meanwhile
+                self._add(record)
+        self.info, self._spans = info, list(self.trace.spans.values())
+
+    def _add(self, record: Record) -> None:
+        known = len(self.trace.spans)
+        self.trace.add(record)
+        if record.kind == Kind.INHERITED:
+            return
+        self._readings.add(record)
+        new = itertools.islice(reversed(self.trace.spans), len(self.trace.spans) - known)
+        self._changed_at.update(dict.fromkeys([*lineage(record.path), *new], record.seq))
+        if record.kind == Kind.SESSION and self._latest and record.at > self._latest + _CLOCK_SKEW:
+            self._pauses.append((self._latest, record.at))
+        if record.kind == Kind.AGENT:
+            span = self.trace.spans[record.path]
+            openings = self._namesakes.setdefault((parent_of(span.path), span.name), [])
+            if len(openings) < 2 and _opening(span) not in openings:
+                openings.append(_opening(span))
+        self._latest = max(self._latest, record.at)
+
+    async def overview(self, after: int = 0) -> Json:
+        """The run's state, and a light row for each span that has changed since that `seq`."""
+        state, decided = await self._store.state(self.info), await self._store.signals(self.info.run_id)
+        info, trace = self.info, self.trace
+        is_over = is_final(info) or info.reason == Reason.CANCELLED
+        asked_at = {span.path.rpartition("?")[2]: span.number for span in self._spans if span.kind == "question"}
+        return {
+            "id": info.run_id,
+            "team": info.team,
+            "task": pretty(info.task),
+            "batch": info.batch,
+            "created": info.created,
+            "state": state,
+            "reason": info.reason,
+            "detail": "" if info.status == RUNNING else (info.summary or {}).get("detail", ""),
+            "models": list(
+                dict.fromkeys(filter(None, [info.setup.get("model"), *info.setup.get("roles", {}).values()]))
+            ),
+            "budget": Budget(**info.setup.get("budget", {})).model_dump(),
+            "seq": trace.last_seq,
+            "latest": self._latest,
+            "pauses": self._pauses,
+            "pending": [
+                {
+                    **plain(item),
+                    "arguments": item.tool and pretty(item.arguments),
+                    "decisions": DECISIONS[item.kind],
+                    "step": asked_at.get(item.id),
+                }
+                for item in trace.pending
+                if item.id not in decided and not is_over
+            ],
+            "spans": [self._row(span) for span in self._spans if self._changed_at.get(span.path, 1) > after],
+        }
+
+    async def part(self, name: str) -> Any:
+        run_id = self.info.run_id
+        match name.split("/"):
+            case ["steps", number]:
+                span = self._span(number)
+                return await details(self._store, self.trace, span, self._outcome(span))
+            case ["citations", number]:
+                return self._readings.trace_back(self._outcome(self._span(number)))
+            case ["definitions", hash]:
+                return _definition(await self._store.content(run_id, hash) or {})
+            case ["board"]:
+                entries = await self._store.board(run_space(run_id)).history()
+                return [plain(dataclasses.replace(entry, value=pretty(entry.value))) for entry in entries]
+            case ["messages"]:
+                envelopes = await self._store.events(run_space(run_id)).history()
+                return [dataclasses.replace(item, body=pretty(item.body)).to_json() for item in envelopes]
+            case ["usage"]:
+                return plain(self.trace.root.usage)
+            case ["diagnosis"]:
+                return [{**plain(found), "step": self.trace.spans[found.path].number} for found in diagnose(self.trace)]
+        raise ConfigError(f'A run has no part "{name}".')
+
+    def _span(self, number: str) -> Span:
+        if not (number.isdecimal() and len(number) < 10 and int(number) < len(self._spans)):
+            raise ConfigError(f'This run has no step "{number}".')
+        return self._spans[int(number)]
+
+    def _outcome(self, span: Span) -> Outcome[Any] | None:
+        if span is not self.trace.root:
+            return outcome_at(span)
+        return Outcome.from_json(self.info.summary) if self.info.summary and self.info.status != RUNNING else None
+
+    def _row(self, span: Span) -> Json:
+        return {
+            "number": span.number,
+            "parent": self.trace.spans[parent_of(span.path)].number if span.path else None,
+            "kind": span.kind,
+            "name": span.name,
+            "status": span.status,
+            "started": span.started,
+            **compact(ended=span.ended, reason=span.reason, hint=self._hint(span)[:_HINT_CHARS]),
+            **spending(span.usage),
+        }
+
+    def _hint(self, span: Span) -> str:
+        match span.kind:
+            case "tool":
+                values = span.arguments.values() if isinstance(span.arguments, dict) else [span.arguments or ""]
+                return ", ".join(map(as_text, values))
+            case "model":
+                reply = span.body(Kind.REPLY) or {}
+                return "reused" if reply.get("reused") else f"by {reply['by']}" if "by" in reply else ""
+            case "agent":
+                return _what_differs(_opening(span), self._namesakes.get((parent_of(span.path), span.name), []))
+        return span.detail if span.kind == "question" else ""
+
+
+def spending(usage: Usage) -> Json:
+    return compact(calls=usage.calls, tokens=usage.tokens, cost=usage.cost)
+
+
+def _opening(agent: Span) -> str:
+    return str((agent.body(Kind.AGENT) or {}).get("opening", {}).get("content", ""))
+
+
+def _what_differs(opening: str, namesakes: list[str]) -> str:
+    """Workers share a task and differ in their item, so this is the line at which their openings part."""
+
+    def differs_at(index: int) -> bool:
+        return not all(other.startswith(opening[: index + 1]) for other in namesakes)
+
+    shared = bisect.bisect_left(range(len(opening)), True, key=differs_at) if len(namesakes) > 1 else 0
+    start = max(opening.rfind("\n", 0, shared) + 1, shared - _HINT_CHARS // 4)
+    return opening[start : start + _HINT_CHARS].partition("\n")[0]
+
+
+def _definition(stored: Json) -> Json:
+    tools = [{**tool, "parameters": pretty(tool["parameters"])} for tool in stored.get("tools", ())]
+    return {**stored, "tools": tools, "schema": stored.get("schema") and pretty(stored["schema"])}

@@ -1,0 +1,68 @@
+// A citation: its quote marked in the passage that the journal holds, and the step that read it.
+
+import { el, empty, section } from "./dom.js";
+import { clock, nameOf } from "./format.js";
+
+const CHECKS = {
+  quotes: "quote found",
+  numbers: "numbers found",
+  calculation: "calculation recorded",
+  verbatim: "word for word",
+};
+
+export async function citationPanel(run, step, number) {
+  const citation = (await run.part(`citations/${step}`))[number - 1];
+  if (!citation) return empty("There is no such citation.");
+  const { reading, quote } = citation;
+  const link = (span, text = nameOf(span)) => el("a", { href: run.link("tree", { step: span.number }) }, text);
+  const heading = [el("p.kind", `Citation ${number}`), el("h2", el("code", citation.place))];
+  if (!reading) return el("div", heading, el("blockquote", quote), empty("No passage in this run's journal holds this quote."));
+
+  const [read, reader] = [run.spans[reading.step], run.spans[reading.reader]];
+  const { evidence } = await run.part(`steps/${reading.step}`);
+  const cited = evidence[reading.position];
+  const around = evidence.filter((other) => ["source", "page", "sheet"].every((name) => other[name] === cited[name]));
+  around.sort((a, b) => (a.row ?? a.line ?? 0) - (b.row ?? b.line ?? 0));
+  const marked = (other) => passage(other, other === cited ? [reading.offset, reading.offset + quote.length] : null);
+  const citers = citation.cited_by.map((citer, index) => [index > 0 && ", ", link(run.spans[citer])]);
+  return el(
+    "div",
+    heading,
+    el(
+      "dl",
+      read === reader
+        ? [el("dt", "Given to"), el("dd", link(reader))]
+        : [el("dt", "Read by"), el("dd", link(reader)), el("dt", "In step"), el("dd", link(read), " ", el("span.quiet", read.hint))],
+      citers.length > 0 && [el("dt", "Cited by"), el("dd", citers)],
+    ),
+    el("div.passages", around.map(marked)),
+    el("p.quiet.small", `As it was read at ${clock(read.ended ?? read.started)}. The source may have changed since. Hash `, el("code", reading.hash)),
+    section(citation.claims.length > 1 ? "Claims that cite it" : "The claim that cites it", citation.claims.map(claim)),
+  );
+}
+
+function claim({ text, checks, calculations }) {
+  return el(
+    "div.claim",
+    el("p", text),
+    el("p", checks.map((check) => el("span.check", CHECKS[check] ?? check))),
+    calculations.map((calculation) => el("pre", calculation)),
+  );
+}
+
+/** The passage with its line numbers. `range` is the part of its text to mark. */
+export function passage({ text, line, row }, range) {
+  const first = row ?? line;
+  let start = 0;
+  const lines = text.split("\n").map((content, index) => {
+    const [from, to] = range ? range.map((at) => Math.max(0, at - start)) : [0, 0];
+    const quoted = content.slice(from, to);
+    start += content.length + 1;
+    return el(
+      quoted ? "div.line.cited" : "div.line",
+      { "data-line": first && first + index },
+      el("span", quoted ? [content.slice(0, from), el("mark", quoted), content.slice(to)] : content),
+    );
+  });
+  return el("div.passage", { style: { "--digits": first ? String(first + lines.length).length : 0 } }, lines);
+}

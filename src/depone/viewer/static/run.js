@@ -1,0 +1,122 @@
+// One run: its heading, what it waits for, the chosen view, and the panel for a step or a citation.
+
+import { answerView } from "./answer.js";
+import { follow, saved } from "./api.js";
+import { boardView } from "./board.js";
+import { citationPanel } from "./citation.js";
+import { diagnosisView } from "./diagnosis.js";
+import { el, empty, facts, paint } from "./dom.js";
+import { counted, day, dollars, duration, status } from "./format.js";
+import { messagesView } from "./messages.js";
+import { Run } from "./model.js";
+import { pendingList } from "./pending.js";
+import { currentRoute, here, href } from "./route.js";
+import { stepPanel } from "./step.js";
+import { timelineView } from "./timeline.js";
+import { treeTools, treeView } from "./tree.js";
+import { usageView } from "./usage.js";
+
+const VIEWS = {
+  answer: { title: "Answer", draw: answerView },
+  timeline: { title: "Timeline", draw: timelineView },
+  tree: { title: "Tree", draw: treeView, tools: treeTools },
+  board: { title: "Blackboard", draw: boardView },
+  messages: { title: "Messages", draw: messagesView },
+  usage: { title: "Usage", draw: usageView },
+  diagnosis: { title: "Diagnosis", draw: diagnosisView },
+};
+
+export function runPage({ id }, signal, onProblem) {
+  const run = new Run(id);
+  const [heading, tabs, tools, content] = [el("div"), el("div"), el("div"), el("div")];
+  const panel = el("aside.panel", { hidden: true, tabindex: -1, "aria-label": "Details" });
+  const pending = pendingList(run, () => look().catch(onProblem));
+  const shown = { view: null, panel: null, turn: 0, opener: null };
+  let version = null;
+
+  async function update() {
+    if (!run.about) return;
+    const turn = ++shown.turn;
+    const { query, view: asked } = currentRoute();
+    const view = Object.hasOwn(VIEWS, asked) ? asked : run.about.state === "running" && !asked ? "timeline" : "answer";
+    if (view !== asked) history.replaceState(null, "", run.link(view, query));
+    const failed = (error) => empty(error.message);
+    const drawing = async () => VIEWS[view].draw(run, query, update);
+    const [body, detail] = await Promise.all([drawing().catch(failed), panelFor(run, query)?.catch(failed)]);
+    if (turn !== shown.turn || signal.aborted) return;
+
+    document.title = `${run.about.pending.length ? "● " : ""}${run.about.task.slice(0, 60) || id} · Depone`;
+    paint(heading, headingOf(run));
+    pending.update();
+    paint(tabs, tabsOf(run, view));
+    if (view !== shown.view) tools.replaceChildren(VIEWS[view].tools?.(query) ?? "");
+    paint(content, body);
+    showPanel(detail, detail && `${query.step} ${query.cite}`, view !== shown.view);
+    shown.view = view;
+  }
+
+  function showPanel(detail, key, isNewView) {
+    const close = { href: here({ step: null, cite: null }), "aria-label": "Close", "aria-keyshortcuts": "Escape" };
+    const hadFocus = panel.contains(document.activeElement);
+    panel.hidden = !detail;
+    paint(panel, el("div", detail && [el("a.close", close, "×"), detail]));
+    if (key === shown.panel && !isNewView) return;
+    shown.panel = key;
+    const chosen = content.querySelector("[aria-current=true], [aria-selected=true]");
+    chosen?.scrollIntoView({ block: "nearest" });
+    if (!detail) return hadFocus && content.querySelector(`[data-key="${shown.opener}"]`)?.focus();
+    shown.opener = chosen?.dataset.key;
+    const mark = panel.querySelector("mark");
+    panel.scrollTop = 0;
+    const below = mark ? mark.getBoundingClientRect().bottom - Math.min(innerHeight, panel.getBoundingClientRect().bottom) : 0;
+    if (below > 0) mark.scrollIntoView({ block: "center" });
+    if (!document.activeElement.closest("[role=tree], input, textarea")) panel.focus({ preventScroll: true });
+  }
+
+  async function look() {
+    await run.refresh();
+    const { seq, state, pending, command, is_going_on } = run.about;
+    const latest = JSON.stringify([seq, state, pending.length, command, is_going_on]);
+    if (latest !== version || run.isLive) await update();
+    version = latest;
+    return run.isLive ? 0.5 : 2;
+  }
+
+  follow(signal, onProblem, look);
+  const split = el("div.split", el("div.view", tools, content), panel);
+  return { element: el("div.page", heading, pending.element, tabs, split), update };
+}
+
+function panelFor(run, { cite, step }) {
+  if (cite) return citationPanel(run, ...cite.split(".").map(Number));
+  return step ? stepPanel(run, Number(step)) : null;
+}
+
+function headingOf(run) {
+  const { about } = run;
+  const root = run.spans[0];
+  const agents = run.spans.filter((span) => span.kind === "agent").length;
+  const batch = `batch ${about.batch}`;
+  return el(
+    "header.heading",
+    el("h1", { title: about.task.slice(0, 1000) }, about.task.slice(0, 1000) || about.team),
+    facts(
+      el("span", { role: "status" }, status(about.state, about.reason)),
+      about.team,
+      about.models.join(", "),
+      counted(agents, "agent"),
+      root.tokens && counted(root.tokens, "token"),
+      dollars(root.cost),
+      duration(run.seconds(root)),
+      day(about.created),
+      about.batch && (saved ? batch : el("a", { href: href(["runs"], { batch: about.batch }) }, batch)),
+      el("code", about.id),
+    ),
+  );
+}
+
+function tabsOf(run, view) {
+  const tab = ([name, { title }], index) =>
+    el("a", { href: run.link(name), "aria-current": name === view && "page", "aria-keyshortcuts": index + 1 }, title);
+  return el("nav.tabs", { "aria-label": "Views" }, Object.entries(VIEWS).map(tab));
+}

@@ -1,0 +1,114 @@
+// One step in full: exactly what it was given, and what it returned.
+
+import { asJson, output } from "./answer.js";
+import { passage } from "./citation.js";
+import { el, empty, facts, fold, section } from "./dom.js";
+import { count, counted, dollars, duration, nameOf, status, titled } from "./format.js";
+import { here } from "./route.js";
+
+const KINDS = { model: "Model call", tool: "Tool call" };
+const FOLDED_FROM = 1500;
+
+export async function stepPanel(run, number) {
+  const span = run.spans[number];
+  if (!span) return empty("This run has no such step.");
+  const step = await run.part(`steps/${number}`);
+  const draw = { agent, model: modelCall, tool: toolCall }[span.kind] ?? other;
+  const trail = run.above(span).map((parent) => [el("a", { href: here({ step: parent.number }) }, nameOf(parent)), " / "]);
+  const isWrong = span.reason && span.status !== "waiting";
+  return el(
+    "div",
+    el("p.kind", trail, KINDS[span.kind] ?? titled(span.kind)),
+    el("h2", nameOf(span)),
+    facts(
+      status(run.stateOf(span), span.reason),
+      span.kind === "model" && span.hint,
+      span.kind !== "model" && span.calls && counted(span.calls, "call"),
+      span.tokens && counted(span.tokens, "token"),
+      dollars(span.cost),
+      duration(run.seconds(span)),
+    ),
+    step.detail && !["tool", "model"].includes(span.kind) && el(isWrong ? "p.ending" : "p", { "data-state": span.status }, step.detail),
+    await draw(run, span, step),
+  );
+}
+
+function returned(span, { result }) {
+  return result?.blocks.length > 0 && section("Returned", output(result, span.number), asJson(result));
+}
+
+async function agent(run, span, step) {
+  if (!step.definition) return returned(span, step);
+  const conversation = section("Conversation", step.messages.map((each, index) => message(run, each, index)));
+  return [returned(span, step), await setUp(run, step), conversation];
+}
+
+async function setUp(run, { definition }) {
+  const { model, system, tools, schema } = await run.part(`definitions/${definition}`);
+  const tool = ({ name, description, parameters }) => [el("p", el("code", name), " ", description), el("pre", parameters)];
+  return section(
+    ["Set-up, on ", el("code", model)],
+    fold("system", ["System prompt", el("span.hint", system.slice(0, 200))], el("pre", system)),
+    tools.length > 0 && fold("tools", ["Tools", el("span.hint", tools.map(({ name }) => name).join(", "))], tools.map(tool)),
+    schema && fold("schema", "Output schema", el("pre", schema)),
+  );
+}
+
+async function modelCall(run, span, step) {
+  const owner = await run.part(`steps/${step.agent}`);
+  const messages = owner.messages ?? [];
+  const end = messages.findIndex((each) => each.step === span.number);
+  const sent = end < 0 ? messages : messages.slice(0, end);
+  const usage = step.usage ?? {};
+  const isSlot = span.name.includes(".");
+  return [
+    step.errors && section("Failed attempts", step.errors.map((error) => el("pre.error", error))),
+    step.reply && section("Reply", message(run, step.reply, "reply"), facts(
+      usage.input_tokens && `${count(usage.input_tokens)} in`,
+      usage.cached_tokens && `${count(usage.cached_tokens)} cached`,
+      usage.output_tokens && `${count(usage.output_tokens)} out`,
+      usage.reasoning_tokens && `${count(usage.reasoning_tokens)} reasoning`,
+      step.stop && `stop: ${step.stop}`,
+    )),
+    step.note && section("The controller answered", el("pre", step.note)),
+    isSlot
+      ? section("Given", el("p.quiet", "In guided mode, code writes a short prompt for this call. The journal keeps only its hash."))
+      : [owner.definition && (await setUp(run, owner)), section("Given", sent.map((each, index) => message(run, each, index)))],
+  ];
+}
+
+function message(run, { role, content = "", calls = [], step, is_error, is_history }, key) {
+  const span = run.spans[step];
+  const text = el(is_error ? "pre.error" : "pre", content);
+  const isFolded = role === "tool" && content.length > FOLDED_FROM;
+  return el(
+    "div.message",
+    { "data-role": role },
+    el("p.kind", role, is_history && ", handed over", span && [" · ", el("a", { href: here({ step }) }, nameOf(span))]),
+    isFolded ? fold(`message-${key}`, [counted(content.length, "character"), el("span.hint", content.slice(0, 200))], text) : content && text,
+    calls.map((call) => el("pre", el("b", call.name), " ", call.arguments)),
+  );
+}
+
+function toolCall(run, span, step) {
+  const source = (item) => [
+    el("p.kind", el("code", [item.source, item.page && `page ${item.page}`, item.sheet].filter(Boolean).join(", "))),
+    el("div.passages", passage(item)),
+  ];
+  const result = el(span.status === "failed" ? "pre.error" : "pre", step.value);
+  const hasEvidence = step.evidence?.length > 0;
+  return [
+    section("Arguments", el("pre", step.arguments)),
+    step.value !== undefined && section("Result", hasEvidence ? fold("result", "As the agent read it", result) : result),
+    hasEvidence && section(`Evidence, ${counted(step.evidence.length, "passage")}`, step.evidence.map(source)),
+  ];
+}
+
+function other(run, span, step) {
+  const task = span.number === 0 ? run.about.task : step.task;
+  return [
+    task && section("Task", el("pre", task)),
+    returned(span, step),
+    step.records?.map(({ kind, body }) => section(["Record: ", el("code", kind)], el("pre", body))),
+  ];
+}

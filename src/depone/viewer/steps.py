@@ -1,0 +1,136 @@
+"""Exactly what one step was given and returned.
+
+Values go to the page as text, since JavaScript would round a large integer and refuse a NaN.
+"""
+
+import contextlib
+import json
+import re
+import secrets
+import unicodedata
+from typing import Any
+
+from pydantic import ValidationError
+
+from depone.core.claims import Claim
+from depone.core.encoding import Json, compact, plain
+from depone.core.messages import Message
+from depone.core.outcome import Outcome
+from depone.core.records import Kind, Record, parent_of
+from depone.evals.words import plain_claims
+from depone.store.store import Store
+from depone.store.trace import Span, Trace
+from depone.viewer.layout import Bullets, Document, Grid, Heading, Paragraph
+
+
+def pretty(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def outcome_at(span: Span) -> Outcome[Any] | None:
+    """Of an agent or a nested team. Its record is untyped, so `Readings` looks for each quote again."""
+    if span.ended is None or (body := span.body(Kind.OUTCOME)) is None:
+        return None
+    claims = []
+    for value in plain_claims([body.get("output"), body.get("claims")]):
+        with contextlib.suppress(ValidationError):
+            claims.append(Claim.model_validate(value))
+    cited = [claim for claim in claims if claim.citations]
+    return Outcome(output=body.get("output"), claims=cited, approved=body.get("approved"))
+
+
+async def details(store: Store, trace: Trace, span: Span, outcome: Outcome[Any] | None) -> Json:
+    fields = compact(path=span.path, detail=span.detail, result=outcome and _result(outcome))
+    if span.kind == "tool":
+        result = span.body(Kind.RESULT)
+        fields["arguments"] = pretty(span.arguments)
+        if result is not None:
+            fields |= {"value": pretty(result["value"]), "evidence": _passages(result)}
+    elif span.kind == "model":
+        fields |= _model_call(trace, span)
+    elif start := span.body(Kind.AGENT):
+        _, messages = await trace.given(store, span)
+        fields |= {"definition": start["definition"], "messages": _conversation(trace, span, messages)}
+        fields["evidence"] = _passages(start.get("opening", {}))
+    elif start := span.body(Kind.TEAM):
+        fields |= compact(task=pretty(start.get("task", "")))
+    if span.kind in ("effect", "question"):
+        fields["records"] = [{"kind": record.kind, "body": pretty(record.body)} for record in span.records]
+    return fields
+
+
+def _model_call(trace: Trace, span: Span) -> Json:
+    """Its input is the start of its agent's conversation, which the page fetches once for all the steps."""
+    reply = span.body(Kind.REPLY) or {}
+    errors = [_error(record) for record in span.records if record.kind == Kind.ERROR]
+    return compact(
+        agent=trace.spans[parent_of(span.path)].number,
+        reply=reply and _message(Message.from_plain(reply["message"])),
+        stop=reply.get("stop"),
+        usage=reply.get("usage"),
+        note=(span.body(Kind.NOTE) or {}).get("text"),
+        errors=errors,
+    )
+
+
+def _error(record: Record) -> str:
+    return f"{record.body['error']}: {record.body['detail']}"
+
+
+def _conversation(trace: Trace, agent: Span, messages: list[Message]) -> list[Json]:
+    """Each reply and each tool result of the agent's own carries the number of its step."""
+    inherited = len((agent.body(Kind.AGENT) or {}).get("history", ()))
+    shown = [{**_message(message), "is_history": True} for message in messages[:inherited]]
+    step = call = 0
+    for message in messages[inherited:]:
+        span = None
+        if message.role == "assistant":
+            step, call = step + 1, 0
+            span = trace.spans.get(f"{agent.path}/{step}")
+        elif message.role == "tool":
+            span, call = trace.spans.get(f"{agent.path}/{step}.{call}"), call + 1
+        # A transcript fills in a result for a call that has none, but no model has read that yet.
+        if not (span and span.kind == "tool" and span.body(Kind.RESULT) is None):
+            shown.append({**_message(message), **compact(step=span and span.number)})
+    return shown
+
+
+def _message(message: Message) -> Json:
+    calls = [{"name": call.name, "arguments": call.arguments} for call in message.calls]
+    return compact(
+        role=message.role, content=message.content, calls=calls, is_error=message.is_error, model=message.model
+    )
+
+
+def _passages(holder: Json) -> list[Json]:
+    """In the normal form that quotes are located in."""
+    return [{**item, "text": unicodedata.normalize("NFC", item["text"])} for item in holder.get("evidence", ())]
+
+
+def _result(outcome: Outcome[Any]) -> Json:
+    """The output as blocks. A line is a list of texts and citation numbers, so no text can pass for a citation."""
+    fence = secrets.token_hex(8)
+    document = Document(outcome, f"{fence}{{}}{fence}")
+
+    def line(text: str) -> list[str | int]:
+        pieces = re.split(rf"{fence}(\d+){fence}", text)
+        return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces) if piece]
+
+    blocks: list[Json] = []
+    for block in document.blocks:
+        match block:
+            case Heading(level, text):
+                blocks.append({"kind": "heading", "level": level, "text": text})
+            case Paragraph(text):
+                blocks.append({"kind": "paragraph", "line": line(text)})
+            case Bullets(items):
+                blocks.append({"kind": "bullets", "items": list(map(line, items))})
+            case Grid(columns, rows):
+                blocks.append({"kind": "grid", "columns": columns, "rows": [list(map(line, row)) for row in rows]})
+    return {
+        "blocks": blocks,
+        "citations": [{"place": citation.place, "quote": citation.quote} for citation in document.citations],
+        "is_checked": bool(outcome.claims) and all(claim.checks for claim in outcome.claims),
+        "approved": outcome.approved,
+        "json": None if isinstance(outcome.output, str | None) else pretty(plain(outcome.output)),
+    }

@@ -1,0 +1,172 @@
+import fcntl
+import os
+import pty
+import re
+import struct
+import termios
+import textwrap
+
+import pytest
+
+from depone.testing import ScriptedServer, call
+from tests.cli.commands import depone, start
+
+TEAMS = """
+    import asyncio, pathlib, sys, time
+    from depone import Agent, team, tool
+    from depone.testing import ScriptedModel
+
+    def until(name):
+        while not pathlib.Path(__file__).with_name(name).exists():
+            time.sleep(0.01)
+
+    @tool(effect="read")
+    def look(note: str) -> str:
+        until("seen")
+        return "ok"
+
+    @tool(effect="read")
+    def download() -> str:
+        until("seen")
+        for percent in (10, 50, 100):
+            print(f"\\rweights {percent}%", end="", file=sys.stderr, flush=True)
+            time.sleep(0.2)
+        print(file=sys.stderr)
+        return "ok"
+
+    solo = Agent("solo", "Work.", tools=[look, download])
+
+    @team
+    async def crowd(run, task: str) -> str:
+        await asyncio.gather(*(run.ask(Agent(f"worker-{n}", "Be quick."), str(n)) for n in range(200)))
+        return (await run.ask(solo, task)).unwrap()
+
+    def half_written(request):
+        request.on_text("Long ago, " * 40 + "\\n\\x1b[2J the last words")
+        until("seen")
+        return "Finished."
+
+    writer = Agent("writer", "Write.", model=ScriptedModel([half_written]))
+"""
+CONTROL = re.compile(r"\x1b\[(\d*(?:;\d+)*)([AJKm])|.", re.DOTALL)
+
+
+@pytest.fixture
+def teams(tmp_path):
+    (tmp_path / "teams.py").write_text(textwrap.dedent(TEAMS))
+    return tmp_path / "teams.py"
+
+
+def calls_then_answers(tool_call):
+    return ScriptedServer(lambda request: tool_call if request.tools and len(request.messages) == 1 else "Finished.")
+
+
+class Terminal:
+    """`depone` on a pseudo-terminal, and the screen that its output adds up to."""
+
+    def __init__(self, *arguments, server):
+        self._ours, theirs = pty.openpty()
+        fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 30, 100, 0, 0))
+        self.process = start(*arguments, server=server, stdout=theirs, stderr=theirs)
+        self.written = b""
+        os.close(theirs)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *error):
+        self.process.kill()
+        self.process.wait()
+        os.close(self._ours)
+
+    def until(self, pattern):
+        while not re.search(pattern, self.screen):
+            assert self._read(), self.screen
+        return self.screen
+
+    def at_the_end(self):
+        while self._read():
+            pass
+        return self.screen
+
+    def _read(self):
+        try:
+            self.written += (data := os.read(self._ours, 65536))
+        except OSError:
+            return False
+        return bool(data)
+
+    @property
+    def screen(self):
+        lines, row, column = [""], 0, 0
+        for match in CONTROL.finditer(self.written.decode(errors="ignore")):
+            if match[2] == "A":
+                row -= int(match[1])
+            elif match[2] == "J":
+                lines[row:] = [lines[row][:column]]
+            elif match[2] == "K":
+                lines[row] = ""
+            elif match[0] == "\r":
+                column = 0
+            elif match[0] == "\n":
+                row += 1
+                lines += [""] * (row == len(lines))
+            elif not match[2]:
+                lines[row] = lines[row][:column].ljust(column) + match[0] + lines[row][column + 1 :]
+                column += 1
+        return "\n".join(lines)
+
+
+@pytest.fixture(autouse=True)
+def capable_terminal(monkeypatch):
+    monkeypatch.setenv("TERM", "xterm-256color")
+    for name in ("NO_COLOR", "FORCE_COLOR", "COLUMNS", "LINES"):
+        monkeypatch.delenv(name, raising=False)
+
+
+def test_the_tree_folds_a_crowd_shows_the_tool_as_text_and_is_gone_before_the_result(teams):
+    with (
+        calls_then_answers(call("look", note="[red]x\x9b2J\u202e")) as server,
+        Terminal("run", f"{teams}:crowd", "Go.", "--max-calls", "300", server=server) as terminal,
+    ):
+        screen = terminal.until(r"look .*\n.*budget left: .* 99 calls")
+        assert re.search(r"worker ×200 +[\d.]+k? tok +200 completed", screen)
+        assert r'look {"note": "[red]x\x9b2J\u202e"}' in screen
+        assert len(screen.strip().splitlines()) == 4
+        teams.with_name("seen").touch()
+        assert terminal.at_the_end().startswith("Finished.\n")
+        assert "budget left" not in terminal.screen
+
+
+def test_the_tree_makes_way_for_a_progress_bar_and_has_no_colour_when_asked(teams, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    with (
+        calls_then_answers(call("download")) as server,
+        Terminal("run", f"{teams}:solo", "Go.", server=server) as terminal,
+    ):
+        terminal.until("solo .* download")
+        teams.with_name("seen").touch()
+        assert terminal.at_the_end().startswith("weights 100%\nFinished.\n")
+        assert not re.search(rb"\x1b\[(\d+;)*[39]\d[;m]", terminal.written)
+
+
+def test_the_tail_of_a_reply_is_shown_while_it_is_written(teams):
+    with Terminal("run", f"{teams}:writer", "Go.", server=None) as terminal:
+        assert re.search(r"writer +….*Long ago, \\x1b\[2J the last words", terminal.until("last words"))
+
+
+def test_a_resumed_run_counts_what_was_spent_before(teams):
+    with calls_then_answers(call("look", note="")) as server:
+        assert depone("run", f"{teams}:crowd", "Go.", "--run-id", "r", "--max-calls", "200", server=server).returncode
+        with Terminal("resume", "r", "--max-calls", "210", server=server) as terminal:
+            assert "200 completed" in terminal.until(r"look .*\n.*budget left: .* 9 calls")
+
+
+def test_off_a_terminal_a_crowd_takes_a_few_plain_lines_and_nothing_streams(teams):
+    teams.with_name("seen").touch()
+    with calls_then_answers(call("look", note="\x9b2J")) as server:
+        lines = depone("run", f"{teams}:crowd", "Go.", server=server).stderr.splitlines()
+    assert {"worker-0: started", "worker-0: completed", r'solo: look {"note": "\x9b2J"}'} < set(lines)
+    assert lines[-1] == "192 more agents: 192 completed"
+    assert len(lines) < 40
+    assert not any(body.get("stream") for body in server.bodies)

@@ -1,0 +1,76 @@
+"""Runs to look at, and a viewer to look with."""
+
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from urllib.parse import quote
+
+from depone import Agent, Claim, team, tool
+from depone.testing import ScriptedModel, ScriptedServer, call, claim
+from depone.tools import files
+from tests.cli.commands import start
+
+QUOTE = "Refunds take 5 to 7 business days"
+POLICY = f"# Refunds\n\nWe inspect every return.\n\n🙂 As a rule: {QUOTE} after that.\nNever in cash.\n"
+
+
+@tool(approval=True)
+def refund(ledger: str, amount: int) -> str:
+    with Path(ledger).open("a") as file:
+        file.write(f"{amount}\n")
+    return "It is refunded."
+
+
+@team
+async def shop(run, task: str) -> str:
+    return (await run.ask(Agent("clerk", "Refund orders.", tools=[refund]), task)).unwrap()
+
+
+def clerk(request):
+    """The task is the ledger's path."""
+    first, last = request.messages[0].content, request.messages[-1].content
+    return call("refund", ledger=first, amount=40) if len(request.messages) == 1 else last
+
+
+def research(folder, text=POLICY, said="A refund takes 5 to 7 days.", quoted=QUOTE):
+    """A team and its model. Two agents read the file, one cites it, and a third repeats the citation."""
+    (folder / "refunds.md").write_text(text, encoding="utf-8")
+    readers = [Agent(name, f"You {name}.", tools=[files(folder)], output=list[Claim]) for name in ("skim", "study")]
+    writer = Agent("writer", "You write.", output=list[Claim])
+
+    @team
+    async def ask(run, task: str) -> list[Claim]:
+        return (await run.ask(writer, task, given=[await run.ask(reader, task) for reader in readers])).unwrap()
+
+    read, found = call("read_file", source="refunds.md"), [claim(said, "refunds.md", quoted)]
+    return ask, ScriptedModel({"You skim": [read, "[]"], "You study": [read, found], "You write": [found]})
+
+
+class Viewer:
+    """`depone ui`, with a store of its own and a scripted server for the runs that it takes on."""
+
+    def __init__(self, folder):
+        self.store = str(folder / "runs.db")
+
+    def __enter__(self):
+        self._threads = ThreadPoolExecutor()
+        self.server = ScriptedServer(clerk).__enter__()
+        root = Path(__file__).parents[2]  # from where it can import this module's team
+        self._process = start("ui", "--port", "0", "--store", self.store, server=self.server, cwd=root, stderr=None)
+        self.link = self._process.stdout.readline().strip()
+        return self
+
+    def __exit__(self, *error):
+        self._process.terminate()
+        self._process.communicate()
+        self._threads.shutdown()
+        self.server.__exit__(*error)
+        assert self._process.returncode == 0
+
+    def start(self, target, task, run_id, **options):
+        return self._threads.submit(target.run_sync, task, run_id=run_id, store=self.store, **options)
+
+    def run(self, *arguments, **options):
+        return self.start(*arguments, **options).result()
+
+    def link_to(self, run_id):
+        return f"{self.link}&run={quote(run_id, safe='')}"

@@ -1,0 +1,133 @@
+import asyncio
+import contextlib
+import socket
+
+import aiohttp
+import pytest
+
+from depone import Agent, runs
+from depone.core.errors import ConfigError
+from depone.teams.batch import run_batch
+from depone.testing import ScriptedModel
+from depone.viewer.server import serving
+from tests.servers import on_servers
+from tests.viewer.looking import QUOTE, clerk, research, shop
+
+
+@contextlib.asynccontextmanager
+async def client(store):
+    async with serving(store, 0) as link:
+        address, _, token = link.partition("#token=")
+        async with aiohttp.ClientSession(address, headers={"Authorization": f"Bearer {token}"}) as session:
+            yield session
+
+
+async def get(session, path, **query):
+    async with session.get(f"/api/{path}", params=query) as response:
+        return await response.json()
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=on_servers)])
+def any_store(request, store):
+    return store if request.param == "sqlite" else request.getfixturevalue("postgres_url")
+
+
+@pytest.mark.parametrize(
+    ("headers", "status"),
+    [
+        ({"Authorization": ""}, 401),
+        ({"Authorization": "Bearer wröng"}, 401),
+        ({"Host": "localhost.example"}, 403),
+        ({"Origin": "http://127.0.0.1:1"}, 403),
+        ({"Origin": "null"}, 403),
+    ],
+)
+async def test_a_request_from_anyone_else_reads_and_decides_nothing(store, tmp_path, headers, status):
+    parked = await shop.run(str(tmp_path / "ledger"), model=ScriptedModel(clerk), run_id="r")
+    decision = {"run": "r", "pending": parked.pending[0].id, "decision": "approve"}
+    async with client(store) as session:
+        for path in ("runs", "batches", "run?run=r", "part?run=r&name=steps/1"):
+            assert (await session.get(f"/api/{path}", headers=headers)).status == status
+        assert (await session.post("/api/decide", json=decision, headers=headers)).status == status
+    assert await runs.pending("r") == parked.pending
+
+
+async def test_the_page_is_public_on_loopback_under_a_strict_policy(store):
+    async with client(store) as session:
+        response = await session.get("/", headers={"Authorization": "", "Host": "localhost:8000"})
+        assert (response.status, response.url.host) == (200, "127.0.0.1")
+        policy = response.headers["Content-Security-Policy"]
+        assert "default-src 'none'" in policy and "frame-ancestors 'none'" in policy and "unsafe" not in policy
+        assert (await session.get("/static/..%2Fserver.py")).status == 404
+
+
+async def test_bad_requests_get_a_sentence(store):
+    await Agent("a", "Say.").run("Hi.", model=ScriptedModel(["Hi."]), run_id="r")
+    async with client(store) as session:
+        assert 'no run "x"' in (await get(session, "run", run="x"))["error"]
+        assert "must be a number" in (await get(session, "run", run="r", after="inf"))["error"]
+        assert 'no step "99"' in (await get(session, "part", run="r", name="steps/99"))["error"]
+        assert "not a decision" in await (await session.post("/api/decide", data="[")).text()
+        assert (await session.post("/api/decide", data="x" * 300_000)).status == 413
+        late = await session.post("/api/decide", json={"run": "r", "pending": "a", "decision": "approve"})
+        assert "not waiting" in await late.text()
+
+
+async def test_a_port_in_use_is_named(store):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(ConfigError, match=r"in use.*--port"):
+        async with serving(store, taken.getsockname()[1]):
+            pass
+
+
+async def test_runs_are_searched_filtered_and_paged_and_batches_are_summed(any_store, tmp_path):
+    (tmp_path / "in.csv").write_text("city\n" + "".join(f"Åre {n}\n" for n in range(55)), encoding="utf-8")
+    model = ScriptedModel(lambda request: "Cold.")
+    files = (tmp_path / "in.csv", tmp_path / "out.csv")
+    await run_batch(Agent("guide", "Say."), "Visit {city}.", *files, model=model, store=any_store, run_id="trip")
+    await shop.run("100% off", model=ScriptedModel(clerk), store=any_store, run_id="parked")
+
+    async with client(any_store) as session:
+
+        async def tasks(**query):
+            return [run["task"] for run in (await get(session, "runs", **query))["runs"]]
+
+        assert await tasks(q="åRE 54") == ["Visit Åre 54."]
+        assert await tasks(q="%") == await tasks(status="waiting") == await tasks(team="shop") == ["100% off"]
+        first = await get(session, "runs", batch="trip")
+        rest = await tasks(batch="trip", before=str(first["runs"][-1]["created"]))
+        assert first["has_more"] and len({*rest, *(run["task"] for run in first["runs"])}) == 55
+        assert [(b["id"], b["statuses"]) for b in await get(session, "batches")] == [("trip", {"completed": 55})]
+        assert (await get(session, "batch", id="trip"))["calls"] == 55
+
+
+async def test_following_seq_sends_only_what_changed_and_ends_with_the_whole_tree(any_store, tmp_path):
+    options = {"model": ScriptedModel(clerk), "store": any_store}
+    await shop.run(str(tmp_path / "ledger"), run_id="r", **options)
+    async with client(any_store) as session:
+        before = await get(session, "run", run="r")
+        assert (await get(session, "run", run="r", after=before["seq"]))["spans"] == []
+        await runs.approve("r", **options)
+        changes, whole = await get(session, "run", run="r", after=before["seq"]), await get(session, "run", run="r")
+    assert len(changes["spans"]) < len(whole["spans"])
+    assert list({span["number"]: span for span in before["spans"] + changes["spans"]}.values()) == whole["spans"]
+
+
+async def test_a_quote_that_occurs_twice_is_marked_at_the_line_that_is_cited(store, tmp_path):
+    text = f"Cafe\u0301: not 1{QUOTE[13:]}\nSee: {QUOTE[13:]}\n"
+    ask, model = research(tmp_path, text=text, quoted=QUOTE[13:])
+    assert (await ask.run("How long?", model=model, run_id="r")).claims[0].citations[0].line == 2
+    async with client(store) as session:
+        reading = (await get(session, "part", run="r", name="citations/0"))[0]["reading"]
+        step = await get(session, "part", run="r", name=f"steps/{reading['step']}")
+    assert step["evidence"][reading["position"]]["text"][: reading["offset"]].endswith("\nSee: ")
+
+
+async def test_a_decision_is_kept_and_the_obstacle_is_named_when_the_model_cannot_be_had(store, tmp_path):
+    parked = await shop.run(str(tmp_path / "ledger"), model=ScriptedModel(clerk, name="gone"), run_id="r")
+    async with client(store) as session:
+        decision = {"run": "r", "pending": parked.pending[0].id, "decision": "reject", "text": "Too old."}
+        assert (await session.post("/api/decide", json=decision)).status == 200
+        while (overview := await get(session, "run", run="r")).get("is_going_on"):
+            await asyncio.sleep(0.02)
+    assert "gone" in overview["obstacle"] and overview["command"].startswith("depone resume r")
+    assert "Too old." in (await runs.resume("r", model=ScriptedModel(clerk))).output
