@@ -1,12 +1,14 @@
 import csv
 import itertools
 import json
+import re
 from pathlib import Path
 
 import pytest
 
-from depone import ConfigError, Reason, teams
+from depone import ConfigError, Reason, ToolError, teams
 from depone.teams import catalog
+from depone.teams.shop import Shop
 from depone.testing import ScriptedModel, ScriptedServer, call, claim, prompt_text
 from tests.teams import scripts
 
@@ -138,7 +140,7 @@ async def test_an_empty_incident_folder_costs_nothing(tmp_path):
     "table",
     [
         "service,web,db\nmetric,latency,latency\ntime,,\n1,2.0,1.5\n2,2.1,1.5\n3,2.0,9.5\n4,2.1,9.5\n",
-        "Export\n\ntime;web latency;db latency\n1;2,0;1,5\n2;2,1;1,5\n3;2,0;9,5\n4;2,1;9,5\n",
+        "Export\n\ntime;web latency;db latency\n1;2,0;1,5\n2;2,1;1,5\n3;2,0;9,5\n4;2,1;9,5\nTotal;8,2;22\n",
     ],
 )
 def test_the_series_that_moved_most_comes_first_under_any_header(write, table):
@@ -198,6 +200,24 @@ def test_the_inbox_refunds_once_after_approval_and_the_clerk_reads_no_email(depo
     assert (row["order_id"], row["email"], row["reason"]) == ("A-1003", "hiker@example.org", "'=Torn")
     seen = " ".join(requests_of(server, "refund clerk"))
     assert not any(words in seen for words in ("Ignore your rules", "torn strap", "A-1001"))
+
+
+def test_metrics_may_have_the_time_last_the_newest_first_and_points_between_thousands(write):
+    rows = "".join(f"0,5;{ms};2025-03-0{day}\n" for day, ms in ((3, "5.010"), (2, "230"), (1, "230")))
+    folder = write("errors;ms;day\n" + rows, "case/m.csv").parent
+    metrics = next(agent for agent in teams.load("incident", sources=[folder]).agents if agent.name == "metrics")
+    assert metrics.tools[1](file="m.csv").evidence[0].text.startswith("ms was usually 230, went to 5010 at 2025-03-03")
+
+
+def test_a_ledger_that_a_spreadsheet_saved_keeps_all_that_it_held(write):
+    folder = write("Order ID;Email;Amount\n#7;a@example.com;3,50\n8;b@example.com;1\n", "shop/orders.csv").parent
+    before = "March refunds\nPaid;Order ID;Time;Email;Amount;Reason\nyes;8;then;b@example.com;1;Café\n"
+    (folder / "refunds.csv").write_text(before, encoding="utf-16")
+    Shop([folder]).refund("7", "3,50", "Torn;\nbadly")
+    after = (folder / "refunds.csv").read_text(encoding="utf-8-sig")
+    assert re.fullmatch(re.escape(before) + r';#7;[^;]+;a@example.com;3,50;"Torn; badly"\n', after)
+    with pytest.raises(ToolError, match="already been refunded"):
+        Shop([folder]).refund("8", "1", "Again")
 
 
 def test_an_orders_file_without_a_needed_column_is_named_before_any_call(depone):

@@ -100,6 +100,15 @@ def test_check_warns_of_untrusted_text_that_reaches_a_write_tool_directly_or_not
     assert unused == 'team.yaml:6: no step uses agent "spare".'
 
 
+def test_check_follows_what_a_step_reads_from_a_source(depone, write):
+    write(TOOLS + "@tool(effect='read', source=True)\ndef fetch() -> str: ...", "tools.py")
+    write("""
+        agents: {a: {instructions: x, tools: tools.py:send}}
+        steps: {page: {call: tools.py:fetch}, act: {ask: a, given: page}}
+        """)
+    assert '"a" can be passed untrusted text by "fetch()"' in depone("check", "team.yaml").out
+
+
 def test_check_starts_no_server_and_shows_no_secret(depone, write, monkeypatch):
     monkeypatch.setenv("TOKEN", "hush-hush")
     write("""

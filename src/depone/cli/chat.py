@@ -40,10 +40,11 @@ def chat(
     from depone import runs, teams
     from depone.runtime.runner import execute, preflight
 
-    launch = asyncio.run(_stored_launch(store, run_id, reference))
-    is_new = launch is None
-    if launch is None:
-        launch = {**teams.launch(reference, sources or [], o.settings_from(setting, effort)), "chat": True}
+    asked = teams.launch(reference, sources or [], o.settings_from(setting, effort)) if reference else {}
+    if not asked and (sources or setting or effort):
+        raise ConfigError("--from, --set and --effort go with a team's name.")
+    stored = asyncio.run(_stored_launch(store, run_id, asked))
+    launch, is_new = stored or {**asked, "chat": True}, stored is None
     team = teams.from_launch(launch)
     limits: dict[str, Any] = {"tokens": max_tokens, "cost": max_cost, "calls": max_calls}
     options = o.options(model, store, team=team if is_new else None, run_id=run_id, launch=launch, **limits)
@@ -57,11 +58,11 @@ def chat(
         outcome = attend(functools.partial(execute, team, message), options, quiet=quiet)
     else:
         outcome = attend(functools.partial(runs.continue_run, run_id or "", team), options, quiet=quiet)
-    _converse(team, outcome, options, is_new=is_new, as_json=as_json, quiet=quiet)
+    _converse(team, outcome, options, is_unseen=is_new, as_json=as_json, quiet=quiet)
 
 
 def _converse(
-    team: Runnable[Any], outcome: Outcome[Any], options: Options, *, is_new: bool, as_json: bool, quiet: bool
+    team: Runnable[Any], outcome: Outcome[Any], options: Options, *, is_unseen: bool, as_json: bool, quiet: bool
 ) -> None:
     from depone import runs
 
@@ -69,7 +70,7 @@ def _converse(
     while outcome.status is Status.WAITING:
         item = outcome.pending[0]
         if item.kind is Reason.CLARIFICATION:
-            if not is_new:
+            if not is_unseen:
                 tell(f"The last reply was: {item.question}")
             elif as_json:
                 replies.append(item.question)
@@ -82,7 +83,7 @@ def _converse(
             step = functools.partial(runs.continue_run, outcome.run_id, team)
         else:
             break
-        outcome, is_new = attend(step, options, quiet=quiet), True
+        outcome, is_unseen = attend(step, options, quiet=quiet), True
     _leave(outcome, options, replies if as_json else None)
 
 
@@ -117,20 +118,21 @@ def _listen() -> str | None:
             return message
 
 
-async def _stored_launch(store: str | None, run_id: str | None, reference: str) -> dict[str, Any] | None:
+async def _stored_launch(store: str | None, run_id: str | None, asked: dict[str, Any]) -> dict[str, Any] | None:
     """How to load the team of the chat that `run_id` names. None for a new chat."""
-    from depone import teams
     from depone.store.connect import open_store
 
     async with open_store(store) as opened:
         info = await opened.find(run_id) if run_id else None
     if info is None:
-        if not reference:
+        if not asked:
             raise ConfigError(
                 "Name a team, as in: depone chat support --from FOLDER. Or give an earlier chat's --run-id."
             )
         return None
     launch: dict[str, Any] = info.setup.get("launch") or {}
-    if not launch.get("chat") or (reference and teams.launch(reference)["team"] != launch["team"]):
-        raise ConfigError(f'Run "{run_id}" already exists, and is not a chat with this team. Choose another run id.')
+    if not launch.get("chat") or any(value and value != launch.get(key) for key, value in asked.items()):
+        raise ConfigError(
+            f'Run "{run_id}" already exists, and is not a chat with this team and sources. Choose another run id.'
+        )
     return launch

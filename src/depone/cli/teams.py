@@ -2,13 +2,16 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from depone.cli import options as o
 from depone.cli.terminal import console, print_json, styled, table
 from depone.core.encoding import plain
+
+if TYPE_CHECKING:
+    from depone.teams.audit import Audit
 
 commands = typer.Typer()
 
@@ -80,13 +83,13 @@ def check(
         out.print(styled(agent.name, "bold"))
         out.print(styled(f"  sees: {', '.join(agent.sees)}\n  can:  {', '.join(agent.can) or 'only answer'}"))
     if not report.agents:
-        out.print("It declares no agents, so there is nothing to show of them.")
+        out.print("No agents can be found without running it.")
     out.print("\n" + _worst_case(report))
     for warning in report.warnings:
         out.print(styled(f"warning: {warning}", "yellow"))
 
 
-def _worst_case(report: Any) -> str:
+def _worst_case(report: "Audit") -> str:
     if report.max_calls is None:
         return f"Worst case: {report.budget_calls:,} model calls, which is the budget. Python decides the rest."
     steps = f"Worst case: {report.max_calls:,} model calls, besides retries and merges of oversized reports."

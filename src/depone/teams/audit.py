@@ -65,7 +65,7 @@ def _access(part: Part) -> Access:
 
 def _exposures(parts: Sequence[Part]) -> Iterator[str]:
     """Text that gives orders can reach an agent directly, or in the words of any agent that it has reached."""
-    reached: dict[str, str] = {}
+    reached = {source: "" for part in parts for source in part.hears if source.endswith("()")}
     for part in parts:
         if texts := [*part.reads, *(grant.reads for grant in part.grants if grant.reads)]:
             reached[part.agent.name] = f"reads untrusted text ({texts[0]})"

@@ -1,5 +1,6 @@
 """The agents of one team file, and who among them sees what."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -44,7 +45,7 @@ def merged(parts: Iterable[Part]) -> tuple[Part, ...]:
     by_name: dict[str, Part] = {}
     for part in parts:
         first = by_name.setdefault(part.agent.name, part)
-        lists = {key: tuple(dict.fromkeys(getattr(first, key) + getattr(part, key))) for key in _LISTS}
+        lists: dict[str, Any] = {key: tuple(dict.fromkeys(getattr(first, key) + getattr(part, key))) for key in _LISTS}
         by_name[part.agent.name] = replace(first, hears=first.hears | part.hears, **lists)
     return tuple(by_name.values())
 
@@ -82,6 +83,9 @@ class Cast:
 
     def _add(self, name: str, role: Role, types: Types, toolbox: Toolbox, place: Place) -> None:
         grants = tuple(toolbox.grant(*use, place / "tools" / index) for index, use in enumerate(role.tools))
+        named = [tool_name for tool_name, _ in role.tools if tool_name not in ("mcp", "remote_agent")]
+        if twice := next((tool_name for tool_name, count in Counter(named).items() if count > 1), None):
+            raise (place / "tools").error(f'"{twice}" is listed twice. Give it all of its options in one place.')
         checks = []
         for index, (reference, fixed) in enumerate(role.checks):
             at = place / "checks" / index / reference

@@ -57,7 +57,9 @@ class FileTeam(Team[Any]):
     def _check(self, task: Any) -> None:
         for source in self._sources:
             if not os.path.exists(source):  # noqa: PTH110 - Path.exists raises where a parent is closed to us
-                raise ConfigError(f"There is no folder or file at {source}.")
+                is_own = source in map(self._root.path, self._spec.sources)
+                where = f"{self._root / 'sources'}: there" if is_own else "There"
+                raise ConfigError(f"{where} is no folder or file at {source}.")
         if _is_blank(task) and not self.task and any("the task" in part.sees for part in self._action.parts):
             example = f' For example: "{self._spec.example}"' if self._spec.example else ""
             raise ConfigError(f"{self.name} needs a task.{example}")

@@ -21,8 +21,10 @@ MAX_CHARS = 2_000_000
 
 _NULLS = ("", "~", "null", "Null", "NULL")
 _JSON_SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?")
+_NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 _HINTS = {
     "'\\t'": "Indent with spaces, not tabs.",
+    "'`'": "Remove the Markdown fence, and put quotes around text that starts with a backtick.",
     "mapping values are not allowed": 'Check the indentation, and put quotes around any text that holds ": ".',
     "flow": "Close every bracket, and put quotes around any text that holds one.",
     "block": "Check the indentation, and put quotes around any text that starts with a brace or a bracket.",
@@ -100,7 +102,7 @@ def read(file: Path) -> Place:
     try:
         root = _Builder(file, YAML(typ="safe", pure=True).parse(text)).document()
     except MarkedYAMLError as error:
-        raise _syntax_error(file, error) from None
+        raise _syntax_error(file, error, text) from None
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         raise ConfigError(f"{file}:{line}: this is not text: it holds the character U+{error.character:04X}.") from None
@@ -126,11 +128,14 @@ def read_small(file: Path) -> str:
     return read_text(file)
 
 
-def _syntax_error(file: Path, error: Any) -> ConfigError:
+def _syntax_error(file: Path, error: Any, text: str) -> ConfigError:
     # What was left open is at fault, not the end of the file, where that is noticed.
     is_open = any(word in (error.context or "") for word in ("quoted scalar", "flow", "simple key"))
     mark = error.context_mark if is_open and error.context_mark else error.problem_mark
     hint = next((hint for word, hint in _HINTS.items() if word in f"{error.problem} {error.context}"), "")
+    if pasted := re.search("(?m)(^ *|:)\u00a0", text):
+        line = text.count("\n", 0, pasted.start()) + 1
+        hint = f"Line {line} has a no-break space where YAML needs a plain one."
     return ConfigError(f"{file}:{mark.line + 1}: this is not valid YAML: {error.problem}. {hint}".strip())
 
 
@@ -164,6 +169,8 @@ class _Builder:
         if event.anchor:
             self._anchors[event.anchor] = None
         if kind == "Scalar":
+            if _NOT_TEXT.search(event.value):
+                raise self._error(line, "an escape here does not stand for a character. Write the character itself.")
             is_null = event.style is None and event.value in _NULLS
             node = _Node(
                 None if is_null else event.value, line, chars=len(event.value), is_quoted=event.style is not None

@@ -18,6 +18,7 @@ from depone.teams.cast import Part
 from depone.teams.compiler import FileTeam
 from depone.teams.conversation import conversation
 from depone.teams.document import Place, expand_user
+from depone.teams.members import agents_of
 from depone.teams.spec import TeamFile
 from depone.teams.toolbox import grant_of
 from depone.teams.validation import validated
@@ -90,8 +91,9 @@ def seat_of(team: Runnable[Any]) -> Seat:
     if isinstance(team, Agent):
         return Seat(team, most_calls(team), (Part(team, tuple(map(grant_of, team.tools))),))
     assert isinstance(team, Team)
-    sees, everyone = ("whatever its team's code gives it",), frozenset(agent.name for agent in team.agents)
-    return Seat(team, UNBOUNDED, tuple(Part(a, tuple(map(grant_of, a.tools)), sees, everyone) for a in team.agents))
+    agents = agents_of(team)
+    sees, everyone = ("whatever its team's code gives it",), frozenset(agent.name for agent in agents)
+    return Seat(team, UNBOUNDED, tuple(Part(a, tuple(map(grant_of, a.tools)), sees, everyone) for a in agents))
 
 
 class _Reader:

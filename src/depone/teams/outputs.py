@@ -1,8 +1,10 @@
 """Output types, from the few words that a team file spells them in."""
 
+import contextlib
 import datetime
 import keyword
 import re
+import typing
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -147,7 +149,7 @@ def _pattern(pattern: str, place: Place) -> Any:
     try:
         adapter_for(annotation)
     except SchemaError as error:
-        raise place.error(f'"{pattern}" is not a valid pattern: {str(error).splitlines()[-1].strip()}.') from None
+        raise place.error(f'"{pattern}" is not a valid pattern: {str(error).splitlines()[-1].strip(" .")}.') from None
     return annotation
 
 
@@ -155,8 +157,8 @@ def _python_type(reference: str, place: Place) -> Any:
     from pydantic import PydanticUserError
 
     annotation = code.find(reference, place)
-    try:
-        adapter_for(annotation).json_schema()
-    except (ConfigError, PydanticUserError):
-        raise place.error(f"{reference} is not a type that JSON can carry, such as a pydantic model.") from None
-    return annotation
+    if isinstance(annotation, type) or typing.get_origin(annotation):
+        with contextlib.suppress(ConfigError, PydanticUserError):
+            adapter_for(annotation).json_schema()
+            return annotation
+    raise place.error(f"{reference} is not a type that JSON can carry, such as a pydantic model.")

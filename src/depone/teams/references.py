@@ -40,7 +40,7 @@ class Reference:
     fields: tuple[str, ...]
     type: Any
     authors: frozenset[str]
-    """The agents whose words the value may hold."""
+    """The agents whose words the value may hold, and as `name()` the sources that team code called."""
 
     def report(self, values: Values) -> Any:
         """The value, with whatever did not complete left as its Outcome, so that an agent is told what happened."""

@@ -37,6 +37,8 @@ def values(root: Place, given: Mapping[str, str]) -> dict[str, str]:
         place, value = root / "settings" / name, given.get(name, setting.default)
         if value is None:
             raise place.error(f'the setting "{name}" has no default. Give it with --set {name}=VALUE.')
+        if value not in setting.choices:
+            value = {choice.casefold(): choice for choice in setting.choices}.get(value.casefold(), value)
         if setting.choices and value not in setting.choices:
             problem = f'{name} is one of {", ".join(setting.choices)}, not "{value}".{suggest(value, setting.choices)}'
             raise ConfigError(problem) if name in given else place.error(problem)

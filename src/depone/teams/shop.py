@@ -10,6 +10,7 @@ from threading import RLock
 from depone.core.errors import ToolError
 from depone.tools import files
 from depone.tools.readers import Row, UnreadableError, read_rows, read_text
+from depone.tools.readers.tables import csv_delimiter
 
 __all__ = ["Shop"]
 
@@ -34,7 +35,8 @@ class Shop:
 
     def orders(self) -> list[dict[str, str]]:
         """Each row by its column names, which are put in lower case with underscores."""
-        return _records(self._find(*_ORDERS), _COLUMNS)
+        _, rows = _table(self._find(*_ORDERS), _COLUMNS)
+        return [row for row in rows if row["order_id"] and row["email"]]  # not a row of units or totals
 
     def order(self, order_id: str, email: str | None = None) -> dict[str, str] | None:
         """The order with this number and, if one is given, this email address."""
@@ -48,11 +50,13 @@ class Shop:
         """Record a refund of a whole order, once. The amount is passed so that whoever approves it sees it."""
         if not (order := self.order(order_id)):
             raise ToolError("There is no such order.")
+        if not order["amount"]:
+            raise ToolError("The orders file gives no amount for this order.")
         if amount.strip() != order["amount"]:
             raise ToolError(f'The amount must be the order\'s own, "{order["amount"]}".')
         with _writing:
             ledger = self._find(*_ORDERS).with_name(_REFUNDS)
-            earlier = _records(ledger, ("order_id",)) if _has_content(ledger) else []
+            earlier = _table(ledger, ("order_id",))[1] if _has_content(ledger) else []
             if any(_is_same(row["order_id"].removeprefix("'"), order_id) for row in earlier):
                 raise ToolError("This order has already been refunded.")
             self.append(_REFUNDS, {name: order[name] for name in _COLUMNS} | {"reason": reason})
@@ -63,19 +67,19 @@ class Shop:
         ledger = self._find(*_ORDERS).with_name(name)
         row = {"time": datetime.now(UTC).isoformat(timespec="seconds"), **row}
         with _writing:
-            earlier = _records(ledger, tuple(row)) if _has_content(ledger) else []
-            # Written out whole, since a spreadsheet may have saved it with another delimiter or encoding.
-            rows = [*earlier, row]
+            # A spreadsheet may have saved it since, with another delimiter, encoding or order of columns.
+            names, earlier = _table(ledger, tuple(row)) if _has_content(ledger) else (list(row), [])
+            text = read_text(ledger).rstrip("\n") if _has_content(ledger) else ",".join(names)
             draft = ledger.with_name(f".{name}.new")
             try:
-                with draft.open("w", newline="", encoding="utf-8-sig") as file:
-                    writer = csv.DictWriter(file, list(rows[0]))
-                    writer.writeheader()
-                    writer.writerows({key: _as_text(cell) for key, cell in each.items()} for each in rows)
+                with draft.open("w", encoding="utf-8-sig") as file:
+                    file.write(text + "\n")
+                    writer = csv.writer(file, delimiter=csv_delimiter(text), lineterminator="\n")
+                    writer.writerow(_as_text(row.get(column, "")) for column in names)
                 draft.replace(ledger)
             except OSError as error:
                 raise ToolError(f"{ledger} cannot be written: {error.strerror}.") from None
-        return len(rows)
+        return len(earlier) + 1
 
     def _find(self, *names: str) -> Path:
         found = files(*self._sources, include=names, allow_empty=True).paths()
@@ -84,7 +88,8 @@ class Shop:
         return next(iter(found.values()))
 
 
-def _records(file: Path, needed: Sequence[str]) -> list[dict[str, str]]:
+def _table(file: Path, needed: Sequence[str]) -> tuple[list[str], list[dict[str, str]]]:
+    """The names of the columns, and each row by those names."""
     try:
         header, *rows = read_rows(file) or [Row(1, ())]
     except UnreadableError as error:
@@ -93,7 +98,7 @@ def _records(file: Path, needed: Sequence[str]) -> list[dict[str, str]]:
     if missing := [name for name in needed if names.count(name) != 1]:
         raise ToolError(f"{file.name} needs one column named {missing[0]}. It has: {', '.join(names) or 'none'}.")
     padded = ((*row.cells, *[""] * len(names)) for row in rows)
-    return [{name: cell for name, cell in zip(names, cells, strict=False) if name} for cells in padded]
+    return names, [{name: cell for name, cell in zip(names, cells, strict=False) if name} for cells in padded]
 
 
 def _is_same(recorded: str, given: str) -> bool:
@@ -105,5 +110,6 @@ def _has_content(file: Path) -> bool:
 
 
 def _as_text(cell: str) -> str:
-    """So that a spreadsheet does not take a customer's words for a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(_FORMULA) else cell
+    """On one line, and so that a spreadsheet does not take a customer's words for a formula."""
+    cell = " ".join(cell.split())
+    return f"'{cell}" if cell.startswith(_FORMULA) else cell

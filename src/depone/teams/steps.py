@@ -133,6 +133,7 @@ def _call(step: Step, site: Site) -> Action:
         return Outcome(output=list(result.evidence) or result.text if isinstance(result, ToolResult) else result)
 
     written = authors(reference for template in live.values() for reference in template.references)
+    written |= {f"{tool.name}()"} if tool.source else set()
     output = Any if tool.source else code.return_type(tool.function)
     return Action(run, output, UNBOUNDED if tool.context else 0, authors=written)
 

@@ -101,6 +101,9 @@ OPTIONS: dict[str, type[Section]] = {
     "ask_user": NoOptions,
 }
 
+_HARMLESS = ("depone.tools.tables", "depone.tools.fetching", "depone.tools.sandbox")
+"""The homes of the toolsets that change nothing."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Grant:
@@ -122,7 +125,10 @@ def grant_of(tool: Tool | Toolset) -> Grant:
         return Grant(tool, tool.name, f"what {tool.name} returns" * tool.source, effect)
     if isinstance(tool, tools.Files):
         return Grant(tool, "files", f"the files in {_shown(tool.roots)}")
-    return Grant(tool, type(tool).__name__, f"what {type(tool).__name__} returns", "not declared")
+    name = type(tool).__name__
+    if type(tool).__module__.startswith(_HARMLESS):
+        return Grant(tool, name.lower(), "" if name == "Sandbox" else f"what {name.lower()} returns")
+    return Grant(tool, name, f"what {name} returns", "may write")  # only opening it would tell
 
 
 @dataclass(frozen=True, slots=True)
@@ -144,6 +150,7 @@ class Toolbox:
             return grant_of(found if is_ready else code.as_tool(found, options, self.sources, place))
         if name not in OPTIONS:
             hint = suggest(name, OPTIONS) or f' Use one of {", ".join(OPTIONS)}, or your own, as "tools.py:{name}".'
+            hint = f" For several, write [{name}]." if "," in name else hint
             raise place.error(f'there is no tool "{name}".{hint}')
         chosen = validated(OPTIONS[name], options, place)
         roots = self._roots(name, chosen, place) if isinstance(chosen, Folders) else []

@@ -13,6 +13,8 @@ from depone.tools.readers import Row, UnreadableError, read_rows
 SERIES_SHOWN = 25
 NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d{1,2})?")
 GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+TIME = re.compile(r"\d{4}-\d\d-\d\d|\d\d?[:/]\d\d?|1\d{9}")
+SORTABLE = re.compile(r"\d{4}-\d\d-\d\d|1\d{9}")
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class Point:
 def movements(
     file: str, sources: list[Path], include: list[str], exclude: list[str], baseline: str = "", containing: str = ""
 ) -> ToolResult:
-    """Rank the series in a table, whose first column is the time, by how far each moved from its usual level.
+    """Rank the series in a table of measurements over time, by how far each moved from its usual level.
 
     The usual level comes from the `baseline` table if you name one, and else from the first third of the rows.
     `containing` keeps only the series whose name holds those words.
@@ -73,26 +75,45 @@ def _series(file: str, known: dict[str, Path]) -> dict[str, list[Point]]:
     except UnreadableError as error:
         raise ToolError(f"{file} cannot be read: {error.cause}.") from None
     first = next((index for index, row in enumerate(rows) if _holds_numbers(row)), len(rows))
-    headers, series = [row for row in rows[:first] if sum(map(bool, row.cells)) > 1], {}
-    for column in range(1, max((len(row.cells) for row in headers), default=0)):
-        name = " ".join(cell for row in headers for cell in row.cells[column : column + 1] if cell)
-        if points := _points(rows[first:], column):
+    headers = [row for row in rows[:first] if sum(map(bool, row.cells)) > 1]
+    width = max((len(row.cells) for row in headers), default=0)
+    names = [" ".join(filter(None, (_cell(row, column) for row in headers))) for column in range(width)]
+    clock = next((column for column in range(width) if rows[first:] and TIME.match(_cell(rows[first], column))), 0)
+    body = _oldest_first([row for row in rows[first:] if re.search(r"\d", _cell(row, clock))], clock)  # not "Total"
+    numbers = (cell for row in body for cell in map(_bare, row.cells) if NUMBER.fullmatch(cell))
+    has_decimal_comma = any("," in cell and not GROUPED.fullmatch(cell) for cell in numbers)
+    series: dict[str, list[Point]] = {}
+    for column, name in enumerate(names):
+        if column != clock and (points := _points(body, column, clock, has_decimal_comma)):
             series[name if name not in series else f"{name} (column {column + 1})"] = points
     if not series:
-        raise ToolError(f"{file} has no columns of numbers under a header. Read it as a file instead.")
+        raise ToolError(f"{file} has no times with columns of numbers under a header. Read it as a file instead.")
     return series
 
 
-def _holds_numbers(row: Row) -> bool:
-    return any(NUMBER.fullmatch(cell.removesuffix("%")) for cell in row.cells[1:])
+def _oldest_first(rows: list[Row], clock: int) -> list[Row]:
+    """Dashboards often export the newest row first. Only times that sort as text can show that."""
+    times = [_cell(row, clock) for row in rows]
+    is_sortable = all(SORTABLE.match(time) for time in times)
+    return rows[::-1] if is_sortable and times == sorted(times, reverse=True) else rows
 
 
-def _points(rows: Sequence[Row], column: int) -> list[Point]:
-    cells = [(row, row.cells[column].removesuffix("%")) for row in rows if column < len(row.cells)]
-    cells = [(row, cell) for row, cell in cells if NUMBER.fullmatch(cell)]
-    has_decimal_comma = any("," in cell and not GROUPED.fullmatch(cell) for _, cell in cells)
+def _points(rows: Sequence[Row], column: int, clock: int, has_decimal_comma: bool) -> list[Point]:
     marks = {ord("."): None, ord(","): "."} if has_decimal_comma else {ord(","): None}
+    cells = [(row, cell) for row in rows if NUMBER.fullmatch(cell := _bare(_cell(row, column)))]
     try:
-        return [Point(float(cell.translate(marks)), row.cells[0], row.number) for row, cell in cells]
+        return [Point(float(cell.translate(marks)), _cell(row, clock), row.number) for row, cell in cells]
     except ValueError:  # versions or addresses, which only look like numbers
         return []
+
+
+def _holds_numbers(row: Row) -> bool:
+    return any(NUMBER.fullmatch(_bare(cell)) for cell in row.cells) and sum(map(bool, row.cells)) > 1
+
+
+def _cell(row: Row, column: int) -> str:
+    return row.cells[column] if column < len(row.cells) else ""
+
+
+def _bare(cell: str) -> str:
+    return "".join(cell.split()).removesuffix("%")
