@@ -134,3 +134,10 @@ def test_a_models_text_stays_text_in_a_terminal_and_in_markdown(handbook):
     assert text.startswith("Soon\\x1b[m\\x07 [bold]x[/bold]")
     assert "!\\[a](http://example.invalid/a) \\<img src=x\\>. [1]" in markdown
     assert "\x1b" not in markdown + depone("show", "r", "writer").stdout
+
+
+def test_a_calculated_number_is_shown_with_its_working(handbook):
+    hours = {**TRUE, "text": "That is 120 hours."}
+    script = team_script(researcher=[[*SEARCH, call("calculator", expression="5 * 24")], [hours]], writer=[[hours]])
+    with ScriptedServer(script) as server:
+        assert "Calculated: 5 * 24 = 120" in depone("ask", QUESTION, "--from", handbook, server=server).stdout
