@@ -104,7 +104,7 @@ class PostgresServer(Server):
         return [self.bin / "postgres", "-D", "data", "-p", str(self.port), *(f"--{item}" for item in settings)]
 
     def probe(self):
-        return [self.bin / "pg_isready", "-h", "127.0.0.1", "-p", str(self.port)]
+        return [self.bin / "pg_isready", "-h", "127.0.0.1", "-p", str(self.port), "-U", "depone", "-d", "postgres"]
 
     def sql(self, statement, url=None):
         url = url or f"postgresql://depone@127.0.0.1:{self.port}/postgres"

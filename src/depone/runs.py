@@ -219,9 +219,12 @@ async def settle(
 ) -> Outcome[Any]:
     async with open_store(options.store) as store:
         if TEMPORAL in (info := await store.get(run_id)).setup:
+            await _workers().connect_to(info)
             await _decide(store, run_id, decision, text, pending)
             return await continue_run(run_id, team, options)
         team = team_of(info, team)
+        if await store.state(info) != RUNNING:  # so that a missing key or model does not use the decision up
+            runner.preflight(team, options.over(info.setup))
         await _decide(store, run_id, decision, text, pending)
         while True:
             # A live owner hears the decision by itself, unless it parks first. Either way, go on when it is done.

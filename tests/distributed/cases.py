@@ -23,6 +23,18 @@ async def act_slowly(file: str, what: str) -> str:
     await asyncio.Event().wait()
 
 
+@tool(effect="write")
+async def act_briefly(file: str, what: str) -> str:
+    act(file, what)
+    await asyncio.sleep(1.5)
+    return "acted"
+
+
+@tool(effect="read")
+def has_acted(file: str) -> bool:
+    return Path(file).exists()
+
+
 @tool(approval=True)
 def pay(file: str, what: str) -> str:
     return act(file, what)
@@ -43,7 +55,7 @@ class Order(BaseModel):
     quantity: int
 
 
-actor = Agent("actor", "Be the actor.", tools=[act, act_slowly, pay])
+actor = Agent("actor", "Be the actor.", tools=[act, act_briefly, act_slowly, pay])
 echo = Agent("echo", "Be the echo.")
 second = Agent("second", "Be the echo, too.")
 lead = Agent("lead", "Be the lead.")
@@ -127,6 +139,14 @@ async def race(run, task):
     for loser in losers:
         loser.cancel()
     return [winner.result().output, (await run.ask(second, "after")).output]
+
+
+async def abandon(run, task):
+    """Ends while an actor is in the middle of its write."""
+    run.start(actor, f"{task} act_briefly 0")
+    while not await run.call(has_acted, file=task):
+        await run.sleep(0.05)
+    return "left"
 
 
 async def impatient(run, task):

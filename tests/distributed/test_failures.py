@@ -66,6 +66,16 @@ async def test_a_write_that_a_worker_died_in_waits_for_a_person(fleet, workers, 
     assert len(acts_in(tmp_path / "acts")) == 1
 
 
+async def test_a_run_is_cancelled_though_the_worker_of_one_agent_is_dead(
+    fleet, workers, model, quick_takeover, tmp_path
+):
+    run_id, victim = await halfway(fleet, workers, model, tmp_path / "acts")
+    victim.kill()
+    await runs.cancel(run_id)
+    assert "lost" in [record.body["error"] for record in await workers.records(run_id, "error")]
+    assert (await runs.resume(run_id)).output == FOUR and len(acts_in(tmp_path / "acts")) == 4
+
+
 async def test_a_worker_that_is_told_to_stop_records_its_call_first(fleet, workers, model, tmp_path):
     run_id, leaver = await halfway(fleet, workers, model, tmp_path / "acts")
     leaver.process.terminate()

@@ -68,6 +68,12 @@ async def test_the_loser_of_a_race_is_stopped_and_charged(fleet, model):
     assert outcome.usage.calls >= len(model.asked) and outcome.usage.estimated_calls == outcome.usage.calls - 2
 
 
+async def test_a_run_does_not_end_before_a_write_on_another_worker_is_recorded(fleet, workers, tmp_path):
+    outcome = await fleet.run(cases, f"abandon {tmp_path}/acts")
+    assert outcome.output == "left"
+    assert "acted" in [record.body["value"] for record in await workers.records(outcome.run_id, "result")]
+
+
 async def test_an_agents_timeout_holds_on_another_worker(fleet, model):
     model.hold = lambda task, results: True
     assert (await fleet.run(cases, "impatient slow")).output == "deadline"

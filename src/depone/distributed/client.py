@@ -58,7 +58,7 @@ async def execute(client: Client, team: Runnable[Any], task: Any, options: Optio
 
 async def go_on(store: Store, info: RunInfo, options: Options, team: Runnable[Any] | None) -> Outcome[Any]:
     """Continue a run where it lives. Given a team, workers must from now on have that code."""
-    client = await _connect(info)
+    client = await connect_to(info)
     started = await _start(client, store, info.run_id, team, info.team, info.task, options)
     return await _follow(client, store, *started, team, options, cancels=True)
 
@@ -66,10 +66,10 @@ async def go_on(store: Store, info: RunInfo, options: Options, team: Runnable[An
 async def cancel(store: Store, info: RunInfo) -> None:
     """Returns once the run is no longer running on workers."""
     if info.is_on_workers:
-        await _cancel(await _connect(info), store, info)
+        await _cancel(await connect_to(info), store, info)
 
 
-async def _connect(info: RunInfo) -> Client:
+async def connect_to(info: RunInfo) -> Client:
     return await connect(info.setup[TEMPORAL]["address"], info.setup[TEMPORAL]["namespace"])
 
 
@@ -94,12 +94,12 @@ async def _start(
 
 
 def _setup(client: Client, before: RunInfo | None, team: Runnable[Any] | None, task: Any, options: Options) -> Json:
+    earlier = before.setup if before else runner.first_setup(team) if team else {}
+    options = options.over(earlier)
     if any(not isinstance(model, str | None) for model in (options.model, *options.roles.values())):
         raise ConfigError("A model object cannot be sent to workers. Name the model, or set it on the agent.")
     if options.deps is not None:
         raise ConfigError("deps cannot be sent to workers. Give them to each worker instead.")
-    earlier = before.setup if before else {}
-    options = options.over(earlier)
     if team:
         options = dataclasses.replace(options, launch=options.launch or origin.locate(team))
         team._check(task)
@@ -154,6 +154,8 @@ async def _follow(
 ) -> Outcome[Any]:
     """As with a run in this process, the listener hears every record."""
     watcher = _Watcher(store, info, seq, options)
+    if options.recap and seq and not runner.is_final(info):
+        watcher.tell("recap", data={"records": (await store.records(info.run_id))[:seq]})
     try:
         while not runner.is_final(info):
             await watcher.until_closed(client.get_workflow_handle(workflow_id(info)))
@@ -232,6 +234,8 @@ async def _cancel(client: Client, store: Store, info: RunInfo) -> None:
     """Workers stop the run when they see the signal. If no worker is at it, it is taken from them and ended here."""
     run_id, workflow = info.run_id, client.get_workflow_handle(workflow_id(info))
     await store.signal(run_id, CANCEL, {})
+    with contextlib.suppress(RPCError):
+        await workflow.signal(RunWorkflow.wake)
     attended_at = time.monotonic()
     while (await store.get(run_id)).is_on_workers:
         await asyncio.sleep(_POLL_SECONDS)

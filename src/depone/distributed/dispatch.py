@@ -35,7 +35,7 @@ class _Live:
     since: float = field(default_factory=time.monotonic)
     """When it was handed out or, if it has been called off, last asked about."""
     order: str = jobs.OPEN
-    told: bool = True
+    told: bool = False
 
 
 class Dispatcher:
@@ -61,6 +61,8 @@ class Dispatcher:
         self._workflow = workflow
         self._last = max((job.number for job in known), default=0)
         self._live = {job.path: _Live(job) for job in known if job.state != jobs.PAST}
+        self._stopping: dict[str, _Live] = {}
+        self._may_have_orphans = True
         self._endings: dict[str, int] = {}
         self._waiters: dict[str, asyncio.Future[None]] = {}
         self._unposted: list[Job] = []
@@ -76,6 +78,7 @@ class Dispatcher:
 
         def note(record: Record) -> None:
             self._own.add((record.path, record.kind, record.at))
+            self._may_have_orphans |= record.kind == Kind.RELEASE and "cancelled" in record.body
             on_record(record)
 
         part.journal.on_record = note
@@ -123,18 +126,21 @@ class Dispatcher:
     def call_off(self, paths: Iterable[str] | None = None, *, drain: bool = False) -> None:
         for live in self._live.values() if paths is None else map(self._live.__getitem__, paths):
             if live.order == jobs.OPEN:
-                live.order, live.told, live.since = jobs.DRAIN if drain else jobs.STOP, False, time.monotonic()
+                live.order = jobs.DRAIN if drain else jobs.STOP
+                self._stopping[live.job.path] = live
                 self.poked.set()
 
     async def exchange(self) -> bool:
         """Bring the store, the workflow and the waiting branches up to date. Says whether any job is still live."""
         await self._post()
         if self._live:
-            await self._stop_unwanted()
-            await self._announce()
+            await self._pass_on_orders()
             await self._hear()
-        ended = sorted((self._endings[path], path) for path in self._waiters if path in self._endings)
-        for _, path in ended:  # in the order they ended, so that a race has its true winner
+            with contextlib.suppress(RPCError):
+                await self._seize_unattended()
+        await self._announce()
+        # In the order they ended, so that a race has its true winner.
+        for path in sorted(self._waiters.keys() & self._endings.keys(), key=self._endings.__getitem__):
             self.awaited.discard(path)
             if not (waiter := self._waiters.pop(path)).done():
                 waiter.set_result(None)
@@ -194,27 +200,30 @@ class Dispatcher:
                 await self._workflow.signal(RunWorkflow.post, posted)
                 self._announced = posted.last
 
-    async def _stop_unwanted(self) -> None:
+    async def _pass_on_orders(self) -> None:
         part, posted = self._part, self._last - len(self._unposted)
-        # The team may have cancelled a branch in this turn without having got as far as its job.
-        unawaited = self._live.keys() - self._waiters.keys()
-        if orphans := [p for p in unawaited if any(part.journal.get(above, Kind.RELEASE) for above in lineage(p))]:
-            self.call_off(orphans)
-        stopping = [live for live in self._live.values() if live.order != jobs.OPEN and live.job.number <= posted]
+        if self._may_have_orphans:
+            # The team can cancel a branch in this turn before it has got as far as that branch's job.
+            self._may_have_orphans = False
+            self.call_off(
+                [path for path in self._live if any(part.journal.get(p, Kind.RELEASE) for p in lineage(path))]
+            )
         for order in (jobs.STOP, jobs.DRAIN):
-            if untold := [live for live in stopping if live.order == order and not live.told]:
+            stopping = [live for live in self._stopping.values() if live.order == order and not live.told]
+            if untold := [live for live in stopping if live.job.number <= posted]:
                 await part.write(jobs.call_off, [live.job.number for live in untold], order)
+                self._announced = 0  # so that the workflow skips those that have just closed
                 for live in untold:
-                    live.told = True
-        if slow := [live for live in stopping if time.monotonic() - live.since > _STOP_SECONDS]:
-            with contextlib.suppress(RPCError):
-                await self._seize_unattended(slow)
+                    live.told, live.since = True, time.monotonic()
 
-    async def _seize_unattended(self, slow: Sequence[_Live]) -> None:
+    async def _seize_unattended(self) -> None:
         """A dead worker's job would close at its next attempt, but that may need the slot that the driver holds."""
-        part, running = self._part, await attended(self._workflow)
+        part, now = self._part, time.monotonic()
+        if not (slow := [live for live in self._stopping.values() if live.told and now - live.since > _STOP_SECONDS]):
+            return
         for live in slow:
-            live.since = time.monotonic()
+            live.since = now
+        running = await attended(self._workflow)
         if unattended := [live.job for live in slow if f"agent-{live.job.number}" not in running]:
             await part.write(jobs.seize, [job.number for job in unattended])
             records = [r for job in unattended for r in await part.store.records(part.run_id, under=job.path)]
@@ -230,6 +239,7 @@ class Dispatcher:
             if job.state != jobs.PAST:
                 self._endings[job.path] = job.ended
                 del self._live[job.path]
+                self._stopping.pop(job.path, None)
             if job.spec:
                 part.halt(Ending(Reason(job.spec["reason"]), job.spec["detail"]))
 
@@ -239,4 +249,4 @@ class Dispatcher:
             self._seq = record.seq
             if (record.path, record.kind, record.at) not in self._own:
                 part.journal.apply(record)
-                part.ledger.count(record)
+                part.absorb(record)

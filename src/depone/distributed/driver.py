@@ -122,16 +122,21 @@ class _Turn:
     async def _run(self, team: Runnable[Any]) -> Report:
         part, dispatcher, session = self._part, self._dispatcher, self._session
         watcher = part.spawn(self._watch())
-        outcome = await session.run()
-        if leaves := isinstance(session.error, Leaving):
-            await cancel_and_wait([watcher])
-            await part.leave()
-        else:
+
+        async def close_jobs() -> None:
+            """Before the session concludes, which it cannot while a write is in flight elsewhere."""
+            if isinstance(session.error, Leaving):
+                await cancel_and_wait([watcher])
+                return
             self._is_over = True
             dispatcher.call_off(drain=session.root.drains)
             dispatcher.poked.set()
             await watcher
-            await part.leave()
+
+        part.before_close = close_jobs
+        outcome = await session.run()
+        await part.leave()
+        if not (leaves := isinstance(session.error, Leaving)):
             await runner.store_outcome(session, team, outcome)
             await part.journal.flush()  # raises if the outcome could not be stored
         rest = dispatcher.size * _REPLAY_SECONDS_A_RECORD * _REPLAYS_TO_REST

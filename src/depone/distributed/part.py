@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from depone.core.encoding import Json
@@ -35,6 +35,7 @@ class Part(Execution):
         self.owner = owner
         self.slots = asyncio.Semaphore(sys.maxsize)  # the ledger counts calls in flight, over all workers
         self.journal.commit = self._commit
+        self.before_close: Callable[[], Awaitable[None]] | None = None
         self._releasing: asyncio.Task[None] | None = None
 
     async def write(self, script: Callable[..., Script[T]], *arguments: Any) -> T:
@@ -47,6 +48,13 @@ class Part(Execution):
             self.journal.add(path, Kind.ERROR, error)
         await self.journal.flush()
         await self.write(ledger.drop_stale_holds)
+
+    async def close(self) -> None:
+        try:
+            if self.before_close:
+                await self.before_close()
+        finally:
+            await super().close()
 
     async def leave(self) -> None:
         """Make all that it did durable. Raises StoreError if that cannot be, as when it has been taken over."""

@@ -22,7 +22,7 @@ from depone.distributed.connection import PROBLEM, queue_of
 from depone.distributed.driver import drive, has_work
 from depone.distributed.part import Leaving
 from depone.distributed.workflow import AGENT, DRIVER, Report, RunWorkflow, Turn
-from depone.runtime.activity import cancel_and_wait, wait_regardless
+from depone.runtime.activity import wait_regardless
 from depone.runtime.options import Options
 from depone.store.store import TEMPORAL, RunInfo, Store
 
@@ -107,7 +107,7 @@ class _Activities:
             raise _retry("Its worker stopped.") from None
         finally:
             self._free += 1
-            await cancel_and_wait([heart])
+            heart.cancel()
 
     def _set_up(self, info: RunInfo) -> tuple[Code, Options]:
         launch = info.setup.get("launch") or {}

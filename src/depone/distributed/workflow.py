@@ -92,6 +92,7 @@ class RunWorkflow:
 
     @workflow.run
     async def run(self, plan: Plan) -> None:
+        self._launch()
         while True:
             self._woken = False
             report = await self._perform(DRIVER, Report)
