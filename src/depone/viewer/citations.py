@@ -1,7 +1,7 @@
 """From a citation back to the passage that the journal holds, and to the step that read it."""
 
 import unicodedata
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,10 +32,15 @@ class Readings:
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
+        self._unindexed: deque[Record] = deque()
         self._by_source: defaultdict[str, dict[Evidence, list[_Reading]]] = defaultdict(dict)
         self._cited_by: defaultdict[Citation, dict[Span, None]] = defaultdict(dict)
 
     def add(self, record: Record) -> None:
+        """It is indexed only once a citation is opened, so that a large run opens sooner."""
+        self._unindexed.append(record)
+
+    def _index(self, record: Record) -> None:
         span, body = self._trace.spans[record.path], record.body
         if record.kind == Kind.OUTCOME and span.kind == "agent" and (outcome := outcome_at(span)):
             for citation in (citation for claim in outcome.claims for citation in claim.citations):
@@ -53,6 +58,8 @@ class Readings:
         """For each of the outcome's citations, in the order of their numbers."""
         if outcome is None:
             return []
+        while self._unindexed:
+            self._index(self._unindexed.popleft())
         backed: defaultdict[Citation, list[Claim]] = defaultdict(list)
         for claim in outcome.claims:
             for citation in claim.citations:

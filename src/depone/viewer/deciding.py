@@ -12,7 +12,7 @@ from depone.core.status import RESUMABLE, Reason, Status
 from depone.runtime import steering
 from depone.runtime.activity import cancel_and_wait
 from depone.runtime.options import Options
-from depone.store.store import INTERRUPTED, TEMPORAL, RunInfo, Store
+from depone.store.store import INTERRUPTED, RunInfo, Store
 
 _POLL_SECONDS = 0.02
 
@@ -29,27 +29,25 @@ class Decisions:
         self._obstacles: dict[str, str] = {}
 
     async def make(self, run_id: str, pending: str, decision: steering.Decision, text: str) -> None:
-        """Returns once the decision is stored. The run goes on in the background, if its team can be loaded."""
+        """Returns once the decision is stored. The run goes on in the background, if it can from here."""
         store = self._store
-        info = await store.get(run_id)
         item = steering.choose(run_id, await steering.open_pending(store, run_id), pending)
         self._obstacles.pop(run_id, None)
-        try:
-            team = None if TEMPORAL in info.setup else runs.team_of(info)
-        except DeponeError as error:
-            await steering.decide(store, run_id, decision, text, item.id)
-            self._obstacles[run_id] = str(error) if info.setup.get("launch") else ""
-            return
-        task = asyncio.create_task(runs.settle(run_id, decision, text, item.id, team, Options(store=store)))
+        task = asyncio.create_task(runs.settle(run_id, decision, text, item.id, None, Options(store=store)))
         self._tasks.add(task)
         self._going_on[run_id] += 1
         task.add_done_callback(lambda _: self._ended(run_id, task))
-        while item.id not in await store.signals(run_id):
-            if task.done() and item.id not in await store.signals(run_id):
-                raise task.exception() or DeponeError("The decision was not stored.")
+        while True:
+            has_given_up = task.done()
+            if stored := (await store.signals(run_id)).get(item.id):
+                if stored["decision"] != decision:
+                    raise DeponeError(f"Someone else has just settled {item.id}.")
+                return
+            if has_given_up:
+                # The team, its model or a key is missing here. If the decision itself is at fault, this raises.
+                await steering.decide(store, run_id, decision, text, item.id)
+                return
             await asyncio.wait([task], timeout=_POLL_SECONDS)
-        if (await store.signals(run_id))[item.id]["decision"] != decision:
-            raise DeponeError(f"Someone else has just settled {item.id}.")
 
     def advice(self, info: RunInfo, state: str, *, has_pending: bool) -> Json:
         """Whether the run is about to go on here, or else the command that takes it on."""

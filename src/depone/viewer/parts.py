@@ -145,8 +145,7 @@ class RunParts:
     def _hint(self, span: Span) -> str:
         match span.kind:
             case "tool":
-                values = span.arguments.values() if isinstance(span.arguments, dict) else [span.arguments or ""]
-                return ", ".join(map(as_text, values))
+                return _arguments(span.arguments)
             case "model":
                 reply = span.body(Kind.REPLY) or {}
                 return "reused" if reply.get("reused") else f"by {reply['by']}" if "by" in reply else ""
@@ -157,6 +156,14 @@ class RunParts:
 
 def spending(usage: Usage) -> Json:
     return compact(calls=usage.calls, tokens=usage.tokens, cost=usage.cost)
+
+
+def _arguments(arguments: Any) -> str:
+    """The first needs no name: it is the query, or the file."""
+    if not isinstance(arguments, dict):
+        return as_text(arguments or "")
+    labelled = enumerate(arguments.items())
+    return " · ".join(f"{name}: {as_text(value)}" if index else as_text(value) for index, (name, value) in labelled)
 
 
 def _opening(agent: Span) -> str:

@@ -25,10 +25,21 @@ export function output({ blocks, citations }, step) {
   const draw = {
     heading: ({ level, text }) => el(`h${level + 1}`, text),
     paragraph: (block) => el("p", line(block.line)),
-    bullets: ({ items }) => el("ul", items.map((item) => el("li", line(item)))),
-    grid: ({ columns, rows }) => table(columns.map((name) => ` ${name}`), rows.map((row) => row.map(line))),
+    bullets: ({ items }) =>
+      el(
+        "ul",
+        items.map((item) => el("li", line(item))),
+      ),
+    grid: ({ columns, rows }) =>
+      table(
+        columns.map((name) => ` ${name}`),
+        rows.map((row) => row.map(line)),
+      ),
   };
-  return el("article.output", blocks.map((block) => draw[block.kind](block)));
+  return el(
+    "article.output",
+    blocks.map((block) => draw[block.kind](block)),
+  );
 }
 
 export function asJson({ json }) {
@@ -44,13 +55,30 @@ function cite(selector, step, number, { place }, ...content) {
 }
 
 function review({ is_checked, approved }) {
-  const critic = { true: "Approved by the critic.", false: "Not approved by the critic.", null: "No critic reviewed this." };
+  const critic = {
+    true: "Approved by the critic.",
+    false: "Not approved by the critic.",
+    null: "No critic reviewed this.",
+  };
   if (!is_checked && approved === null) return null;
-  return el("p.review", { "data-approved": String(approved) }, is_checked && "Every quote was found in its source. ", critic[approved]);
+  return el(
+    "p.review",
+    { "data-approved": String(approved) },
+    is_checked && "Every quote was found in its source. ",
+    critic[approved],
+  );
 }
 
 function sources({ citations }) {
   const source = (citation, index) =>
-    cite("a.source", 0, index + 1, citation, el("span.cite", index + 1), el("code", citation.place), el("q", citation.quote));
+    cite(
+      "a.source",
+      0,
+      index + 1,
+      citation,
+      el("span.cite", index + 1),
+      el("code", citation.place),
+      el("q", citation.quote),
+    );
   return citations.length > 0 && section("Sources", citations.map(source));
 }

@@ -41,12 +41,19 @@ function row({ id, teams, statuses, updated }) {
     // A run that is stored as running may have lost its process. The batch's own list tells the two apart.
     state === "running"
       ? el("a.status", { "data-state": state, href: href(["runs"], { batch: id }) }, `${count(runs)} unfinished`)
-      : el("a.status", { "data-state": state, href: href(["runs"], { batch: id, status: state }) }, `${count(runs)} ${state}`);
+      : el(
+          "a.status",
+          { "data-state": state, href: href(["runs"], { batch: id, status: state }) },
+          `${count(runs)} ${state}`,
+        );
   return [
     el("a.task", { href: href(["runs"], { batch: id }) }, id),
     teams.join(", "),
     count(counts.reduce((sum, [, runs]) => sum + runs, 0)),
-    el("span.shares", counts.map(([state, runs]) => el("span", { "data-state": state, style: { flex: runs } }))),
+    el(
+      "span.shares",
+      counts.map(([state, runs]) => el("span", { "data-state": state, style: { flex: runs } })),
+    ),
     el("span.outcomes", counts.map(outcome)),
     el("span.quiet", day(updated)),
   ];

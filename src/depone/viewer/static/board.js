@@ -10,9 +10,17 @@ export async function boardView(run, query) {
   const versions = keys.get(query.key) ?? keys.values().next().value;
   const entry = versions.find(({ version }) => String(version) === query.version) ?? versions.at(-1);
   const earlier = versions[versions.indexOf(entry) - 1];
-  const link = (changes, isCurrent, ...content) => el("a", { href: here(changes), "aria-current": isCurrent && "true" }, ...content);
-  const key = ([name, all]) => link({ key: name, version: null }, all === versions, el("code", name), el("span.quiet", counted(all.length, "version")));
-  const version = (each) => link({ key: each.key, version: each.version }, each === entry, `v${each.version}`, el("span.quiet", each.author));
+  const link = (changes, isCurrent, ...content) =>
+    el("a", { href: here(changes), "aria-current": isCurrent && "true" }, ...content);
+  const key = ([name, all]) =>
+    link(
+      { key: name, version: null },
+      all === versions,
+      el("code", name),
+      el("span.quiet", counted(all.length, "version")),
+    );
+  const version = (each) =>
+    link({ key: each.key, version: each.version }, each === entry, `v${each.version}`, el("span.quiet", each.author));
   return el(
     "div.board",
     el("nav.choices", { "aria-label": "Keys" }, [...keys].map(key)),
@@ -20,7 +28,12 @@ export async function boardView(run, query) {
     el(
       "div",
       el("h2", el("code", entry.key)),
-      facts(`version ${entry.version}`, `by ${entry.author}`, clock(entry.at), earlier && `changes since v${earlier.version} are marked`),
+      facts(
+        `version ${entry.version}`,
+        `by ${entry.author}`,
+        clock(entry.at),
+        earlier && `changes since v${earlier.version} are marked`,
+      ),
       el("div.passages", changes(earlier?.value ?? entry.value, entry.value)),
     ),
   );

@@ -16,7 +16,8 @@ export async function citationPanel(run, step, number) {
   const { reading, quote } = citation;
   const link = (span, text = nameOf(span)) => el("a", { href: run.link("tree", { step: span.number }) }, text);
   const heading = [el("p.kind", `Citation ${number}`), el("h2", el("code", citation.place))];
-  if (!reading) return el("div", heading, el("blockquote", quote), empty("No passage in this run's journal holds this quote."));
+  if (!reading)
+    return el("div", heading, el("blockquote", quote), empty("No passage in this run's journal holds this quote."));
 
   const [read, reader] = [run.spans[reading.step], run.spans[reading.reader]];
   const { evidence } = await run.part(`steps/${reading.step}`);
@@ -32,11 +33,24 @@ export async function citationPanel(run, step, number) {
       "dl",
       read === reader
         ? [el("dt", "Given to"), el("dd", link(reader))]
-        : [el("dt", "Read by"), el("dd", link(reader)), el("dt", "In step"), el("dd", link(read), " ", el("span.quiet", read.hint))],
+        : [
+            el("dt", "Read by"),
+            el("dd", link(reader)),
+            el("dt", "In step"),
+            el("dd", link(read), " ", el("span.quiet", read.hint)),
+          ],
       citers.length > 0 && [el("dt", "Cited by"), el("dd", citers)],
     ),
-    el("div.passages", around.map(marked)),
-    el("p.quiet.small", `As it was read at ${clock(read.ended ?? read.started)}. The source may have changed since. Hash `, el("code", reading.hash)),
+    el(
+      "div.passages.window",
+      { tabindex: 0, role: "group", "aria-label": "The source as it was read" },
+      around.map(marked),
+    ),
+    el(
+      "p.quiet.small",
+      `As it was read at ${clock(read.ended ?? read.started)}, whatever the source says now. Hash `,
+      el("code", reading.hash),
+    ),
     section(citation.claims.length > 1 ? "Claims that cite it" : "The claim that cites it", citation.claims.map(claim)),
   );
 }
@@ -45,7 +59,10 @@ function claim({ text, checks, calculations }) {
   return el(
     "div.claim",
     el("p", text),
-    el("p", checks.map((check) => el("span.check", CHECKS[check] ?? check))),
+    el(
+      "p",
+      checks.map((check) => el("span.check", CHECKS[check] ?? check)),
+    ),
     calculations.map((calculation) => el("pre", calculation)),
   );
 }

@@ -23,16 +23,36 @@ export function el(selector, ...children) {
   return element;
 }
 
-/** Show `content` in `container`. What the reader has opened and focused stays, and so does what is unchanged. */
+/** Show `content` in `container`. What the reader has opened, scrolled and focused stays, and so does what is unchanged. */
 export function paint(container, content) {
   const folds = new Map([...container.querySelectorAll("details[data-key]")].map((old) => [old.dataset.key, old.open]));
-  for (const fold of content.querySelectorAll("details[data-key]")) fold.open = folds.get(fold.dataset.key) ?? fold.open;
+  for (const fold of content.querySelectorAll("details[data-key]"))
+    fold.open = folds.get(fold.dataset.key) ?? fold.open;
   if (container.firstChild?.isEqualNode(content)) return;
   const focused = container.contains(document.activeElement) && identity(document.activeElement);
+  const scrolled = container.querySelector(".window")?.scrollTop;
   container.replaceChildren(content);
+  if (scrolled) content.querySelector(".window")?.scrollTo(0, scrolled);
   if (!focused) return;
   const controls = [...content.querySelectorAll("a, button, summary, [tabindex]")];
   controls.find((control) => identity(control) === focused)?.focus({ preventScroll: true });
+}
+
+let release = Promise.resolve();
+addEventListener("pointerdown", ({ button }) => {
+  if (button !== 0) return;
+  release = new Promise((resolve) => {
+    const over = new AbortController();
+    const end = () => (over.abort(), setTimeout(resolve));
+    for (const name of ["pointerup", "pointercancel", "contextmenu", "blur"]) {
+      addEventListener(name, end, { signal: over.signal });
+    }
+  });
+});
+
+/** Wait for this before a live repaint: a link that is replaced between press and release loses its click. */
+export function released() {
+  return release;
 }
 
 function identity(control) {
@@ -54,13 +74,24 @@ export function empty(text) {
 /** A column whose name starts with ">" holds numbers. */
 export function table(columns, rows) {
   const cell = (tag, index, content) => el(columns[index].startsWith(">") ? `${tag}.number` : tag, content);
-  const head = el("tr", columns.map((name, index) => cell("th", index, name.replace(/^>/, ""))));
-  const body = rows.map((row) => el("tr", row.map((content, index) => cell("td", index, content))));
+  const head = el(
+    "tr",
+    columns.map((name, index) => cell("th", index, name.replace(/^>/, ""))),
+  );
+  const body = rows.map((row) =>
+    el(
+      "tr",
+      row.map((content, index) => cell("td", index, content)),
+    ),
+  );
   return el("div.scrolls", el("table", el("thead", head), el("tbody", body)));
 }
 
 export function facts(...items) {
-  return el("p.facts", items.filter(Boolean).map((item) => el("span", item)));
+  return el(
+    "p.facts",
+    items.filter(Boolean).map((item) => el("span", item)),
+  );
 }
 
 export function meter(share) {

@@ -23,7 +23,13 @@ export async function messagesView(run, query) {
       el(
         "div",
         el("p", el("b", sender), " → ", el(kind === "event" ? "code" : "b", recipient)),
-        facts(kind, clock(timestamp), cause ? el("a", { href: here({ id }) }, `caused by #${cause.number}`) : causation_id && `caused by ${causation_id}`),
+        facts(
+          kind,
+          clock(timestamp),
+          cause
+            ? el("a", { href: here({ id }) }, `caused by #${cause.number}`)
+            : causation_id && `caused by ${causation_id}`,
+        ),
       ),
       el("pre", body),
     );
@@ -34,6 +40,8 @@ export async function messagesView(run, query) {
     "div",
     chain.size > 0 && el("p.advice", `What led to #${byId.get(query.id).number}, first cause first. `, all),
     el("ol.messages", shown.map(card)),
-    !chain.size && limit < envelopes.length && el("p.pager", el("a", { href: here({ limit: limit * 5 }) }, "Show more")),
+    !chain.size &&
+      limit < envelopes.length &&
+      el("p.pager", el("a", { href: here({ limit: limit * 5 }) }, "Show more")),
   );
 }

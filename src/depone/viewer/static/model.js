@@ -9,6 +9,7 @@ export class Run {
   /** The latest overview: state, task, budget, what is pending. */
   about = null;
   #parts = new Map();
+  #waiting = new Set();
 
   constructor(id) {
     this.id = id;
@@ -25,6 +26,7 @@ export class Run {
       if (!known) this.spans[row.parent]?.children.push(row.number);
     }
     this.about = about;
+    this.#waiting = new Set(about.pending.flatMap(({ step }) => this.above(this.spans[step])));
   }
 
   get isLive() {
@@ -57,16 +59,21 @@ export class Run {
     return parent ? [...this.above(parent), parent] : [];
   }
 
-  /** A span that never ended is running only while the run is. */
+  /** A span that never ended is running only while all above it are. */
   stateOf(span) {
     if (span.number === 0) return this.about.state;
     if (span.status !== "running") return span.status;
-    if (this.#waitsIn(span)) return "waiting";
-    return this.about.state === "running" ? "running" : "unfinished";
+    if (this.#waiting.has(span)) return "waiting";
+    return this.about.state === "running" && !this.#ended(span) ? "running" : "unfinished";
   }
 
-  #waitsIn(span) {
-    return this.about.pending.some(({ step }) => this.above(this.spans[step]).includes(span));
+  /** A step that was cut off ends with its agent. */
+  endOf(span) {
+    return this.#ended(span) ?? this.now;
+  }
+
+  #ended(span) {
+    return span && (span.ended ?? this.#ended(this.spans[span.parent]));
   }
 
   /** Seconds since the run began, without the time for which no process was running it. */
@@ -81,6 +88,6 @@ export class Run {
   }
 
   seconds(span) {
-    return this.elapsed(span.ended ?? this.now) - this.elapsed(span.started);
+    return Math.max(0, this.elapsed(this.endOf(span)) - this.elapsed(span.started));
   }
 }

@@ -5,7 +5,7 @@ import { follow, saved } from "./api.js";
 import { boardView } from "./board.js";
 import { citationPanel } from "./citation.js";
 import { diagnosisView } from "./diagnosis.js";
-import { el, empty, facts, paint } from "./dom.js";
+import { el, empty, facts, paint, released } from "./dom.js";
 import { counted, day, dollars, duration, status } from "./format.js";
 import { messagesView } from "./messages.js";
 import { Run } from "./model.js";
@@ -43,6 +43,7 @@ export function runPage({ id }, signal, onProblem) {
     const failed = (error) => empty(error.message);
     const drawing = async () => VIEWS[view].draw(run, query, update);
     const [body, detail] = await Promise.all([drawing().catch(failed), panelFor(run, query)?.catch(failed)]);
+    await released();
     if (turn !== shown.turn || signal.aborted) return;
 
     document.title = `${run.about.pending.length ? "● " : ""}${run.about.task.slice(0, 60) || id} · Depone`;
@@ -66,10 +67,8 @@ export function runPage({ id }, signal, onProblem) {
     chosen?.scrollIntoView({ block: "nearest" });
     if (!detail) return hadFocus && content.querySelector(`[data-key="${shown.opener}"]`)?.focus();
     shown.opener = chosen?.dataset.key;
-    const mark = panel.querySelector("mark");
     panel.scrollTop = 0;
-    const below = mark ? mark.getBoundingClientRect().bottom - Math.min(innerHeight, panel.getBoundingClientRect().bottom) : 0;
-    if (below > 0) mark.scrollIntoView({ block: "center" });
+    centreMark(panel);
     if (!document.activeElement.closest("[role=tree], input, textarea")) panel.focus({ preventScroll: true });
   }
 
@@ -85,6 +84,13 @@ export function runPage({ id }, signal, onProblem) {
   follow(signal, onProblem, look);
   const split = el("div.split", el("div.view", tools, content), panel);
   return { element: el("div.page", heading, pending.element, tabs, split), update };
+}
+
+/** Inside its own box, so that the names above the passage stay in view. */
+function centreMark(panel) {
+  const mark = panel.querySelector("mark");
+  const box = mark?.closest(".passages");
+  if (box) box.scrollTop = mark.offsetTop - box.clientHeight / 3;
 }
 
 function panelFor(run, { cite, step }) {

@@ -1,7 +1,7 @@
 // The list of runs, or of one batch's.
 
 import { follow, get } from "./api.js";
-import { el, empty, facts, paint, table } from "./dom.js";
+import { el, empty, facts, paint, released, table } from "./dom.js";
 import { count, counted, day, dollars, status } from "./format.js";
 import { amend, currentRoute, here, href } from "./route.js";
 
@@ -29,6 +29,7 @@ export function runsPage({ query: { batch } }, signal, onProblem) {
     if (document.activeElement !== search) search.value = query.q ?? "";
     state.value = query.status ?? "";
     const found = await get("runs", query);
+    await released();
     if (turn !== asked) return POLL_SECONDS;
     if (team.length !== found.teams.length + 1) team.replaceChildren(...options("Any team", found.teams));
     team.value = query.team ?? "";
@@ -56,7 +57,9 @@ function spending({ calls, tokens, cost }) {
 
 function results({ runs, has_more, teams }, query) {
   if (!runs.length) {
-    return empty(teams.length ? "No run fits." : ["No runs yet. Try ", el("code", 'depone ask "QUESTION" --from FOLDER')]);
+    return empty(
+      teams.length ? "No run fits." : ["No runs yet. Try ", el("code", 'depone ask "QUESTION" --from FOLDER')],
+    );
   }
   const rows = runs.map((run) => [
     el("a.task", { href: href(["run", run.id]) }, run.task || "(no task)"),

@@ -14,7 +14,9 @@ export async function stepPanel(run, number) {
   if (!span) return empty("This run has no such step.");
   const step = await run.part(`steps/${number}`);
   const draw = { agent, model: modelCall, tool: toolCall }[span.kind] ?? other;
-  const trail = run.above(span).map((parent) => [el("a", { href: here({ step: parent.number }) }, nameOf(parent)), " / "]);
+  const trail = run
+    .above(span)
+    .map((parent) => [el("a", { href: here({ step: parent.number }) }, nameOf(parent)), " / "]);
   const isWrong = span.reason && span.status !== "waiting";
   return el(
     "div",
@@ -28,7 +30,9 @@ export async function stepPanel(run, number) {
       dollars(span.cost),
       duration(run.seconds(span)),
     ),
-    step.detail && !["tool", "model"].includes(span.kind) && el(isWrong ? "p.ending" : "p", { "data-state": span.status }, step.detail),
+    step.detail &&
+      !["tool", "model"].includes(span.kind) &&
+      el(isWrong ? "p.ending" : "p", { "data-state": span.status }, step.detail),
     await draw(run, span, step),
   );
 }
@@ -39,17 +43,24 @@ function returned(span, { result }) {
 
 async function agent(run, span, step) {
   if (!step.definition) return returned(span, step);
-  const conversation = section("Conversation", step.messages.map((each, index) => message(run, each, index)));
+  const conversation = section(
+    "Conversation",
+    step.messages.map((each, index) => message(run, each, index)),
+  );
   return [returned(span, step), await setUp(run, step), conversation];
 }
 
 async function setUp(run, { definition }) {
   const { model, system, tools, schema } = await run.part(`definitions/${definition}`);
-  const tool = ({ name, description, parameters }) => [el("p", el("code", name), " ", description), el("pre", parameters)];
+  const tool = ({ name, description, parameters }) => [
+    el("p", el("code", name), " ", description),
+    el("pre", parameters),
+  ];
   return section(
     ["Set-up, on ", el("code", model)],
     fold("system", ["System prompt", el("span.hint", system.slice(0, 200))], el("pre", system)),
-    tools.length > 0 && fold("tools", ["Tools", el("span.hint", tools.map(({ name }) => name).join(", "))], tools.map(tool)),
+    tools.length > 0 &&
+      fold("tools", ["Tools", el("span.hint", tools.map(({ name }) => name).join(", "))], tools.map(tool)),
     schema && fold("schema", "Output schema", el("pre", schema)),
   );
 }
@@ -62,18 +73,36 @@ async function modelCall(run, span, step) {
   const usage = step.usage ?? {};
   const isSlot = span.name.includes(".");
   return [
-    step.errors && section("Failed attempts", step.errors.map((error) => el("pre.error", error))),
-    step.reply && section("Reply", message(run, step.reply, "reply"), facts(
-      usage.input_tokens && `${count(usage.input_tokens)} in`,
-      usage.cached_tokens && `${count(usage.cached_tokens)} cached`,
-      usage.output_tokens && `${count(usage.output_tokens)} out`,
-      usage.reasoning_tokens && `${count(usage.reasoning_tokens)} reasoning`,
-      step.stop && `stop: ${step.stop}`,
-    )),
+    step.errors &&
+      section(
+        "Failed attempts",
+        step.errors.map((error) => el("pre.error", error)),
+      ),
+    step.reply &&
+      section(
+        "Reply",
+        message(run, step.reply, "reply"),
+        facts(
+          usage.input_tokens && `${count(usage.input_tokens)} in`,
+          usage.cached_tokens && `${count(usage.cached_tokens)} cached`,
+          usage.output_tokens && `${count(usage.output_tokens)} out`,
+          usage.reasoning_tokens && `${count(usage.reasoning_tokens)} reasoning`,
+          step.stop && `stop: ${step.stop}`,
+        ),
+      ),
     step.note && section("The controller answered", el("pre", step.note)),
     isSlot
-      ? section("Given", el("p.quiet", "In guided mode, code writes a short prompt for this call. The journal keeps only its hash."))
-      : [owner.definition && (await setUp(run, owner)), section("Given", sent.map((each, index) => message(run, each, index)))],
+      ? section(
+          "Given",
+          el("p.quiet", "In guided mode, code writes a short prompt for this call. The journal keeps only its hash."),
+        )
+      : [
+          owner.definition && (await setUp(run, owner)),
+          section(
+            "Given",
+            sent.map((each, index) => message(run, each, index)),
+          ),
+        ],
   ];
 }
 
@@ -85,7 +114,9 @@ function message(run, { role, content = "", calls = [], step, is_error, is_histo
     "div.message",
     { "data-role": role },
     el("p.kind", role, is_history && ", handed over", span && [" · ", el("a", { href: here({ step }) }, nameOf(span))]),
-    isFolded ? fold(`message-${key}`, [counted(content.length, "character"), el("span.hint", content.slice(0, 200))], text) : content && text,
+    isFolded
+      ? fold(`message-${key}`, [counted(content.length, "character"), el("span.hint", content.slice(0, 200))], text)
+      : content && text,
     calls.map((call) => el("pre", el("b", call.name), " ", call.arguments)),
   );
 }
@@ -99,7 +130,8 @@ function toolCall(run, span, step) {
   const hasEvidence = step.evidence?.length > 0;
   return [
     section("Arguments", el("pre", step.arguments)),
-    step.value !== undefined && section("Result", hasEvidence ? fold("result", "As the agent read it", result) : result),
+    step.value !== undefined &&
+      section("Result", hasEvidence ? fold("result", "As the agent read it", result) : result),
     hasEvidence && section(`Evidence, ${counted(step.evidence.length, "passage")}`, step.evidence.map(source)),
   ];
 }

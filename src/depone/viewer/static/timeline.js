@@ -11,7 +11,7 @@ export function timelineView(run, query) {
   const total = Math.max(run.elapsed(run.now), 0.001);
   const percent = (seconds) => `${((100 * seconds) / total).toFixed(3)}%`;
   const extent = (span) => {
-    const [start, end] = [run.elapsed(span.started), run.elapsed(span.ended ?? run.now)];
+    const [start, end] = [run.elapsed(span.started), run.elapsed(run.endOf(span))];
     return { left: percent(start), width: percent(Math.max(0, end - start)) };
   };
 
@@ -42,7 +42,12 @@ export function timelineView(run, query) {
 
   function packed(name, spans, depth) {
     const tracks = lanes(run, spans).map((lane) => el("div.thin", lane.map(bar)));
-    const label = el("a.label", { href: run.link("tree", { find: name }) }, name || "agents", el("span.quiet", ` ×${count(spans.length)}`));
+    const label = el(
+      "a.label",
+      { href: run.link("tree", { find: name }) },
+      name || "agents",
+      el("span.quiet", ` ×${count(spans.length)}`),
+    );
     const tally = ([state, { length }]) => el("div.status", { "data-state": state }, `${count(length)} ${state}`);
     const tallies = el("div.tallies", [...Map.groupBy(spans, (span) => run.stateOf(span))].map(tally));
     return el("div.lane.packed", { style: { "--depth": depth } }, el("div", label, tallies), el("div.track", tracks));
@@ -52,14 +57,19 @@ export function timelineView(run, query) {
     const members = membersOf(run, parent);
     let families = Map.groupBy(members, ({ name }) => name.replace(/[-_. #]*\d+$/, "") || name);
     if (families.size > MAX_ROWS) families = new Map([["", members]]);
-    const groups = [...families].flatMap(([name, spans]) => (spans.length < PACKED_FROM ? spans.map((span) => [name, [span]]) : [[name, spans]]));
+    const groups = [...families].flatMap(([name, spans]) =>
+      spans.length < PACKED_FROM ? spans.map((span) => [name, [span]]) : [[name, spans]],
+    );
     groups.sort(([, [a]], [, [b]]) => a.number - b.number);
-    return groups.map(([name, spans]) => (spans.length > 1 ? packed(name, spans, depth) : [single(spans[0], depth), rows(spans[0], depth + 1)]));
+    return groups.map(([name, spans]) =>
+      spans.length > 1 ? packed(name, spans, depth) : [single(spans[0], depth), rows(spans[0], depth + 1)],
+    );
   }
 
   const body = rows(run.spans[0], 0);
   if (!body.length) return empty("No agent has started.");
-  const ticks = ticksTo(total).map((at) => el("span.tick", { style: { left: percent(at) } }, at ? duration(at) : "0"));
+  const tick = (at) => el("span.tick", { style: { left: percent(at) } }, at ? duration(at) : "0");
+  const ticks = ticksTo(total).map(tick);
   const pauses = run.about.pauses.map(([from]) => el("span.pause", { style: { left: percent(run.elapsed(from)) } }));
   const paused = run.about.pauses.reduce((sum, [from, to]) => sum + to - from, 0);
   const key = (kind, text) => el("span", el("span.span", { "data-kind": kind }), text);
@@ -69,7 +79,8 @@ export function timelineView(run, query) {
     el(
       "p.legend",
       [key("model", "model call"), key("tool", "tool call"), key("question", "waiting for a person")],
-      pauses.length > 0 && el("span", `Dashed lines mark ${counted(pauses.length, "pause")} of ${duration(paused)} in all, left out.`),
+      pauses.length > 0 &&
+        el("span", `Dashed lines mark ${counted(pauses.length, "pause")} of ${duration(paused)} in all, left out.`),
     ),
   );
 }
@@ -87,7 +98,7 @@ function lanes(run, members) {
   const spans = members.flatMap((member) => (member.kind === "agent" ? stepsOf(run, member) : [member]));
   const filled = [];
   for (const span of spans.sort((a, b) => a.started - b.started)) {
-    const freeAt = (lane) => lane.at(-1).ended ?? Infinity;
+    const freeAt = (lane) => run.endOf(lane.at(-1));
     const free = filled.find((lane) => freeAt(lane) <= span.started);
     if (free) free.push(span);
     else if (filled.length < MAX_LANES) filled.push([span]);

@@ -29,7 +29,8 @@ export function treeView(run, query, redraw) {
   const kept = matching(run, query);
   if (kept?.size === 0) return empty("No step fits.");
 
-  const isOpen = (span) => opened.get(span.number) ?? Boolean(kept || run.spans.length <= OPEN_UP_TO || span.kind !== "agent");
+  const isOpen = (span) =>
+    opened.get(span.number) ?? Boolean(kept || run.spans.length <= OPEN_UP_TO || span.kind !== "agent");
   const change = (map, span, value) => (map.set(span.number, value), redraw());
   const rows = [];
 
@@ -40,7 +41,9 @@ export function treeView(run, query, redraw) {
     rows.push(row(run, span, { depth, open, isStop, isChosen: span === chosen }, (to) => change(opened, span, to)));
     if (!open) return;
     const limit = limits.get(span.number) ?? PAGE;
-    const shown = children.filter((child, index) => index < limit || wayDown.has(child) || index === children.length - 1);
+    const shown = children.filter(
+      (child, index) => index < limit || wayDown.has(child) || index === children.length - 1,
+    );
     for (const child of shown) {
       if (child === shown.at(-1) && shown.length < children.length) {
         const more = { onclick: () => change(limits, span, limit * 5), "data-key": `more-${span.number}` };
@@ -59,7 +62,8 @@ export function treeView(run, query, redraw) {
 function matching(run, { find = "", only }) {
   if (!find && !only) return null;
   const fits = (span) =>
-    `${nameOf(span)} ${span.hint ?? ""} ${span.reason ?? ""}`.toLowerCase().includes(find.toLowerCase()) && (!only || span.reason);
+    `${nameOf(span)} ${span.hint ?? ""} ${span.reason ?? ""}`.toLowerCase().includes(find.toLowerCase()) &&
+    (!only || span.reason);
   return new Set(run.spans.filter(fits).flatMap((span) => [...run.above(span), span]));
 }
 
