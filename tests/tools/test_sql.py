@@ -1,8 +1,10 @@
+import datetime
 import json
 import sqlite3
 
 import duckdb
 import pytest
+import xlsxwriter
 
 from depone import ConfigError
 from depone.testing import call
@@ -109,6 +111,29 @@ async def test_a_csv_as_a_spreadsheet_saves_it_reads_like_a_clean_one(data):
     clean, other = await answers(sql(data), "FROM sales", "FROM saved")
     assert rows(other) == rows(clean) != []
     assert 'Line 8 ("Total") is left out' in other.content
+
+
+async def test_a_workbook_and_a_fenced_csv_are_tables_like_any_other(data):
+    with xlsxwriter.Workbook(data / "Book.xlsm", {"default_date_format": "dd/mm/yyyy"}) as book:
+        sheet = book.add_worksheet("Q1")
+        sheet.write("A1", "Targets")
+        sheet.write_row("A3", ["region", "due", "target"])
+        sheet.write_row("A4", ["South; coast", datetime.date(2025, 2, 1), 1.234])
+    (data / "pasted.csv").write_text(
+        "```csv\nregion,note,share\nSouth; coast,new; small; late,0.125\nWest,,1.125\n```\n"
+    )
+    (result,) = await answers(
+        sql(data), "SELECT due, target, share FROM pasted LEFT JOIN book USING (region) ORDER BY 3"
+    )
+    assert rows(result) == ["due: 2025-02-01 | target: 1.234 | share: 0.125\ndue: NULL | target: NULL | share: 1.125"]
+    assert 'Only the sheet "Q1"' in result.content and "is text" not in result.content
+
+
+async def test_a_table_that_vanishes_during_a_run_is_named(data):
+    async with sql(data).open(lambda notice: None) as (tool,):
+        (data / "sales.csv").unlink()
+        (result,) = await results_of([tool], call("sql", query="FROM sales"))
+    assert result.content == '"sales.csv" cannot be read: no such file or directory.'
 
 
 async def test_a_folder_without_tables_is_an_error_unless_tables_are_optional(tmp_path):

@@ -20,6 +20,20 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     assert [(found.line, found.text) for found in files(tmp_path).passages()] == [(1, TEXT.strip())] * 2
 
 
+@pytest.mark.parametrize(
+    "text", ["déjà vu", "L’été à Paris coûte 5 €.", "“Hi” é", "Tea: €5\n", "It’s Zoë’s", "Müller;Köln"]
+)
+def test_a_few_words_are_enough_to_tell_the_encoding(tmp_path, text):
+    for encoding in ("cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be"):
+        (tmp_path / "a.txt").write_bytes(text.encode(encoding))
+        assert read_text(tmp_path / "a.txt") == text, encoding
+
+
+def test_a_long_log_whose_first_accent_comes_late_is_utf_8(tmp_path):
+    (tmp_path / "a.log").write_bytes(b"request served\n" * 270_000 + "Café paid €5".encode())
+    assert list(files(tmp_path).passages())[-1].text.endswith("Café paid €5")
+
+
 @pytest.mark.parametrize("text", ["BMW sales rose.", "\x1b[31mERROR\x1b[0m failed\n" * 9, "é", "", "a stray \0 byte"])
 def test_odd_text_is_not_taken_for_binary(tmp_path, text):
     (tmp_path / "a").write_bytes(text.encode())
@@ -45,6 +59,8 @@ def test_an_unreadable_file_is_named_with_the_cause(tmp_path):
         ("\ufeffsep=;\nitem;price\na, b;4,50\nc;1\n", [2, 3, 4]),
         ("Prices, 2025\n\nitem\tprice\na, b\t4,50\nc\t1\n", [3, 4, 5]),
         ('Prices,\nitem, price\n"a, b\n", "4,50"\nc, 1\n', [2, 3, 5]),
+        ('Here it is:\n```csv\nitem,price\n"a, b","4,50"\nc,1\n```\n', [3, 4, 5]),
+        ("~~~\nitem;price\na, b;4,50\nc;1\n~~~", [2, 3, 4]),
     ],
 )
 def test_rows_are_the_same_whatever_the_delimiter_or_title(tmp_path, text, numbers):
@@ -61,6 +77,11 @@ def test_punctuation_in_a_table_of_one_column_is_not_a_delimiter(tmp_path):
         ("Stop; look",),
         ("Run, now",),
     ]
+
+
+def test_a_fence_inside_a_cell_is_kept(tmp_path):
+    (tmp_path / "a.csv").write_text('```csv\ntask\n"```py\nx = 1\n```"\n```\n')
+    assert [row.cells for row in read_rows(tmp_path / "a.csv")] == [("task",), ("```py\nx = 1\n```",)]
 
 
 def test_a_quote_left_open_does_not_swallow_rows_in_silence(tmp_path):

@@ -173,3 +173,25 @@ def test_without_the_extra_a_document_is_named_and_is_read_once_it_is_installed(
     said = subprocess.check_output([sys.executable, "-c", code, root], text=True)
     assert "b.docx" in said and "pip install '.[docs]'" in said
     assert files(root).search("zebra")[0].source == "b.docx"
+
+
+async def test_every_tool_takes_a_name_with_odd_characters(write, opened, monkeypatch, tmp_path):
+    monkeypatch.setenv("DEPONE_INDEX_DIR", str(tmp_path / "in?dex #1 100%"))
+    names = ["[draft] 50% #1?.md", '!it\'s $(x) "é".md', " spaced /a*b.txt"]
+    tools = await opened(write(dict.fromkeys(names, "zebra grazes")))
+    assert {found.source for found in tools.search("zebra").evidence} == set(names)
+    for name in names:
+        assert [found.source for found in tools.grep("zebra", name).evidence] == [name]
+        assert [found.source for found in tools.read_file(name).evidence] == [name]
+
+
+async def test_a_source_that_changes_or_vanishes_during_a_run_is_read_as_it_now_is(write, opened):
+    tools = await opened(root := write({"a.md": "zebra one", "b.md": "zebra two"}))
+    write({"a.md": "\nzebra three"})
+    (root / "b.md").unlink()
+    assert [(found.line, found.text) for found in tools.grep("zebra").evidence] == [(2, "zebra three")]
+    with pytest.raises(ToolError, match="not one of your sources"):
+        tools.read_file("b.md")
+    (root / "a.md").unlink()
+    root.rmdir()
+    assert not tools.search("zebra").evidence

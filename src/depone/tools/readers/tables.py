@@ -22,6 +22,8 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_CELLS = 10_000_000
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^<>]* )?r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>(?!</)')
 _SEP = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_FENCE = re.compile(r"(?:`{3,}|~{3,}) ?\w*")
+"""A table that is saved from a chat or a wiki comes inside one."""
 _NUMBER = re.compile(r"[-+(]?\W?\d[\d\s.,:/%)-]*")
 _TOP_ROWS = 30
 _MAX_HEADER_ROWS = 4
@@ -38,7 +40,8 @@ class Row:
 def read_rows(path: str | os.PathLike[str], *, titles: bool = False) -> list[Row]:
     """The rows of a CSV file, or of a workbook's first sheet with any, header first. Raises UnreadableError.
 
-    Empty rows are left out, and so are titles above the header unless `titles` is set. Cells are stripped text.
+    Empty rows and Markdown fences are left out, and so are titles above the header unless `titles` is set.
+    Cells are stripped text.
     """
     path = Path(path)
     with reading(path):
@@ -87,9 +90,13 @@ def _parse(text: str, delimiter: str, strict: bool) -> Iterator[Row]:
         if cells and cells[-1].endswith(end):
             if strict and cells != [end]:
                 raise UnreadableError(f"the quotation mark in the row at line {line} is never closed")
-        elif any(stripped := tuple(cell.strip() for cell in cells)):
+        elif any(stripped := tuple(cell.strip() for cell in cells)) and not _is_fence(stripped):
             yield Row(line, stripped)
         line = reader.line_num + 1
+
+
+def _is_fence(cells: Sequence[str]) -> bool:
+    return _FENCE.fullmatch(cells[0]) is not None and not any(cells[1:])
 
 
 def _sheets(path: Path) -> Iterator[list[Row]]:

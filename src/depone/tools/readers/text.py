@@ -19,9 +19,8 @@ from depone.tools.readers.limits import (
 )
 
 BINARY = "it is not text"
-# Left to choose among all encodings, detection takes short Western text for Hebrew or EBCDIC.
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
-_ENCODINGS = (*_UNICODE, "cp1252", "cp1251", "cp932", "gb18030", "cp949")
+# Left to choose among all encodings, detection takes short Western text for Cyrillic, Japanese or EBCDIC.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _SAMPLE_BYTES = 4 * MB
 _BLOCK_CHARS = 256_000
 _MARKDOWN = re.compile(r"^ {0,3}(?:(`{3,}|~{3,}).*|(#{1,6})[ \t]+(.*))$", re.MULTILINE)
@@ -40,7 +39,9 @@ def decode(data: bytes) -> str:
 def _encoding(data: bytes) -> str:
     import chardet
 
-    encoding = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    found = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=_ENCODINGS)["encoding"]
+    # `data` may be only the start of a file, and one that starts in ASCII most likely goes on in UTF-8.
+    encoding = found if found and found != "ascii" else "utf-8"
     # Its own verdict of binary also falls on a coloured log, and on any text that starts with "BM".
     head = data[:2_000].decode(encoding, "replace")
     if head.count("\0") > 1 + len(head) // 200 or head.count("\ufffd") * 5 > len(head):

@@ -117,6 +117,8 @@ class Calls:
 
     def _select(self, path: str) -> list[File]:
         files = self._library.readable()
+        if exact := [file for file in files if file.source == path]:  # a name may start or end with a space
+            return exact
         path = path.strip().removeprefix("./").strip("/")
         if path in ("", "."):
             return files

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from depone.tools.readers.limits import format_of
+from depone.tools.readers.tables import WORKBOOKS
 
-SHEETS = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
+SHEETS = (".csv", ".tsv", *WORKBOOKS)
 JSON = (".json", ".jsonl", ".ndjson")
 PARQUET = (".parquet",)
 SQLITE = (".sqlite", ".sqlite3", ".db")

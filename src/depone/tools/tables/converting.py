@@ -15,13 +15,14 @@ from typing import Any
 from duckdb import DuckDBPyConnection, DuckDBPyRelation, InvalidInputException
 
 from depone.tools.readers import Row, UnreadableError, read_rows, read_text
-from depone.tools.readers.limits import MAX_FILE_BYTES, open_bytes, reading
+from depone.tools.readers.formats import read_blocks
+from depone.tools.readers.limits import MAX_FILE_BYTES, reading
+from depone.tools.readers.tables import csv_delimiter
 from depone.tools.tables.catalog import JSON, SQLITE, distinct, open_sqlite
 from depone.tools.tables.cells import columns_of
 from depone.tools.tables.querying import connect
 
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?totals?:?|sum:?", re.IGNORECASE)
-_SAMPLE_BYTES = 4_096
 
 
 def convert(path: Path, format: str, inner: str, target: Path, memory_mb: int) -> list[str]:
@@ -105,9 +106,7 @@ def _stands_apart(rows: list[Row]) -> bool:
 
 def _uses_points(path: Path) -> bool:
     """Spreadsheets part cells with semicolons or tabs wherever the comma is the decimal mark."""
-    with open_bytes(path) as stream:
-        sample = stream.read(_SAMPLE_BYTES)
-    return max(sample.count(b";"), sample.count(b"\t")) < sample.count(b"\n") / 2
+    return csv_delimiter(next(read_blocks(path)).text) not in ";\t"
 
 
 def _write(scratch: Path, rows: Iterable[Sequence[Any]]) -> str:
