@@ -2,11 +2,12 @@ import asyncio
 
 import pytest
 
-from depone import runs, team
+from depone import Agent, runs, team
+from depone.patterns import delegate, fan_out
 from depone.serve import a2a_app
 from depone.store.connect import open_store
-from depone.testing import call
-from depone.tools import remote_agent
+from depone.testing import ScriptedModel, call, prompt_text
+from depone.tools import remote_agent, remote_team
 from tests.serve.desk import POLICY, clerk, desk, until
 from tests.serve.hosting import hosted
 from tests.tools.trying import claiming, refusal, results_of
@@ -43,6 +44,35 @@ async def test_what_a_remote_agent_returns_reaches_the_agent_but_is_not_evidence
     outcome = await claiming(tools, [call("desk", task="How long?")], POLICY, POLICY, "refunds.md")
     assert POLICY in outcome.messages[2].content
     assert "is not a source" in refusal(outcome)
+
+
+async def test_remote_members_of_a_fan_out_report_as_prose_and_fail_alone(url):
+    workers = [remote_team(url, name="desk", token=TOKEN), remote_team(url, name="closed", token="wrong")]
+
+    @team
+    async def survey(run, task):
+        return await fan_out(run, task, workers=workers, lead=Agent("lead", "Sum up."))
+
+    outcome = await survey.run({"question": "How long?"}, model=ScriptedModel(prompt_text))
+    assert "It takes 5 days." in outcome.output
+    assert "failed: tool_error (1 of 2): closed" in outcome.output
+    assert not outcome.claims
+
+
+async def test_a_lead_delegates_to_a_remote_member_by_its_description(url):
+    member = remote_team(url, name="desk", description="Knows about refunds.", token=TOKEN)
+
+    @team
+    async def office(run, task):
+        return await delegate(run, task, lead=Agent("lead", "Find out."), specialists=[member])
+
+    def lead(request):
+        if len(request.messages) == 1:
+            return call("ask_desk", task="How long?")
+        return f"{request.tools[0].description} {request.messages[-1].content}"
+
+    answer = (await office.run("Refunds?", model=ScriptedModel(lead))).unwrap()
+    assert "Knows about refunds." in answer and "cannot be cited" in answer and "It takes 5 days." in answer
 
 
 async def test_its_question_is_put_to_a_person(url):

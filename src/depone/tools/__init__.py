@@ -8,12 +8,12 @@ if TYPE_CHECKING:
     from depone.tools.asking import ask_user
     from depone.tools.fetching import web
     from depone.tools.mcp_client import mcp
-    from depone.tools.remote import remote_agent
+    from depone.tools.remote import remote_agent, remote_team
     from depone.tools.sandbox import python
     from depone.tools.sources import Files, files
     from depone.tools.tables import sql
 
-__all__ = ["Files", "ask_user", "calculator", "files", "mcp", "python", "remote_agent", "sql", "web"]
+__all__ = ["Files", "ask_user", "calculator", "files", "mcp", "python", "remote_agent", "remote_team", "sql", "web"]
 
 _HOMES = {
     "Files": "sources",
@@ -23,6 +23,7 @@ _HOMES = {
     "mcp": "mcp_client",
     "python": "sandbox",
     "remote_agent": "remote",
+    "remote_team": "remote",
     "sql": "tables",
     "web": "fetching",
 }

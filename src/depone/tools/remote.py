@@ -6,11 +6,13 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
-from depone.core.encoding import Json, as_text, digest
+from depone.core.encoding import Json, as_text, digest, plain
 from depone.core.errors import ConfigError, ToolError, UnknownEffectError, require
+from depone.runtime.run import Run
+from depone.runtime.team import Team
 from depone.runtime.tool import Context, Effect, Tool, tool
 
 if TYPE_CHECKING:
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from a2a.client import Client
     from a2a.types import Part, Task
 
-__all__ = ["remote_agent"]
+__all__ = ["remote_agent", "remote_team"]
 
 MAX_RESPONSE_BYTES = 5_000_000
 MAX_QUESTIONS = 10
@@ -47,7 +49,7 @@ def remote_agent(
     """
     require("a2a", "a2a")
     if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
-        raise ConfigError('remote_agent() takes the URL of an A2A agent, such as "https://agents.example.com".')
+        raise ConfigError(f'{name} needs the URL of an A2A agent, such as "https://agents.example.com".')
     remote = _Remote(url, name, token, timeout)
     send = tool(remote.send, name=f"{name}_send", effect=effect, timeout=timeout)
     wait = tool(remote.wait, name=f"{name}_wait", effect="read", timeout=None)
@@ -75,6 +77,28 @@ def remote_agent(
     return tool(
         ask, name=name, description=f"{description} {CAUTION}", effect="idempotent", approval=approval, timeout=None
     )
+
+
+def remote_team(
+    url: str,
+    *,
+    name: str = "remote_team",
+    description: str = DESCRIPTION,
+    token: str | None = None,
+    effect: Effect = "write",
+    approval: bool = False,
+    timeout: float = 600.0,
+) -> Team[str]:
+    """An A2A agent as a team, to be a member of `fan_out` or `delegate`. The arguments are those of `remote_agent`."""
+    ask = remote_agent(
+        url, name=name, description=description, token=token, effect=effect, approval=approval, timeout=timeout
+    )
+
+    async def relay(run: Run, task: Any) -> str:
+        return str(await run.call(ask, task=as_text(plain(task))))
+
+    relay.__doc__ = ask.description  # a lead is told a team's docstring as its role
+    return Team(relay, name=name)
 
 
 @dataclass(frozen=True, slots=True)
