@@ -136,6 +136,7 @@ async def test_a_file_that_is_not_a_model_gives_llama_cpps_reason(tmp_path):
         ("local:small", {}, "Use local, local:tiny"),
         ("local:missing.gguf", {}, "no model file at"),
         ("local:tiny", {"base_url": "http://127.0.0.1:1"}, "takes no base_url"),
+        ("local:tiny", {"fallback": "anthropic:claude"}, "set ANTHROPIC_API_KEY"),
     ],
 )
 def test_a_bad_model_string_or_setting_is_refused_before_any_work(spec, settings, message):

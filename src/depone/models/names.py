@@ -1,7 +1,6 @@
 """Model strings, and the model objects that they stand for."""
 
 import difflib
-import importlib
 import re
 from typing import Unpack
 
@@ -11,7 +10,7 @@ from depone.models.base import Model
 from depone.models.chat import ChatModel
 from depone.models.ollama import OllamaModel
 from depone.models.responses import ResponsesModel
-from depone.models.settings import Settings, check_settings
+from depone.models.settings import Settings
 from depone.models.wire import WireModel
 
 _WIRES: dict[str, type[WireModel]] = {
@@ -38,9 +37,9 @@ def build_model(name: str, /, **settings: Unpack[Settings]) -> Model:
     name = name.strip()
     prefix, colon, _ = name.partition(":")
     if prefix == "local":
-        check_settings(name, settings)
-        local: Model = importlib.import_module("depone.models.local").LocalModel(name, **settings)
-        return local
+        from depone.models.local import LocalModel
+
+        return LocalModel(name, **settings)
     if colon and prefix in _WIRES:
         return _WIRES[prefix](name, **settings)
     forms = ", ".join(f"{prefix}:NAME" for prefix in _WIRES)

@@ -59,6 +59,8 @@ class LocalModel(Model):
                 require(module, "local")
         if self.name not in (DEFAULT, TINY):
             _locate(self.name)
+        if self.fallback:
+            self.fallback.check()
 
     async def prepare(self, notify: Callable[[str], None]) -> None:
         self.check()
