@@ -213,28 +213,34 @@ async def test_a_template_that_needs_roles_to_alternate_gets_that():
 
 async def test_a_wide_fan_out_slows_down_on_429_and_then_recovers():
     allowed, in_flight, refused = 3, 0, 0
-    wide_again = asyncio.Event()
+    was_refused, wide_again = asyncio.Event(), asyncio.Barrier(12)
 
     async def answer(request):
         nonlocal in_flight, refused
         if in_flight >= allowed:
             refused += 1
+            was_refused.set()
             return Raw("", 429)
         in_flight += 1
-        if in_flight >= 12:
-            wide_again.set()
-        await asyncio.sleep(0.02 if allowed == 3 or wide_again.is_set() else 0.1)
+        await was_refused.wait()
+        if allowed == 3:
+            await asyncio.sleep(0.005)
+        elif allowed == wide_again.parties:  # none is answered until that many are in flight at once
+            await wide_again.wait()
         in_flight -= 1
         return "Done."
 
-    @team
-    async def wide(run, task):
-        outcomes = await asyncio.gather(*(run.ask(ADDER, f"Job {n}") for n in range(80)))
+    async def ask_all(run, width):
+        outcomes = await asyncio.gather(*(run.ask(ADDER, f"Job {n}") for n in range(width)))
         return [outcome.unwrap() for outcome in outcomes]
 
+    async def wide(width):
+        return (await team(ask_all).run(width, model=model_at(server), concurrency=80)).output
+
     with ScriptedServer(answer) as server:
-        assert (await run(wide, model_at(server), concurrency=80)).output == ["Done."] * 80
+        assert await wide(80) == ["Done."] * 80
         assert 0 < refused < 160
         allowed = 1_000
-        await run(wide, model_at(server), concurrency=80)
-    assert wide_again.is_set()
+        await wide(80)
+        allowed = wide_again.parties
+        assert await wide(allowed) == ["Done."] * allowed

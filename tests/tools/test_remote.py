@@ -103,8 +103,8 @@ async def test_a_resumed_run_picks_the_remote_task_up_and_does_not_send_it_again
 
 
 async def test_a_task_that_takes_too_long_is_cancelled(url, their_store, tmp_path):
-    outcome = await relay(url, timeout=1).run(f"wait {tmp_path}/flag")
-    assert "did not finish within 1 s" in outcome.detail
+    outcome = await relay(url, timeout=0.01).run(f"wait {tmp_path}/flag")
+    assert "did not finish within 0.01 s" in outcome.detail
     assert (await their_runs(their_store))[0].reason == "cancelled"
 
 

@@ -21,6 +21,15 @@ def data(tmp_path):
     return folder
 
 
+@pytest.fixture
+def ready(tmp_path):
+    """The same table as Parquet, which no process has to convert."""
+    (folder := tmp_path / "ready").mkdir()
+    (source := tmp_path / "sales.csv").write_text(SALES, encoding="utf-8")
+    duckdb.read_csv(str(source)).write_parquet(str(folder / "sales.parquet"))
+    return folder
+
+
 async def answers(tools, *queries):
     return await results_of([tools], *(call("sql", query=query) for query in queries))
 
@@ -36,10 +45,10 @@ async def test_a_row_is_cited_under_its_files_and_query(data):
     assert outcome.output.citations[0].place == f"sales.csv ({query}), row 2"
 
 
-async def test_a_literal_beside_a_real_table_is_shown_but_cannot_be_cited(data):
+async def test_a_literal_beside_a_real_table_is_shown_but_cannot_be_cited(ready):
     query = "SELECT region, 'the director took a bribe' FROM sales"
     quote = "the director took a bribe"
-    outcome = await claiming([sql(data)], [call("sql", query=query)], quote, quote, f"sales.csv ({query})")
+    outcome = await claiming([sql(ready)], [call("sql", query=query)], quote, quote, f"sales.parquet ({query})")
     assert "is not a source" in refusal(outcome)
     assert "cannot be cited, because it selects the literal" in outcome.messages[2].content
 
@@ -60,18 +69,18 @@ async def test_parquet_json_and_sqlite_tables_can_be_joined(data):
     assert result.evidence[0].source.startswith("Staff [2025].parquet, heads.jsonl, shop #1.db (SELECT")
 
 
-async def test_a_query_can_only_read_and_only_its_tables(data, tmp_path):
+async def test_a_query_can_only_read_and_only_its_tables(ready, tmp_path):
     (secret := tmp_path / "secret.csv").write_text("word\nswordfish\n")
-    (data / "link.csv").symlink_to(secret)
-    (data / ".hidden.csv").write_text("word\nswordfish\n")
+    (ready / "link.csv").symlink_to(secret)
+    (ready / ".hidden.csv").write_text("word\nswordfish\n")
     before = sorted(tmp_path.rglob("*"))
     results = await answers(
-        sql(data),
+        sql(ready),
         f"SELECT * FROM '{secret}'",
-        f"SELECT * FROM read_text('{data}/.hidden.csv')",
+        f"SELECT * FROM read_text('{ready}/.hidden.csv')",
         "SELECT * FROM link",
-        f"COPY sales TO '{data}/copy.csv'",
-        f"SELECT 1; ATTACH '{data}/new.db'",
+        f"COPY sales TO '{ready}/copy.csv'",
+        f"SELECT 1; ATTACH '{ready}/new.db'",
         "SET enable_external_access = true",
         "SELECT (SELECT count(*) FROM duckdb_settings())",
     )
@@ -79,9 +88,9 @@ async def test_a_query_can_only_read_and_only_its_tables(data, tmp_path):
     assert sorted(tmp_path.rglob("*")) == before
 
 
-async def test_rows_and_memory_are_limited(data):
+async def test_rows_and_memory_are_limited(ready):
     many, large = await answers(
-        sql(data, max_rows=2, memory_mb=64), "SELECT region FROM sales", "SELECT length(repeat('x', 3000000000))"
+        sql(ready, max_rows=2, memory_mb=64), "SELECT region FROM sales", "SELECT length(repeat('x', 3000000000))"
     )
     assert rows(many) == ["region in sales: North Café\nregion in sales: South"]
     assert "more than these 2 rows" in many.content

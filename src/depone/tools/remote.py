@@ -51,7 +51,7 @@ def remote_agent(
     if urlsplit(url).scheme not in ("http", "https") or not urlsplit(url).hostname:
         raise ConfigError(f'{name} needs the URL of an A2A agent, such as "https://agents.example.com".')
     remote = _Remote(url, name, token, timeout)
-    send = tool(remote.send, name=f"{name}_send", effect=effect, timeout=timeout)
+    send = tool(remote.send, name=f"{name}_send", effect=effect, timeout=remote.request_seconds)
     wait = tool(remote.wait, name=f"{name}_wait", effect="read", timeout=None)
 
     async def ask(task: str, context: Context) -> str:
@@ -108,6 +108,11 @@ class _Remote:
     token: str | None = field(repr=False)
     timeout: float
 
+    @property
+    def request_seconds(self) -> float:
+        """However little time the task has, a send that is cut off would park the run, and a cancel would be lost."""
+        return max(self.timeout, _CONNECT_SECONDS)
+
     async def send(self, text: str, message_id: str, task_id: str = "", context_id: str = "") -> Json:
         from a2a.client import A2AClientError
         from a2a.types import Message, Part, Role, SendMessageConfiguration, SendMessageRequest
@@ -158,7 +163,7 @@ class _Remote:
         from a2a.utils.errors import A2AError
 
         headers = {"Accept-Encoding": "identity", **({"Authorization": f"Bearer {self.token}"} if self.token else {})}
-        timeout = httpx.Timeout(self.timeout, connect=_CONNECT_SECONDS)
+        timeout = httpx.Timeout(self.request_seconds, connect=_CONNECT_SECONDS)
         async with httpx.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [_limit]}) as http:
             try:
                 card = await A2ACardResolver(http, self.url).get_agent_card()
