@@ -49,7 +49,7 @@ async def test_a_failing_handler_is_tried_again_and_then_its_event_is_a_dead_let
         topic = run.events.topic("orders")
         for body in ("poison", "flaky"):
             await topic.publish(body)
-        outcomes = await topic.subscribe(fragile, group="g", limit=2, attempts=3)
+        outcomes = await topic.subscribe(fragile, group="g", limit=2, attempts=3, backoff=0)
         (letter,) = await topic.dead_letters("g")
         assert (letter.envelope.body, letter.attempts, "RuntimeError: no" in letter.error) == ("poison", 3, True)
         return [outcome.status for outcome in outcomes]
@@ -68,7 +68,7 @@ async def test_a_malformed_event_is_not_published_or_else_reaches_no_handler():
         (outcome,) = await orders.subscribe(number, group="g", idle=0)
         return [outcome.reason, len(await orders.dead_letters("g"))]
 
-    assert await output_of(shop) == ["invalid_output", 1]
+    assert await output_of(shop) == ["invalid_input", 1]
 
 
 def clerk(shared=None, **options):
@@ -137,3 +137,22 @@ async def test_a_cancelled_subscriber_gives_its_event_back():
 async def test_a_runs_own_events_are_not_seen_by_another():
     for _ in range(2):
         assert (await clerk(idle=0).run(model=ScriptedModel(["booked"]))).output == ["booked"]
+
+
+async def test_each_retry_of_an_event_waits_twice_as_long_whichever_subscriber_takes_it():
+    times = []
+
+    async def failing(run, event):
+        times.append(await run.now())
+        raise RuntimeError("no")
+
+    async def shop(run):
+        topic = run.events.topic("orders")
+        await topic.publish("poison")
+        await asyncio.gather(*(topic.subscribe(failing, group="g", idle=0.05, backoff=0.02) for _ in range(2)))
+        return len(await topic.dead_letters("g"))
+
+    assert await output_of(shop) == 1
+    first, second, third = (time.timestamp() for time in times)
+    assert second - first >= 0.019
+    assert third - second >= 0.039

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _OWN_LIMITS = (Reason.STEP_BUDGET, Reason.CONTEXT_LIMIT, Reason.DEADLINE)
 """Limits that one hard event can reach by itself."""
+_LONGEST_BACKOFF = 60.0
 
 
 class Events:
@@ -69,23 +70,25 @@ class Topic:
         limit: int | None = None,
         idle: float | None = None,
         attempts: int = 3,
+        backoff: float = 1.0,
         lease: float = 60.0,
     ) -> list[Outcome[Any]]:
         """Run `handler(run, event)` as a nested team on each of the group's events, and give each one's last outcome.
 
         It returns after `limit` events, or after `idle` seconds without one. An event is acknowledged once its
-        handler completes, and is a dead letter after `attempts` failures. On a shared log, an event whose run has
-        died or parked goes to another of the group's subscribers `lease` seconds later.
+        handler completes, and is a dead letter after `attempts` failures. The second attempt waits `backoff` seconds,
+        and each later one twice as long, up to a minute. On a shared log, an event whose run has died or parked goes
+        to another of the group's subscribers `lease` seconds later.
         """
-        if attempts < 1 or lease <= 0:
-            raise ConfigError("subscribe needs attempts of 1 or more, and a lease above 0 seconds.")
+        if attempts < 1 or backoff < 0 or lease <= 0:
+            raise ConfigError("subscribe needs attempts of 1 or more, a backoff of 0 or more, and a lease above 0.")
         check_name("A group's name", group)
         outcomes: list[Outcome[Any]] = []
         while limit is None or len(outcomes) < limit:
             async with self._channel.claim(group, idle, attempts, lease) as delivery:
                 if delivery is None:
                     break
-                if outcome := await self._handle(handler, delivery, attempts):
+                if outcome := await self._handle(handler, delivery, attempts, backoff):
                     outcomes.append(outcome)
         return outcomes
 
@@ -96,7 +99,7 @@ class Topic:
     async def dead_letters(self, group: str) -> list[DeadLetter]:
         return await self._channel.dead_letters(group)
 
-    async def _handle(self, handler: Handler, delivery: Delivery, attempts: int) -> Outcome[Any] | None:
+    async def _handle(self, handler: Handler, delivery: Delivery, attempts: int, backoff: float) -> Outcome[Any] | None:
         """None if the event is to be tried again."""
         from depone.runtime.run import Run
 
@@ -104,12 +107,16 @@ class Topic:
             event = with_body(delivery.envelope, self._type)
         except ValidationError as error:
             await self._channel.fail(delivery, explain(error), attempts=1)
-            return Outcome.ended(Reason.INVALID_OUTPUT, f'An event on "{self.name}" is malformed: {explain(error)}.')
+            return Outcome.ended(Reason.INVALID_INPUT, f'An event on "{self.name}" is malformed: {explain(error)}.')
         outcome = await Run(self._node).team(handler, event)
         if outcome.reason is None:
             await self._channel.ack(delivery)
             return outcome
         if outcome.reason in RETRYABLE and outcome.reason not in _OWN_LIMITS:
             raise UnwrapError(outcome)  # an outage or an empty budget is not the event's fault, and a resume goes on
+        if backoff and delivery.attempt < attempts:
+            # The event is held meanwhile, or another of the group's subscribers would try it at once.
+            doubled = backoff * 2 ** min(delivery.attempt - 1, 32)
+            await Run(self._node).sleep(min(doubled, max(backoff, _LONGEST_BACKOFF)))
         await self._channel.fail(delivery, f"{outcome.reason}: {outcome.detail}", attempts)
         return outcome if delivery.attempt >= attempts else None
