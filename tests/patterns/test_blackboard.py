@@ -106,3 +106,11 @@ async def test_agents_whose_tools_update_one_key_at_once_lose_no_update():
 
     model = ScriptedModel(lambda request: "done" if request.messages[-1].role == "tool" else call("count"))
     assert (await Team(crowd).run(model=model)).board == {"count": 40}
+
+
+async def test_an_entry_names_the_expert_that_wrote_it():
+    async def desk(run, task):
+        await blackboard(run, task, experts=[Expert(writer, "draft")], goal="draft")
+        return (await run.board.read("draft")).author
+
+    assert (await Team(desk).run("Write.", model=ScriptedModel(["It"]))).output == "writer"

@@ -6,7 +6,8 @@ import pytest
 from depone import Agent, Budget, Claim, ConfigError, tool
 from depone.patterns import Findings, delegate
 from depone.testing import ScriptedModel, ScriptedServer, call
-from tests.patterns.kit import RAW, assert_resumes, fact, read, reads, requests_of, seen_by, shape, turn
+from depone.tools import files
+from tests.patterns.kit import RAW, assert_resumes, fact, read, reads, requests_of, seen_by, shape, turn, weak
 
 lead = Agent("lead", "You lead.")
 logs = Agent("logs", "You read logs.", tools=[read], output=Findings)
@@ -139,3 +140,12 @@ async def test_a_team_can_be_a_specialist():
 async def test_misconfiguration_is_refused(options):
     with pytest.raises(ConfigError, match="delegate"):
         await shape(delegate, lead=lead, **options).run("Go", model=ScriptedModel([]))
+
+
+async def test_a_guided_lead_with_files_of_its_own_still_has_them_read(tmp_path):
+    (tmp_path / "refunds.md").write_text("Refunds take five business days.")
+    helper = Agent("helper", "You help.", model=ScriptedModel(["Nothing."]))
+    reader = Agent("lead", "You lead.", tools=[files(tmp_path)], output=list[Claim])
+    team = shape(delegate, lead=reader, specialists=[helper])
+    outcome = await team.run("How long do refunds take?", model=weak(lambda request: "five business days"))
+    assert outcome.claims[0].citations[0].source == "refunds.md"

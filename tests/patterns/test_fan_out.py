@@ -10,6 +10,7 @@ from depone.core.messages import ToolCall
 from depone.models.base import ModelError, Reply
 from depone.patterns import Findings, fan_out
 from depone.testing import ScriptedModel, call, prompt_text
+from depone.tools import files
 from tests.patterns.kit import RAW, assert_resumes, fact, read, reads, requests_of, seen_by, shape
 
 
@@ -183,3 +184,10 @@ async def test_a_lead_that_finds_nothing_to_say_is_blocked():
     model = ScriptedModel({"You read": reads(item_in), "You lead": ["[]"]})
     outcome = await over(1, lead=lead.replace(output=list[Claim])).run("Why?", model=model)
     assert outcome.reason == "missing_evidence"
+
+
+async def test_a_lead_with_file_tools_is_refused(tmp_path):
+    (tmp_path / "notes.md").write_text("The service is healthy.")
+    team = shape(fan_out, workers=worker, lead=lead.replace(tools=[files(tmp_path)]))
+    with pytest.raises(ConfigError, match='"lead" has file tools'):
+        await team.run("Why?", model=ScriptedModel([]))

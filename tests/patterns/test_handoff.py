@@ -4,7 +4,7 @@ import pytest
 
 from depone import Agent, ConfigError, Message, runs, tool
 from depone.core.messages import ToolCall
-from depone.models.base import Reply
+from depone.models.base import ModelError, Reply
 from depone.patterns import active_agent, converse, handoff
 from depone.testing import ScriptedModel, call, prompt_text
 from tests.patterns.kit import assert_resumes, requests_of, seen_by, shape, weak
@@ -115,3 +115,20 @@ async def test_a_model_that_cannot_call_tools_is_refused_by_name():
 async def test_a_bad_route_is_refused(routes, says):
     with pytest.raises(ConfigError, match=says):
         await shape(handoff, agents=AGENTS, routes=routes).run("Help", model=ScriptedModel([]))
+
+
+async def test_a_turn_that_fails_says_why_and_the_conversation_goes_on():
+    desk = shape(converse, agents=AGENTS, max_handoffs=0)
+    parked = await desk.run("I paid twice.", model=ScriptedModel([to("billing")]), run_id="chat")
+    assert "stopped: handoff_limit" in parked.pending[0].question
+    with ScriptedModel(["Refunded."]) as model:
+        parked = await runs.answer("chat", "Hello?", team=desk, model=model)
+    assert parked.pending[0].question == "Refunded."
+    assert "I paid twice." in prompt_text(model.requests[0])
+
+
+async def test_an_outage_ends_a_conversation_and_a_resume_takes_the_turn_up_again():
+    desk = shape(converse, agents=AGENTS)
+    down = await desk.run("Help", model=ScriptedModel([ModelError("auth", "down")]), run_id="chat")
+    assert down.reason == "model_error"
+    assert (await desk.run("Help", model=ScriptedModel(["Yes?"]), run_id="chat")).pending[0].question == "Yes?"

@@ -87,3 +87,18 @@ async def test_a_review_cut_short_keeps_its_draft_and_goes_on_with_more_budget()
         stopped = await reviewing().run("go", model=model, run_id="r", budget=Budget(calls=2))
         assert (stopped.reason, stopped.output, stopped.approved) == ("call_budget", "Draft.", False)
         assert (await reviewing().run("go", model=model, run_id="r", budget=Budget(calls=3))).approved
+
+
+async def test_the_critic_sees_the_fields_that_a_subclass_of_claim_adds():
+    class Rated(Claim):
+        severity: str
+
+    @team
+    async def desk(run, task):
+        researcher = Agent("researcher", "You research.", tools=[search], output=list[Claim])
+        writer, critic = Agent("writer", "You write.", output=Rated), Agent("critic", "You judge.")
+        return await review(run, task, researcher=researcher, writer=writer, critic=critic)
+
+    model = ScriptedModel([call("search", query="refund"), [FACT], {**FACT, "severity": "catastrophic"}, APPROVE])
+    assert (await desk.run("How long?", model=model)).approved
+    assert "catastrophic" in prompt_text(model.requests[-1])

@@ -71,7 +71,8 @@ async def blackboard(
         # If someone outside the controller wrote the key meanwhile, the expert stays awake and works from that.
         with contextlib.suppress(StaleWriteError):
             if key not in values or values[key] != plain(output):
-                current[key] = (await run.board.write(prefix + key, output, expect=versions.get(key, 0))).version
+                board = run.scope(expert.agent.name).board  # so that the entry's author is the expert
+                current[key] = (await board.write(prefix + key, output, expect=versions.get(key, 0))).version
             seen[number] = _versions_read(expert, current)
 
     for round in range(max_rounds + 1):

@@ -13,7 +13,7 @@ from depone.core.outcome import Outcome
 from depone.core.status import Reason
 from depone.core.usage import Budget
 from depone.patterns.fan_out import fan_out
-from depone.patterns.members import Member, assign, briefed, by_name, role_of
+from depone.patterns.members import Member, assign, briefed, by_name, reads_files, role_of
 from depone.patterns.nesting import pattern
 from depone.runtime.agent import Agent
 from depone.runtime.run import Run
@@ -62,7 +62,9 @@ async def delegate(
     if not members or max_starts < 1:
         raise ConfigError("delegate needs specialists or a worker, and max_starts of 1 or more.")
     if await run.is_guided(lead):
-        return await fan_out(run, task, workers=list(members.values())[:max_starts], lead=lead)
+        # Its own files are read by a copy of it, since the lead of a fan-out reads only reports.
+        readers = [*members.values(), *([lead] if reads_files(lead) else [])][:max_starts]
+        return await fan_out(run, task, workers=readers, lead=lead.replace(tools=()))
     subagents = _Subagents(members, digest(plain(task)))
     tools = [*lead.tools, *map(subagents.specialist, specialists), subagents.follow_up()]
     if worker:

@@ -11,7 +11,7 @@ from depone.core.outcome import Outcome
 from depone.core.status import RETRYABLE, Reason
 from depone.core.tokens import estimate_tokens
 from depone.core.usage import Usage
-from depone.patterns.members import Member, assign
+from depone.patterns.members import Member, assign, reads_files
 from depone.patterns.nesting import pattern
 from depone.patterns.reports import Report, merge, size, trimmed
 from depone.runtime.agent import Agent
@@ -42,6 +42,10 @@ async def fan_out(
     """
     if concurrency < 1 or max_input_tokens < _LEAST_ROOM:
         raise ConfigError(f"fan_out needs a concurrency of 1 or more, and max_input_tokens of {_LEAST_ROOM} or more.")
+    if reads_files(lead):
+        raise ConfigError(
+            f'The lead "{lead.name}" has file tools, and must answer from the reports alone. Give them to a worker.'
+        )
     jobs = _jobs(workers, items)
     if not jobs:
         return Outcome.ended(Reason.MISSING_EVIDENCE, "There were no items to work on.")

@@ -8,7 +8,7 @@ from depone.core.encoding import as_text, plain
 from depone.core.errors import ConfigError, ToolError, suggest
 from depone.core.messages import Message
 from depone.core.outcome import Outcome
-from depone.core.status import Reason
+from depone.core.status import RESUMABLE, Reason
 from depone.patterns.members import by_name, role_of, too_weak
 from depone.patterns.nesting import pattern
 from depone.runtime.agent import Agent
@@ -17,6 +17,7 @@ from depone.runtime.tool import Tool, tool
 
 TRANSFER = "Pass the whole conversation to {name}, who answers in your place. Their role: {role}"
 TAKEN_OVER = "{name} has taken over this conversation, and now answers the user."
+NO_REPLY = "There is no reply to that ({status}: {reason}). {detail}"
 
 
 @pattern
@@ -65,16 +66,24 @@ async def converse(
 ) -> Outcome[Any]:
     """A whole conversation in one run, which parks after each reply with that reply as its pending question.
 
-    The answer is the next turn, in this process or a later one. `goodbye` completes the run.
+    The answer is the next turn, in this process or a later one. `goodbye` completes the run. A turn that does not
+    complete says why in place of a reply, unless a resume or another model is what it needs: that ends the run.
     """
     history: list[Message] = []
     while True:
         turn = await handoff(run, task, agents=agents, routes=routes, history=history, max_handoffs=max_handoffs)
-        reply, history, task = as_text(plain(turn.unwrap())), turn.messages, ""
+        if turn.reason in RESUMABLE or turn.reason is Reason.WEAK_MODEL:
+            return turn
+        if turn.reason:
+            reply = NO_REPLY.format(status=turn.status, reason=turn.reason, detail=turn.detail)
+        else:
+            reply = as_text(plain(turn.output))
+        # A failed turn stays in the history, so that what its tools did is not done again.
+        history, task = turn.messages, ""
         while not task:
             task = (await run.clarify(reply)).strip()
         if task == goodbye:
-            return turn
+            return Outcome(messages=history) if turn.reason else turn
 
 
 def active_agent(agents: Sequence[Agent[Any]], messages: Sequence[Message]) -> Agent[Any]:

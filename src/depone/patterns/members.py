@@ -41,6 +41,12 @@ def role_of(member: Member) -> str:
     return " ".join(text.strip().split("\n\n")[0].split())[:400]
 
 
+def reads_files(agent: Agent[Any]) -> bool:
+    from depone.tools.sources.toolset import Files
+
+    return any(isinstance(item, Files) for item in agent.tools)
+
+
 def briefed(agent: Agent[Any], rules: str, **changes: Any) -> Agent[Any]:
     """The agent, with a pattern's rules after its own instructions."""
     return agent.replace(instructions=f"{agent.instructions}\n\n{rules}", **changes)

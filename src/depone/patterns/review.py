@@ -72,14 +72,14 @@ async def review(
         raise ConfigError("A review needs at least one round.")
     research = await run.scope("research", share=0.7).ask(researcher, task)
     if research.reason in (Reason.NO_PROGRESS, Reason.REPEATED_ACTION) and not research.evidence:
-        return _nothing_found()
+        return nothing_found()
     # A researcher whose answer was refused for one bad citation still has its good ones.
     if research.claims and research.reason is Reason.INVALID_OUTPUT:
         findings = await _post(run, "findings", research.claims, list[Claim])
     else:
         findings = await _post(run, "findings", research.unwrap(), researcher.output)
     if is_empty(findings, researcher):
-        return _nothing_found()
+        return nothing_found()
     return await write_and_review(run, task, findings, writer=writer, critic=critic, rounds=rounds, rules=rules)
 
 
@@ -98,7 +98,7 @@ async def write_and_review(
     written = await run.ask(writer, task, given={**house, "findings": findings})
     draft = await _post(run, "draft", written.unwrap(), writer.output)
     if is_empty(draft, writer):
-        return _nothing_found()
+        return nothing_found()
     if await run.is_guided(critic):
         return Outcome(output=draft)  # such a model judges at chance, so only code's checks have reviewed this
 
@@ -116,7 +116,7 @@ async def write_and_review(
                 return dataclasses.replace(written, output=draft, claims=[], approved=False)
             draft = await _post(run, "draft", written.output, writer.output)
             if is_empty(draft, writer):
-                return _nothing_found()
+                return nothing_found()
     detail = "The critic still objects: " + " ".join(defect.fix for defect in verdict.defects)
     return Outcome.ended(Reason.NOT_APPROVED, detail, output=draft, approved=False)
 
@@ -127,7 +127,7 @@ async def judge(
     """One review. The critic sees the draft and each claim's quotes or, for a draft without claims, the notes."""
     claims = claims_in(draft)
     given: dict[str, Any] = {"rules": rules} if rules else {}
-    given["draft"] = _without_citations(plain(draft))
+    given["draft"] = without_citations(plain(draft))
     if claims:
         given["claims and their quotes"] = _claim_map(claims)
     elif notes is not None:
@@ -148,7 +148,7 @@ async def _post(run: Run, key: str, value: Any, type: Any) -> Any:
     return value if entry.value == plain(value) else typed(entry.value, type)
 
 
-def _nothing_found() -> Outcome[Any]:
+def nothing_found() -> Outcome[Any]:
     return Outcome.ended(Reason.MISSING_EVIDENCE, "Nothing in the sources answers this.")
 
 
@@ -156,11 +156,14 @@ def _mark_reviewed(claim: Claim) -> Claim:
     return claim.model_copy(update={"checks": [*claim.checks, "critic"]})
 
 
-def _without_citations(value: Any) -> Any:
+def without_citations(value: Any) -> Any:
+    """A plain value with each claim as its text, beside any fields that a subclass of Claim adds."""
     if isinstance(value, dict):
-        value = {key: _without_citations(item) for key, item in value.items()}
-        return value["text"] if value.keys() >= {"text", "citations"} else value
-    return [_without_citations(item) for item in value] if isinstance(value, list) else value
+        value = {key: without_citations(item) for key, item in value.items()}
+        if isinstance(value.get("text"), str) and isinstance(value.get("citations"), list):
+            value = {key: item for key, item in value.items() if key not in Claim.model_fields or key == "text"}
+            return value["text"] if len(value) == 1 else value
+    return [without_citations(item) for item in value] if isinstance(value, list) else value
 
 
 def _claim_map(claims: Sequence[Claim]) -> str:
