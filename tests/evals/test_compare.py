@@ -3,13 +3,14 @@ import re
 
 import pytest
 
-from depone import Agent, Budget, Claim, ConfigError, Run, team, tool
+from depone import Agent, Budget, Claim, ConfigError, Run, Team, team, tool
 from depone.evals import Case, compare
 from depone.evals.page import page
 from depone.models.base import ModelError
 from depone.patterns import review
 from depone.testing import ScriptedModel, call, claim, prompt_text
 from depone.tools import files
+from tests.evals.sums import adder, adding
 
 thinker = Agent("thinker", "Think hard.")
 speaker = Agent("speaker", "Speak plainly.")
@@ -250,3 +251,15 @@ async def test_help_that_only_the_team_has_is_pointed_out(tmp_path):
     assert any("called crib" in note for note in result.notes)
     with pytest.raises(ConfigError, match="cannot read the sources"):
         await compare(helped, [Case("case 0", sources=[tmp_path])], model=knowing())
+
+
+async def test_the_report_shows_the_calculation_behind_a_number():
+    result = await compare(adder, [Case("What do both cost?", "42")], repeats=1, model=ScriptedModel(adding))
+    assert result.to_json()["runs"][0]["calculations"] == ["30 + 12 = 42"]
+    assert "Calculated: 30 + 12 = 42" in page(result)
+
+
+async def test_two_variants_of_one_name_are_both_run():
+    others = [Team(pair.function, name="other", agents=agents) for agents in ([thinker], [speaker])]
+    result = await compare(pair, cases(1), variants=others, repeats=1, model=knowing())
+    assert [standing.name for standing in result.variants[3:]] == ["other", "other (5)"]

@@ -78,7 +78,7 @@ def compare(
         tell(reports.worst_case(plan))
 
     limits: dict[str, Any] = {"tokens": max_tokens, "cost": max_cost, "calls": max_calls, "seconds": max_seconds}
-    comparison = reports.attend(
+    comparison = reports.measure(
         evals.compare, reference, cases, sources=sources or (), settings=o.settings_from(setting, effort),
         variants=variant or (), repeats=repeats, scorer=scorer, judge=judge, ablate=ablate, allow_writes=allow_writes,
         total=Budget(tokens=max_total_tokens, cost=max_total_cost), on_plan=on_plan, quiet=quiet,
@@ -121,7 +121,7 @@ def calibrate(
     from depone import evals, teams
     from depone.cli import reports
 
-    calibration = reports.attend(
+    calibration = reports.measure(
         evals.calibrate, teams.load(reference, settings=o.settings_from(setting)), drafts, role=role, plant=plant,
         total=Budget(tokens=max_total_tokens, cost=max_total_cost), quiet=quiet,
         options=o.options(model, store, tokens=max_tokens, cost=max_cost, run_id=run_id, concurrency=concurrency),

@@ -25,11 +25,11 @@ T = TypeVar("T")
 _CHANGES = {"wins": "Better than before", "loses": "Worse than before", "unclear": "No clear change from before"}
 
 
-def attend(measure: Callable[..., Awaitable[T]], *arguments: Any, options: Options, quiet: bool, **keywords: Any) -> T:
+def measure(how: Callable[..., Awaitable[T]], *arguments: Any, options: Options, quiet: bool, **keywords: Any) -> T:
     """Call `compare` or `calibrate`, with progress shown and signals heeded."""
     given = {name: getattr(options, name) for name in RunOptions.__optional_keys__}
     with tally_bar("runs", quiet=quiet) as show, tracing() as trace:
-        work = measure(*arguments, **{**given, **keywords, "on_event": notices(trace), "on_progress": show})
+        work = how(*arguments, **{**given, **keywords, "on_event": notices(trace), "on_progress": show})
         try:
             return interruptible(work)
         except asyncio.CancelledError:

@@ -14,6 +14,7 @@ from depone.core.tokens import estimate_tokens
 from depone.evals.passages import best_passages
 from depone.evals.roles import critics, members
 from depone.models.base import Model
+from depone.patterns.review import nothing_found
 from depone.runtime.agent import Agent
 from depone.runtime.execution import chosen_model
 from depone.runtime.options import Options
@@ -131,7 +132,7 @@ def _rules(team: Runnable[Any]) -> dict[str, str]:
 
 def _as_the_team(team: Runnable[Any], outcome: Outcome[Any]) -> Outcome[Any]:
     if outcome.output == [] and typing.get_args(author(team).output) == (Claim,):
-        return Outcome.ended(Reason.MISSING_EVIDENCE, "Nothing in the sources answers this.")
+        return nothing_found()
     if team.output is str and isinstance(outcome.output, list):
         return dataclasses.replace(outcome, output=wording(outcome.output))
     return outcome

@@ -80,7 +80,8 @@ def _critic(team: Runnable[Any], role: str | None) -> Agent[Any]:
     if role:
         raise ConfigError(f'{team.name} has no agent "{role}".{suggest(role, names)}')
     problem = "several critics" if found else "no critic"
-    raise ConfigError(f"{team.name} has {problem}. Name the agent to measure with --role: {', '.join(names)}.")
+    unseen = "" if team.agents or found else " An agent that is built inside the team function must be moved outside."
+    raise ConfigError(f"{team.name} has {problem}. Name the agent to measure with --role: {', '.join(names)}.{unseen}")
 
 
 def _with_defects(drafts: Sequence[Draft], plant: bool | None) -> list[Draft]:

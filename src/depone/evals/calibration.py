@@ -10,7 +10,7 @@ from depone.evals.statistics import Estimate, balanced_accuracy, rate
 
 FORMAT = 1
 
-Diagnosis: TypeAlias = Literal[
+Grade: TypeAlias = Literal[
     "approves_everything", "approves_nothing", "at_chance", "worse_than_chance", "better_than_chance", "accurate",
     "unclear",
 ]  # fmt: skip
@@ -18,7 +18,7 @@ Diagnosis: TypeAlias = Literal[
 _FEWEST = 3
 _NEARLY_ALL = 0.95
 _ACCURATE = 0.85
-_SENTENCES: dict[Diagnosis, str] = {
+_SENTENCES: dict[Grade, str] = {
     "approves_everything": "approves everything, or nearly: its approval means nothing",
     "approves_nothing": "approves nothing, or nearly: it rejects good drafts as readily as bad ones",
     "at_chance": "is at chance: it does not tell good drafts from bad",
@@ -61,7 +61,7 @@ class Catches:
 class Calibration:
     critic: str
     model: str
-    verdict: Diagnosis
+    verdict: Grade
     balanced_accuracy: Estimate | None
     caught: Catches
     by_kind: dict[str, Catches]
@@ -91,7 +91,7 @@ def assess(critic: str, model: str, reviews: Sequence[Review], notes: list[str])
     return Calibration(
         critic=critic,
         model=model,
-        verdict=_diagnosis(caught.critic, false_alarms.critic, accuracy),
+        verdict=_grade(caught.critic, false_alarms.critic, accuracy),
         balanced_accuracy=accuracy,
         caught=caught,
         by_kind={kind: _catches([review for review in bad if review.kind == kind]) for kind in kinds},
@@ -102,7 +102,7 @@ def assess(critic: str, model: str, reviews: Sequence[Review], notes: list[str])
     )
 
 
-def _diagnosis(caught: Estimate | None, false_alarms: Estimate | None, accuracy: Estimate | None) -> Diagnosis:
+def _grade(caught: Estimate | None, false_alarms: Estimate | None, accuracy: Estimate | None) -> Grade:
     if not (caught and false_alarms and accuracy) or accuracy.count < _FEWEST:
         return "unclear"
     if max(caught.value, false_alarms.value) <= 1 - _NEARLY_ALL:

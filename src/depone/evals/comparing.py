@@ -32,7 +32,7 @@ from depone.runtime.runner import execute
 from depone.store.connect import open_store
 from depone.store.store import Store
 from depone.teams.batch.batch import check_ready, fingerprint, over_own_budget, typed_task
-from depone.teams.batch.results import NOT_RUN
+from depone.teams.batch.results import NOT_RUN, calculations_in
 from depone.teams.batch.schedule import Job, Schedule, Tally
 from depone.teams.members import agents_of
 
@@ -88,7 +88,7 @@ async def compare(
         raise ConfigError("A comparison needs at least one repeat.")
     listed = read_cases(Path(cases)) if isinstance(cases, str | Path) else list(cases)
     every, score, entrant = distinct(listed), scorer_for(scorer), Entrant(team, settings or {})
-    others = {getattr(variant, "name", str(variant)): entrant.beside(variant) for variant in variants}
+    others = [(getattr(variant, "name", str(variant)), entrant.beside(variant)) for variant in dict.fromkeys(variants)]
     shared = tuple(Path(source).expanduser().absolute() for source in sources)
     sources_of: dict[str, Paths] = {case.id: tuple(map(Path, case.sources)) or shared for case in every}
 
@@ -197,7 +197,8 @@ async def _trial(store: Store, schedule: Schedule, slot: _Slot, score: Scorer, *
         if expected is not None or is_custom:
             marks = dataclasses.replace(marks, correctness=marks.completed and score(plain(outcome.output), expected))
     answer = prose(plain(outcome.output)) if outcome.status is Status.COMPLETED else outcome.detail
-    return Trial(*which, outcome.status.value, outcome.reason and outcome.reason.value, answer[:_ANSWER_CHARS], marks)
+    ending = (outcome.status.value, outcome.reason and outcome.reason.value)
+    return Trial(*which, *ending, answer[:_ANSWER_CHARS], marks, calculations=calculations_in(outcome))
 
 
 async def _judged(

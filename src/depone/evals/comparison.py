@@ -10,7 +10,7 @@ from depone.core.encoding import Json, plain
 from depone.core.errors import ConfigError
 from depone.evals.rubric import Marks
 from depone.evals.statistics import MIN_CASES, Estimate, Gap, Verdict, against_the_best, bootstrap, gap
-from depone.evals.variants import Kind
+from depone.evals.variants import VariantKind
 
 FORMAT = 1
 
@@ -35,12 +35,14 @@ class Trial:
     marks: Marks | None
     """None if the run says nothing about the variant: it never ran, or an outage or the total budget ended it."""
     quality: float | None = None
+    calculations: Sequence[str] = ()
+    """The arithmetic behind the answer's computed numbers."""
 
 
 @dataclass(frozen=True, slots=True)
 class Standing:
     name: str
-    kind: Kind
+    kind: VariantKind
     quality: Estimate | None
     marks: Marks
     scores: dict[str, float]
@@ -103,7 +105,11 @@ class Comparison:
 
 
 def conclude(
-    kinds: Mapping[str, Kind], trials: Sequence[Trial], cases: dict[str, Json], models: list[str], notes: list[str]
+    kinds: Mapping[str, VariantKind],
+    trials: Sequence[Trial],
+    cases: dict[str, Json],
+    models: list[str],
+    notes: list[str],
 ) -> Comparison:
     """`kinds` has the variants by name, the team first."""
     measure, trials = _with_quality(trials)
@@ -183,7 +189,7 @@ def _with_quality(trials: Sequence[Trial]) -> tuple[str, list[Trial]]:
     return measure, [dataclasses.replace(t, quality=quality(t.marks)) if t.marks else t for t in trials]
 
 
-def _standing(name: str, kind: Kind, by_case: Mapping[str, Sequence[Trial]]) -> Standing:
+def _standing(name: str, kind: VariantKind, by_case: Mapping[str, Sequence[Trial]]) -> Standing:
     scores = {case: fmean(trial.quality or 0.0 for trial in trials) for case, trials in by_case.items()}
     marks = _mean(_mean(trial.marks for trial in trials if trial.marks) for trials in by_case.values())
     return Standing(name, kind, bootstrap(list(scores.values())) if scores else None, marks, scores)

@@ -86,9 +86,10 @@ def _run(trial: Trial, unit: str) -> str:
     ending = ": ".join(filter(None, [trial.status, trial.reason]))
     ending = "" if trial.status == "completed" else f"<b>{escape(ending)}</b> "
     quality = figures.NOTHING if trial.quality is None else f"{trial.quality:.2f}"
+    answer = "\n".join([trial.answer, *(f"Calculated: {step}" for step in trial.calculations)])
     return (
         f"<tr><td>{escape(trial.variant)}</td>"
-        f'<td class="answer">{ending}{escape(trial.answer)}<code>{escape(trial.run_id)}</code></td>'
+        f'<td class="answer">{ending}{escape(answer)}<code>{escape(trial.run_id)}</code></td>'
         f"<td>{quality}</td><td>{figures.spending(getattr(trial.marks, unit, None), unit)}</td></tr>"
     )
 

@@ -21,7 +21,7 @@ from depone.teams.batch.batch import fingerprint
 from depone.teams.compiler import FileTeam
 from depone.tools.sources import redirected
 
-Kind: TypeAlias = Literal["team", "baseline", "variant", "ablation"]
+VariantKind: TypeAlias = Literal["team", "baseline", "variant", "ablation"]
 Paths: TypeAlias = tuple[Path, ...]
 
 
@@ -62,7 +62,7 @@ class Variant:
     """Ready to run over one set of sources."""
 
     name: str
-    kind: Kind
+    kind: VariantKind
     target: Runnable[Any]
     options: Options
     version: str
@@ -78,7 +78,13 @@ class Variant:
 
 
 def line_up(
-    entrant: Entrant, others: Mapping[str, Entrant], sources: Paths, options: Options, model: Model, *, ablate: bool
+    entrant: Entrant,
+    others: Sequence[tuple[str, Entrant]],
+    sources: Paths,
+    options: Options,
+    model: Model,
+    *,
+    ablate: bool,
 ) -> list[Variant]:
     """The team first. `model` is the one that its baselines use."""
     own = _loaded("", "team", entrant, sources, options)
@@ -91,7 +97,7 @@ def line_up(
     for team in simpler:
         version = digest([own.version, fingerprint(team, alone)])
         variants.append(Variant(team.name, "baseline", team, alone, version, own.roots))
-    variants += [_loaded(name, "variant", other, sources, options) for name, other in others.items()]
+    variants += [_loaded(name, "variant", other, sources, options) for name, other in others]
     roles = dict.fromkeys(agent.name for agent in members(own.target))
     for role in roles if ablate and len(roles) > 1 else ():
         without = dataclasses.replace(own.options, roles={**options.roles, role: Absent()})
@@ -101,7 +107,7 @@ def line_up(
     return _named_apart(variants)
 
 
-def _loaded(name: str, kind: Kind, entrant: Entrant, sources: Paths, options: Options) -> Variant:
+def _loaded(name: str, kind: VariantKind, entrant: Entrant, sources: Paths, options: Options) -> Variant:
     team = entrant.load(sources)
     if isinstance(entrant.team, str) and not (entrant.is_code and sources):
         options = dataclasses.replace(options, launch=teams.launch(entrant.team, sources, entrant.settings))

@@ -5,12 +5,13 @@ import json
 import pytest
 from pydantic import BaseModel
 
-from depone import Agent, Budget, Claim, ConfigError, Evidence, Run, runs, team, teams, tool
+from depone import Agent, Budget, Claim, ConfigError, Evidence, Run, Team, runs, team, teams, tool
 from depone.core.messages import Message
 from depone.core.usage import Usage
 from depone.models.base import ModelError, Reply
 from depone.teams.batch import run_batch
 from depone.testing import ScriptedModel, call, claim
+from tests.evals.sums import adder, adding
 
 echo = Agent("echo", "Repeat the task.")
 
@@ -20,7 +21,7 @@ def parrot(**options):
 
 
 def read(path):
-    with path.open(newline="", encoding="utf-8") as file:
+    with path.open(newline="", encoding="utf-8-sig") as file:
         return list(csv.DictReader(file))
 
 
@@ -49,7 +50,7 @@ async def test_results_keep_the_order_of_the_input_however_runs_finish(batch):
     rows = await batch(names(20), model=ScriptedModel(slow_first, price=(1, 1)))
     assert [row["output"] for row in rows] == [f"Describe item {n}" for n in range(20)]
     assert list(rows[0]) == [
-        "name", "output", "status", "reason", "approved", "citations", "detail",
+        "name", "output", "status", "reason", "approved", "citations", "calculations", "detail",
         "calls", "input_tokens", "output_tokens", "cost", "run_id",
     ]  # fmt: skip
     assert (rows[0]["status"], rows[0]["calls"]) == ("completed", "1")
@@ -274,3 +275,58 @@ async def test_an_interrupted_batch_writes_what_it_has_and_a_second_copy_is_refu
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.csv", "rows.csv"]
     await batch(names(6), model=(model := parrot()))
     assert len(model.requests) == 3
+
+
+async def test_a_csv_beyond_ascii_has_the_mark_that_excel_needs(batch, tmp_path):
+    await batch("name\nTea\n")
+    assert (tmp_path / "out.csv").read_bytes().startswith(b"name,")
+    await batch("name\nCafé\n")
+    assert (tmp_path / "out.csv").read_bytes().startswith(b"\xef\xbb\xbfname,")
+
+
+async def test_a_waiting_row_shows_the_call_to_decide_on(batch):
+    @tool(effect="write", approval=True)
+    def pay(amount: int) -> str:
+        """Pay."""
+        return "Paid."
+
+    (row,) = await batch(names(1), target=echo.replace(tools=[pay]), model=ScriptedModel([call("pay", amount=750)]))
+    assert (row["status"], "750" in row["detail"]) == ("waiting", True)
+
+
+async def test_a_computed_number_comes_with_its_calculation(batch):
+    rows = await batch(names(1), target=adder, model=ScriptedModel(adding))
+    assert (rows[0]["output"], rows[0]["calculations"]) == ("Both cost 42.", "30 + 12 = 42")
+    assert (await batch(names(1), target=adder, model=ScriptedModel(adding), out="o.jsonl"))[0]["calculations"] == [
+        "30 + 12 = 42"
+    ]
+
+
+async def test_a_changed_step_of_a_team_file_runs_the_rows_again_but_a_raised_budget_does_not(batch, tmp_path):
+    for wording, calls, recalled in [("Briefly", 5, 0), ("At length", 5, 0), ("At length", 9, 1)]:
+        (tmp_path / "team.yaml").write_text(
+            "agents:\n  echo: {instructions: Repeat.}\nsteps:\n"
+            f"  say: {{ask: echo, task: '{wording}: {{task}}', budget: {{calls: {calls}}}}}\n"
+        )
+        (row,) = await batch(names(1), target=teams.load(tmp_path / "team.yaml"))
+        assert (row["output"], batch.tally.recalled) == (f"{wording}: Describe item 0", recalled)
+
+
+async def test_a_changed_agent_inside_a_team_function_runs_the_rows_again(batch):
+    async def before(run, task):
+        return await run.ask(Agent("writer", "Be brief."), task)
+
+    async def after(run, task):
+        return await run.ask(Agent("writer", "Be thorough."), task)
+
+    for function in (before, after):
+        (row,) = await batch(names(1), target=Team(function, name="shop"), model=ScriptedModel(lambda r: r.system))
+    assert row["output"].startswith("Be thorough.")
+
+
+async def test_after_an_outage_another_model_finishes_the_named_batch(batch):
+    first = ScriptedModel(["first", ModelError("auth", "down")])
+    first.name = "failing"
+    await batch(names(2), model=first, concurrency=1)
+    rows = await batch(names(2), model=ScriptedModel(["second"]), run_id=batch.tally.batch)
+    assert [row["output"] for row in rows] == ["first", "second"]

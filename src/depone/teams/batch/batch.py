@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import dataclasses
+import inspect
 import itertools
 import json
 import tempfile
@@ -19,19 +20,23 @@ from depone.core.outcome import Outcome
 from depone.core.status import Reason
 from depone.core.usage import Budget
 from depone.runtime.activity import shielded
+from depone.runtime.agent import Agent
 from depone.runtime.execution import chosen_model
 from depone.runtime.options import Options, RunOptions
 from depone.runtime.runnable import Runnable, options_from
 from depone.runtime.runner import preflight
 from depone.runtime.schemas import adapter_for, explain
+from depone.runtime.team import Team
 from depone.store.connect import open_store
 from depone.teams.batch.results import NOT_RUN, Results
 from depone.teams.batch.rows import Row, Table, read_table
 from depone.teams.batch.schedule import Job, RunRow, Schedule, Tally
 from depone.teams.batch.template import columns_in, fill
+from depone.teams.compiler import FileTeam
 from depone.teams.members import agents_of
 
 _ROWS_A_READ = 200
+_LIMITS = ("budget", "concurrency", "max_items")
 
 
 async def run_batch(
@@ -112,12 +117,31 @@ def check_ready(team: Runnable[Any], options: Options, total: Budget | None) -> 
 
 
 def fingerprint(team: Runnable[Any], options: Options) -> str:
-    """What would make an earlier result stale: other instructions, output types, models, sources or settings."""
-    agents = agents_of(team)
-    models = [chosen_model(agent, options) for agent in agents] or [options.model or "", *options.roles.values()]
+    """What would make an earlier result stale: other instructions, steps, output types, models, sources or settings."""
+    agents, code = agents_of(team), _inline_agents(team)
+    models = [chosen_model(agent, options) for agent in agents]
+    if code or not agents:
+        models += [chosen_model(Agent("unseen", "Any agent without a model."), options), *options.roles.values()]
     names = [getattr(model, "name", model) for model in models]
     roles = [[agent.name, agent._fingerprint] for agent in agents]
-    return digest([team.name, roles, names, getattr(team, "rules", None), options.launch])
+    spec = team._spec.model_dump(mode="json", exclude_defaults=True) if isinstance(team, FileTeam) else {}
+    steps = code or _without_limits(spec.get("steps"))
+    return digest([team.name, roles, names, steps, getattr(team, "rules", None), options.launch])
+
+
+def _without_limits(steps: Any) -> Any:
+    """Raising a limit lets stopped rows go on, and must not run the finished ones again."""
+    if not isinstance(steps, dict):
+        return steps
+    return [[key, _without_limits(value)] for key, value in steps.items() if key not in _LIMITS]
+
+
+def _inline_agents(team: Runnable[Any]) -> str:
+    """Agents that a team function builds as it runs cannot be seen beforehand, so its source stands for them."""
+    if isinstance(team, Team):
+        with contextlib.suppress(OSError, TypeError):
+            return source if "Agent(" in (source := inspect.getsource(team.function)) else ""
+    return ""
 
 
 def _name(team: Runnable[Any], template: str, input: Path, options: Options) -> str:

@@ -5,6 +5,8 @@ import csv
 import os
 import re
 import secrets
+import shutil
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,11 +17,13 @@ from depone.core.claims import Claim
 from depone.core.encoding import Json, as_text, dumps
 from depone.core.errors import ConfigError, require
 from depone.core.outcome import Outcome
+from depone.core.status import Status
+from depone.patterns.review import without_citations
 from depone.teams.batch.rows import fold_name
 
 NOT_RUN = "not_run"
 
-_LEADING = ("status", "reason", "approved", "citations", "detail")
+_LEADING = ("status", "reason", "approved", "citations", "calculations", "detail")
 _USAGE = ("calls", "input_tokens", "output_tokens", "cost")
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 _NUMBER = re.compile(r"[+-]?\d[\d.,]*(?:[eE][+-]?\d+)?%?")
@@ -71,17 +75,19 @@ class Results:
             "reason": data["reason"],
             "approved": data["approved"],
             "citations": [citation for claim in data["claims"] for citation in claim["citations"]],
-            "detail": data.get("detail", ""),
+            "calculations": calculations_in(outcome) if outcome else [],
+            "detail": _detail(outcome) if outcome else "",
             "usage": data["usage"],
             "run_id": data["run_id"] or None,
         }
 
     def _cells(self, outcome: Outcome[Any] | None) -> Json:
         record = self._record(outcome)
-        output = _without_citations(record["output"])
+        output = without_citations(record["output"])
         fields = output if isinstance(output, dict) else {}
         quotes = (f'{c.place}: "{c.quote}"' for claim in (outcome.claims if outcome else ()) for c in claim.citations)
         record["citations"] = "\n".join(dict.fromkeys(quotes))
+        record["calculations"] = "\n".join(record["calculations"])
         return {
             "output": _readable(output),
             **{f"output.{name}": _readable(fields.get(name)) for name in self._fields},
@@ -89,6 +95,18 @@ class Results:
             **{name: record["usage"][name] for name in _USAGE},
             "run_id": record["run_id"],
         }
+
+
+def calculations_in(outcome: Outcome[Any]) -> list[str]:
+    return list(dict.fromkeys(step for claim in outcome.claims for step in claim.calculations))
+
+
+def _detail(outcome: Outcome[Any]) -> str:
+    """A waiting row shows all that it waits on, so that a person can decide from the sheet."""
+    asked = (
+        f"{item.question} {as_text(item.arguments)}" if item.arguments else item.question for item in outcome.pending
+    )
+    return "\n".join(asked) if outcome.status is Status.WAITING and outcome.pending else outcome.detail
 
 
 def check_writable(path: Path) -> None:
@@ -140,28 +158,27 @@ def _beside(columns: Sequence[str], results: Sequence[str]) -> dict[str, str]:
     return names
 
 
-def _without_citations(value: Any) -> Any:
-    if isinstance(value, dict):
-        value = {key: _without_citations(item) for key, item in value.items()}
-        if isinstance(value.get("text"), str) and isinstance(value.get("citations"), list):
-            value = {key: item for key, item in value.items() if key not in Claim.model_fields or key == "text"}
-            return value["text"] if len(value) == 1 else value
-    return [_without_citations(item) for item in value] if isinstance(value, list) else value
-
-
 def _readable(value: Any) -> Any:
     return "\n".join(value) if isinstance(value, list) and all(isinstance(item, str) for item in value) else value
 
 
 @contextlib.contextmanager
 def _csv(path: Path, format: str) -> Iterator[WriteRow]:
+    """Excel reads UTF-8 only after a byte order mark. Plain ASCII needs none, and some programs trip on one."""
+    is_ascii = True
+
     def cell(value: Any) -> str:
+        nonlocal is_ascii
         text = "" if value is None else as_text(value)
+        is_ascii = is_ascii and text.isascii()
         return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
-    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
-        writer = csv.writer(file, "excel-tab" if format == ".tsv" else "excel")
+    with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace", newline="", dir=path.parent) as rows:
+        writer = csv.writer(rows, "excel-tab" if format == ".tsv" else "excel")
         yield lambda row: writer.writerow(map(cell, row))
+        rows.seek(0)
+        with path.open("w", encoding="utf-8" if is_ascii else "utf-8-sig", newline="") as file:
+            shutil.copyfileobj(rows, file)
 
 
 @contextlib.contextmanager
