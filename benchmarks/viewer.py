@@ -4,6 +4,7 @@
 
 The model is scripted: each worker reads a source once and cites it. Every opening is cold: a new `depone ui`
 process that has not read the run, and a new browser context. It is timed from navigation to the painted view.
+The clock means little on a busy machine, so the CPU of the server and of the page's main thread is given too.
 """
 
 import argparse
@@ -18,6 +19,8 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+
+import psutil
 
 from depone import Agent, Claim, Evidence, Run, team, tool
 from depone.models.base import Request
@@ -68,29 +71,38 @@ def cpu_of_run(store: Path, agents: int, *flags: str) -> float:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
 
 
-def seconds_to_open(browser, link: str, view: str) -> float:
+def opening(browser, link: str, view: str) -> tuple[float, float]:
+    """Seconds on the clock, and seconds of CPU on the page's main thread."""
     address, _, token = link.partition("#token=")
     with browser.new_context() as context:
         if token:
             context.add_init_script(f"localStorage.setItem('depone-token', '{token}')")
         page = context.new_page()
+        devtools = context.new_cdp_session(page)
+        devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
         page.goto(f"{address}#/run/survey/{view}", wait_until="commit")
         page.wait_for_function("(ready) => document.querySelector(ready)", arg=READY[view])
-        return page.evaluate(PAINTED) / 1000
+        seconds = page.evaluate(PAINTED) / 1000
+        metrics = {metric["name"]: metric["value"] for metric in devtools.send("Performance.getMetrics")["metrics"]}
+        return seconds, metrics["TaskDuration"]
 
 
-def served(browser, store: Path, view: str) -> float:
-    with subprocess.Popen(
-        [*DEPONE, "ui", "--port", "0", "--store", str(store)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as server:
+def served(browser, store: Path, view: str) -> tuple[float, float]:
+    """As `opening`, with the server's CPU added."""
+    command = [*DEPONE, "ui", "--port", "0", "--store", str(store)]
+    with psutil.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True) as server:
         try:
-            return seconds_to_open(browser, server.stdout.readline().decode().strip(), view)
+            link, before = server.stdout.readline().strip(), sum(server.cpu_times()[:2])
+            seconds, cpu = opening(browser, link, view)
+            return seconds, cpu + sum(server.cpu_times()[:2]) - before
         finally:
             server.terminate()
 
 
-def show(what: str, seconds: list[float]) -> None:
-    print(f"{what:<34} median {statistics.median(seconds):5.2f} s, worst {max(seconds):5.2f} s", flush=True)
+def show(what: str, openings: list[tuple[float, float]]) -> None:
+    seconds, cpu = zip(*openings, strict=True)
+    clock = f"median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s"
+    print(f"{what}: {clock}; CPU {statistics.median(cpu):.2f} s", flush=True)
 
 
 def main() -> None:
@@ -112,9 +124,10 @@ def main() -> None:
         began = time.perf_counter()
         subprocess.run([*DEPONE, "show", "survey", "--html", saved, "--store", store], check=True, capture_output=True)
         print(f"the saved page: {saved.stat().st_size / 1e6:.1f} MB, written in {time.perf_counter() - began:.1f} s")
-        show("open the saved page", [seconds_to_open(browser, saved.as_uri(), "answer") for _ in repeats])
-        show("CPU of the run, with --quiet", [cpu_of_run(store, arguments.agents, "--quiet") for _ in repeats])
-        show("CPU of the run, with the live tree", [cpu_of_run(store, arguments.agents) for _ in repeats])
+        show("open the saved page", [opening(browser, saved.as_uri(), "answer") for _ in repeats])
+        for what, flags in (("--quiet", ["--quiet"]), ("the live tree", [])):
+            cpu = statistics.median(cpu_of_run(store, arguments.agents, *flags) for _ in repeats)
+            print(f"the run with {what}: CPU {cpu:.2f} s", flush=True)
 
 
 if __name__ == "__main__":
