@@ -1,36 +1,9 @@
-import io
-import sys
 import textwrap
-from dataclasses import dataclass
 
 import pytest
 
 from depone import teams
-from depone.cli import main
-
-
-@dataclass
-class Result:
-    code: int
-    out: str
-    err: str
-
-
-@pytest.fixture
-def depone(monkeypatch, capsys, tmp_path):
-    """The command line, in this process and in an empty folder."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(*arguments, server=None, typed=""):
-        for name, value in ({**server.env, "DEPONE_MODEL": "chat:scripted"} if server else {}).items():
-            monkeypatch.setenv(name, value)
-        monkeypatch.setattr(sys, "argv", ["depone", *map(str, arguments)])
-        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(typed.encode())))
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return Result(ended.value.code or 0, *capsys.readouterr())
-
-    return run
+from tests.cli.in_process import depone  # noqa: F401
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """The command tree, and how the program ends."""
 
+import os
 import sys
 from typing import Annotated
 
@@ -43,7 +44,13 @@ def main() -> None:
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="replace")  # a character that the terminal lacks must not cost the answer
     try:
-        app(prog_name="depone")
+        try:
+            app(prog_name="depone")
+        finally:
+            sys.stdout.flush()  # here, where a reader that has gone, such as `head`, can be met in silence
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(Status.FAILED.exit_code)
     except DeponeError as error:
         print(f"depone: {printable(str(error))}", file=sys.stderr)
         sys.exit(USAGE_EXIT_CODE if isinstance(error, ConfigError) else Status.FAILED.exit_code)

@@ -2,14 +2,13 @@
 
 import asyncio
 import functools
-import shlex
 import sys
 from typing import Annotated, Any
 
 import typer
 
 from depone.cli import options as o
-from depone.cli.printing import print_outcome
+from depone.cli.printing import print_outcome, run_in
 from depone.cli.running import ask_now, attend
 from depone.cli.terminal import print_json, printable, tell
 from depone.core.errors import ConfigError
@@ -23,7 +22,7 @@ commands = typer.Typer()
 
 @commands.command()
 def chat(
-    reference: Annotated[str, typer.Argument(metavar="[TEAM]", help="Needed unless --run-id names a chat.")] = "",
+    reference: Annotated[str, typer.Argument(metavar="TEAM", help="Needed unless --run-id names a chat.")] = "",
     sources: o.Sources = None,
     setting: o.Settings = None,
     effort: o.Effort = None,
@@ -96,8 +95,7 @@ def _leave(outcome: Outcome[Any], options: Options, replies: list[str] | None) -
     elif outcome.reason and not is_between_turns:
         print_outcome(outcome, "text", store)
     if outcome.status is Status.WAITING:
-        where = f" --store {'URL' if '://' in store else shlex.quote(store)}" if store else ""
-        tell(f"To go on with this chat: depone chat --run-id {shlex.quote(outcome.run_id)}{where}")
+        tell(f"To go on with this chat: depone chat --run-id {run_in(outcome.run_id, store)}")
     elif not outcome.reason:
         tell("This chat has ended.")
     raise typer.Exit(0 if is_between_turns else outcome.status.exit_code)

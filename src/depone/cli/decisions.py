@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import functools
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
@@ -9,7 +10,8 @@ import typer
 from depone.cli import options as o
 from depone.cli.printing import Format, format_from
 from depone.cli.running import finish
-from depone.cli.terminal import tell
+from depone.cli.terminal import print_json, tell
+from depone.core.encoding import compact
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
 
@@ -36,7 +38,7 @@ def resume(
     as_markdown: o.AsMarkdown = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Go on from where a run stopped, with a larger budget or another model if you give one."""
+    """Go on from where a run stopped. You may give it a larger budget or another model."""
     from depone import runs
 
     options = o.options(
@@ -44,7 +46,7 @@ def resume(
     )
     code, options = with_team(run_id, team, options)
     format = format_from(as_json, as_markdown)
-    finish(lambda options: runs.continue_run(run_id, code, options), options, format, quiet=quiet, team=code)
+    finish(functools.partial(runs.continue_run, run_id, code), options, format, quiet=quiet, team=code)
 
 
 @commands.command()
@@ -53,25 +55,45 @@ def approve(
     pending: PendingId = None,
     team: o.TeamOption = None,
     model: o.Models = None,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+    max_calls: o.MaxCalls = None,
+    max_seconds: o.MaxSeconds = None,
+    max_agents: o.MaxAgents = None,
     store: o.StoreOption = None,
     as_json: o.AsJson = False,
+    as_markdown: o.AsMarkdown = False,
+    quiet: o.Quiet = False,
 ) -> None:
     """Let a pending tool call run, and go on."""
-    _settle(run_id, "approve", "", pending, team, o.options(model, store), format_from(as_json))
+    options = o.options(
+        model, store, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds, agents=max_agents
+    )
+    _settle(run_id, "approve", "", pending, team, options, format_from(as_json, as_markdown), quiet)
 
 
 @commands.command()
 def reject(
     run_id: o.RunArgument,
-    why: Annotated[str, typer.Argument(metavar="[WHY]", help="The agent is told this.")] = "",
+    why: Annotated[str, typer.Argument(metavar="WHY", help="The agent is told this.")] = "",
     pending: PendingId = None,
     team: o.TeamOption = None,
     model: o.Models = None,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+    max_calls: o.MaxCalls = None,
+    max_seconds: o.MaxSeconds = None,
+    max_agents: o.MaxAgents = None,
     store: o.StoreOption = None,
     as_json: o.AsJson = False,
+    as_markdown: o.AsMarkdown = False,
+    quiet: o.Quiet = False,
 ) -> None:
     """Refuse a pending tool call, and go on."""
-    _settle(run_id, "reject", why, pending, team, o.options(model, store), format_from(as_json))
+    options = o.options(
+        model, store, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds, agents=max_agents
+    )
+    _settle(run_id, "reject", why, pending, team, options, format_from(as_json, as_markdown), quiet)
 
 
 @commands.command()
@@ -81,35 +103,46 @@ def answer(
     pending: PendingId = None,
     team: o.TeamOption = None,
     model: o.Models = None,
+    max_tokens: o.MaxTokens = None,
+    max_cost: o.MaxCost = None,
+    max_calls: o.MaxCalls = None,
+    max_seconds: o.MaxSeconds = None,
+    max_agents: o.MaxAgents = None,
     store: o.StoreOption = None,
     as_json: o.AsJson = False,
+    as_markdown: o.AsMarkdown = False,
+    quiet: o.Quiet = False,
 ) -> None:
-    """Answer an agent's question, or say whether a write took effect, and go on."""
-    _settle(run_id, "answer", " ".join(words), pending, team, o.options(model, store), format_from(as_json))
+    """Answer an agent's question, and go on. Or say whether a write took effect."""
+    options = o.options(
+        model, store, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds, agents=max_agents
+    )
+    _settle(run_id, "answer", " ".join(words), pending, team, options, format_from(as_json, as_markdown), quiet)
 
 
 @commands.command()
-def cancel(run_id: o.RunArgument, store: o.StoreOption = None) -> None:
+def cancel(run_id: o.RunArgument, store: o.StoreOption = None, as_json: o.AsJson = False) -> None:
     """Stop a run, in whichever process it is. It keeps its work, and can be resumed."""
     from depone import runs
 
     asyncio.run(runs.cancel(run_id, store=store))
-    tell(f"Run {run_id} has stopped.")
+    print_json({"cancelled": run_id}) if as_json else tell(f"Run {run_id} has stopped.")
 
 
 def with_team(run_id: str, reference: str | None, options: Options) -> tuple[Runnable[Any] | None, Options]:
-    """The team that `--team` names, with the sources and settings that the run had."""
+    """The team that `--team` names, with the sources and settings that the run had, and as a chat if it was one."""
     from depone import teams
     from depone.store.connect import open_store
 
     async def earlier() -> Any:
         async with open_store(options.store) as store:
-            return (await store.get(run_id)).setup.get("launch", {})
+            return (await store.get(run_id)).setup.get("launch") or {}
 
     if reference is None:
         return None, options
     was = asyncio.run(earlier())
     launch = teams.launch(reference, was.get("sources", ()), was.get("settings", {}))
+    launch |= compact(chat=was.get("chat"))
     return teams.from_launch(launch), dataclasses.replace(options, launch=launch)
 
 
@@ -121,8 +154,10 @@ def _settle(
     team: str | None,
     options: Options,
     format: Format,
+    quiet: bool,
 ) -> NoReturn:
     from depone import runs
 
     code, options = with_team(run_id, team, options)
-    finish(lambda options: runs.settle(run_id, decision, text, pending, code, options), options, format, team=code)
+    start = functools.partial(runs.settle, run_id, decision, text, pending, code)
+    finish(start, options, format, quiet=quiet, team=code)

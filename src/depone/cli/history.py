@@ -1,6 +1,7 @@
 """Commands on what a run recorded: `replay`, `fork`, `export`, `import` and `delete`."""
 
 import asyncio
+import contextlib
 import json
 import re
 from datetime import timedelta
@@ -70,19 +71,26 @@ def fork(
     model: o.Models = None,
     max_tokens: o.MaxTokens = None,
     max_cost: o.MaxCost = None,
+    max_calls: o.MaxCalls = None,
+    max_seconds: o.MaxSeconds = None,
+    max_agents: o.MaxAgents = None,
     store: o.StoreOption = None,
     run_id: o.RunId = None,
     as_json: o.AsJson = False,
     as_markdown: o.AsMarkdown = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Make a new run from an old one, and pay only for what your changes affect."""
+    """Make a new run from an old one. You pay only for what your changes affect."""
     from depone import runs
 
     new_task = _json_or_text(task) if task and task[0] in "[{" else task
     instructions = o.pairs(prompt, "--prompt", "ROLE=TEXT")
     entries = {key: _json_or_text(value) for key, value in o.pairs(board, "--board", "KEY=VALUE").items()}
-    code, options = with_team(parent, team, o.options(model, store, tokens=max_tokens, cost=max_cost, run_id=run_id))
+    options = o.options(
+        model, store, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds, agents=max_agents,
+        run_id=run_id,
+    )  # fmt: skip
+    code, options = with_team(parent, team, options)
     finish(
         lambda options: runs.fork_run(parent, code, new_task, instructions, entries, options),
         options,
@@ -94,30 +102,39 @@ def fork(
 
 @commands.command()
 def export(
-    run_id: o.RunArgument, file: Annotated[Path, typer.Argument(metavar="FILE")], store: o.StoreOption = None
+    run_id: o.RunArgument,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A new file, or a JSON file to replace.")],
+    store: o.StoreOption = None,
+    as_json: o.AsJson = False,
 ) -> None:
     """Write a run to one JSON file."""
     from depone import runs
 
+    if _holds_something_else(file):
+        raise ConfigError(f"{file} already exists and is not JSON, so it was left as it is. Choose another file.")
     asyncio.run(runs.export(run_id, file, store=store))
+    if as_json:
+        print_json({"run_id": run_id, "file": str(file)})
     tell(f"Wrote {file}. It holds every prompt, reply and tool result of the run.")
 
 
 @commands.command("import")
 def import_(
-    file: Annotated[Path, typer.Argument(metavar="FILE")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="One that `depone export` wrote.")],
     run_id: Annotated[str | None, typer.Option(metavar="ID", help="Import it under another id.")] = None,
     store: o.StoreOption = None,
+    as_json: o.AsJson = False,
 ) -> None:
     """Add an exported run to the store, and print its id."""
     from depone import runs
 
-    print(printable(asyncio.run(runs.import_(file, run_id=run_id, store=store))))
+    imported = asyncio.run(runs.import_(file, run_id=run_id, store=store))
+    print_json({"run_id": imported}) if as_json else print(printable(imported))
 
 
 @commands.command()
 def delete(
-    run_ids: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...")] = None,
+    run_ids: Annotated[list[str] | None, typer.Argument(metavar="RUN", help="The runs' ids.")] = None,
     older_than: Annotated[
         str | None, typer.Option(metavar="AGE", help="Such as 30d or 12h. Keeps runs that wait for a person.")
     ] = None,
@@ -132,6 +149,15 @@ def delete(
     age = None if older_than is None else _age(older_than)
     deleted = asyncio.run(runs.delete(*run_ids or (), older_than=age, store=store))
     print_json({"deleted": deleted}) if as_json else tell(f"Deleted {len(deleted):,} run{'s' * (len(deleted) != 1)}.")
+
+
+def _holds_something_else(file: Path) -> bool:
+    """Such as the store itself, where `--store` was left out before its name."""
+    with contextlib.suppress(OSError):  # the write reports it
+        if file.is_file():
+            with file.open("rb") as stream:
+                return stream.read(1) not in (b"", b"{")
+    return False
 
 
 def _age(text: str) -> timedelta:

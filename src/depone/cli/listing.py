@@ -1,6 +1,7 @@
 """`depone runs` and `depone show`."""
 
 import asyncio
+import os
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -20,13 +21,16 @@ from depone.store.store import INTERRUPTED, RUNNING
 
 commands = typer.Typer()
 
+_ALL = 2**62
+_LEAST_OF_A_TASK, _MOST_OF_A_TASK = 12, 50
+
 
 @commands.command()
 def runs(
     status: Annotated[str | None, typer.Option(metavar="STATUS", help="Only these, such as waiting.")] = None,
     team: Annotated[str | None, typer.Option(metavar="NAME", help="Only this team's.")] = None,
     batch: Annotated[str | None, typer.Option(metavar="ID", help="Only this batch's.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10**9, metavar="N")] = 20,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20,
     store: o.StoreOption = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -34,7 +38,12 @@ def runs(
     states = [*Status, RUNNING, INTERRUPTED]
     if status and status not in states:
         raise ConfigError(f'There is no status "{status}". Choose from: {", ".join(states)}.')
-    rows = asyncio.run(_rows(store, status, team, batch, limit))
+    if _is_missing(store):
+        tell(f"There is no store at {store}, and so no runs.")
+        if as_json:
+            print_json([])
+        return
+    rows = asyncio.run(_rows(store, status, team, batch, min(limit, _ALL)))
     if as_json:
         print_json(rows)
     elif rows:
@@ -47,7 +56,7 @@ def runs(
 def show(
     run_id: o.RunArgument,
     step: Annotated[
-        str | None, typer.Argument(metavar="[STEP]", help="A number from the tree, or a name such as writer/1.")
+        str | None, typer.Argument(metavar="STEP", help="A number from the tree, or a name such as writer/1.")
     ] = None,
     board: Annotated[bool, typer.Option("--board", help="Every version on the blackboard.")] = False,
     messages: Annotated[bool, typer.Option("--messages", help="Messages and events. STEP is a message's id.")] = False,
@@ -77,7 +86,16 @@ def show(
 
     if board + messages + diagnose + bool(html) > 1:
         raise ConfigError("Choose one of --board, --messages, --diagnose and --html.")
+    if step is not None and (board or diagnose or html):
+        raise ConfigError("--board, --diagnose and --html cover the whole run, so they take no STEP.")
+    if _is_missing(store):
+        raise ConfigError(f'There is no store at {store}, and so no run "{run_id}".')
     asyncio.run(look())
+
+
+def _is_missing(store: str | None) -> bool:
+    """Opening a mistyped path would leave an empty store there."""
+    return bool(store and "://" not in store and not os.path.lexists(os.path.expanduser(store)))  # noqa: PTH111
 
 
 async def _rows(
@@ -87,8 +105,11 @@ async def _rows(
 
     rows: list[Json] = []
     async with open_store(location) as store:
-        stored = RUNNING if status == INTERRUPTED else status
-        for info in await store.runs(status=stored, team=team, batch=batch, limit=limit):
+        # Both are stored as running, and only a look at each run's process tells them apart.
+        stored, most = (RUNNING, _ALL) if status in (RUNNING, INTERRUPTED) else (status, limit)
+        for info in await store.runs(status=stored, team=team, batch=batch, limit=most):
+            if len(rows) == limit:
+                break
             state = await store.state(info)
             pending = await open_pending(store, info.run_id) if info.status in (RUNNING, Status.WAITING) else []
             if status in (None, state):
@@ -109,17 +130,29 @@ async def _rows(
 
 
 def _print_rows(rows: list[Json]) -> None:
-    out, grid = console(), table("run", "started", "team", "status", "tokens", "task", right=("tokens",))
+    """A line for each run. A narrow terminal gets fewer columns rather than broken words."""
+    out = console()
+    columns = {
+        "run": [row["run_id"] for row in rows],
+        "started": [row["created"][5:16].replace("T", " ") for row in rows],
+        "team": [one_line(row["team"], 24) for row in rows],
+        "status": [": ".join(filter(None, [row["status"], row["reason"]])) for row in rows],
+        "tokens": [f"{Usage.from_plain(row['usage']).tokens:,}" if row["usage"] else "" for row in rows],
+    }
+
+    def room() -> int:
+        return out.width - sum(2 + max(map(len, [name, *cells])) for name, cells in columns.items())
+
+    for name in ("tokens", "started", "team"):
+        if room() < _LEAST_OF_A_TASK:
+            del columns[name]
+    width = max(_LEAST_OF_A_TASK, min(room(), _MOST_OF_A_TASK))
+    columns["task"] = [one_line(as_text(row["task"]), width) for row in rows]
+    grid = table(*columns, right=("tokens",))
     grid.columns[0].no_wrap = True
-    for row in rows:
-        grid.add_row(
-            styled(row["run_id"]),
-            row["created"][5:16].replace("T", " "),
-            styled(row["team"]),
-            styled(": ".join(filter(None, [row["status"], row["reason"]])), STATUS_STYLES.get(row["status"], "")),
-            f"{Usage.from_plain(row['usage']).tokens:,}" if row["usage"] else "",
-            one_line(as_text(row["task"]), 50),
-        )
+    for index, row in enumerate(rows):
+        styles = {"status": STATUS_STYLES.get(row["status"], "")}
+        grid.add_row(*(styled(cells[index], styles.get(name, "")) for name, cells in columns.items()))
     out.print(grid)
     for row in rows:
         for item in map(Pending.from_plain, row["pending"]):

@@ -41,7 +41,10 @@ Settings = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="NAME=VALUE", help="One of the team's own settings. May be repeated."),
 ]
-Effort = Annotated[str | None, typer.Option("--effort", metavar="low|medium|high", help="Short for --set effort=...")]
+Effort = Annotated[
+    str | None,
+    typer.Option("--effort", metavar="low|medium|high", help="How many agents research, and how much is reviewed."),
+]
 TeamOption = Annotated[
     str | None, typer.Option("--team", metavar="TEAM", help="The team's code, if it has moved or changed.")
 ]

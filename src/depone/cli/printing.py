@@ -48,9 +48,7 @@ def print_outcome(outcome: Outcome[Any], format: Format = "text", store: str | N
 def next_steps(outcome: Outcome[Any], store: str | None) -> Iterator[str]:
     from depone.runtime.steering import how_to_settle
 
-    # A URL may hold a password, which must not be echoed into logs.
-    where = f" --store {'URL' if '://' in store else shlex.quote(store)}" if store else ""
-    run = shlex.quote(outcome.run_id) + where
+    run = run_in(outcome.run_id, store)
     if outcome.reason in (Reason.APPROVAL, Reason.CLARIFICATION, Reason.UNKNOWN_EFFECT):
         for item in outcome.pending:
             yield f"{describe(item)}\n  {how_to_settle(run, item)}"
@@ -58,6 +56,11 @@ def next_steps(outcome: Outcome[Any], store: str | None) -> Iterator[str]:
         yield f"To go on with the changed team: depone fork {run}"
     elif outcome.reason in RESUMABLE and outcome.reason is not Reason.STEP_BUDGET:
         yield f"To go on from here: depone resume {run} {_LARGER.get(outcome.reason, '')}".rstrip()
+
+
+def run_in(run_id: str, store: str | None) -> str:
+    """The words that name a run in a command. A URL may hold a password, which must not be echoed into logs."""
+    return shlex.quote(run_id) + (f" --store {'URL' if '://' in store else shlex.quote(store)}" if store else "")
 
 
 def describe(item: Pending) -> str:

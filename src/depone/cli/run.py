@@ -1,6 +1,7 @@
 """`depone ask` and `depone run`."""
 
 import functools
+import os
 import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -19,11 +20,13 @@ from depone.runtime.runnable import Runnable
 
 commands = typer.Typer()
 
+_MORE_PATHS = {"allow_extra_args": True}
 
-@commands.command()
+
+@commands.command(context_settings=_MORE_PATHS)
 def ask(
-    question: Annotated[str, typer.Argument(metavar="QUESTION")],
-    more: Annotated[list[Path] | None, typer.Argument(metavar="", hidden=True)] = None,
+    context: typer.Context,
+    question: Annotated[str, typer.Argument(metavar="QUESTION", help="In quotes. - reads stdin.")],
     sources: o.Sources = None,
     effort: o.Effort = None,
     model: o.Models = None,
@@ -31,6 +34,7 @@ def ask(
     max_cost: o.MaxCost = None,
     max_calls: o.MaxCalls = None,
     max_seconds: o.MaxSeconds = None,
+    max_agents: o.MaxAgents = None,
     store: o.StoreOption = None,
     run_id: o.RunId = None,
     as_json: o.AsJson = False,
@@ -43,23 +47,25 @@ def ask(
 
     if not sources:
         raise ConfigError('Say where to look: depone ask "QUESTION" --from FOLDER')
-    paths, settings = _paths(sources, more), o.settings_from(None, effort)
+    question, paths = _task_and_paths(question, context.args, sources)
+    settings = o.settings_from(None, effort)
     if not (question := _read(question)).strip():
         raise ConfigError("The question is empty.")
     team = teams.load("research", sources=paths, settings=settings)
-    limits: dict[str, Any] = {"tokens": max_tokens, "cost": max_cost, "calls": max_calls, "seconds": max_seconds}
-    launch = teams.launch("research", paths, settings)
-    options = o.options(model, store, team=team, run_id=run_id, launch=launch, **limits)
+    options = o.options(
+        model, store, team=team, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds,
+        agents=max_agents, run_id=run_id, launch=teams.launch("research", paths, settings),
+    )  # fmt: skip
     finish(
         functools.partial(execute, team, question), options, format_from(as_json, as_markdown), quiet=quiet, team=team
     )
 
 
-@commands.command()
+@commands.command(context_settings=_MORE_PATHS)
 def run(
+    context: typer.Context,
     reference: o.TeamArgument,
-    task: Annotated[str, typer.Argument(metavar="[TASK]", help="With --input, a template. - reads stdin.")] = "",
-    more: Annotated[list[Path] | None, typer.Argument(metavar="", hidden=True)] = None,
+    task: Annotated[str, typer.Argument(metavar="TASK", help="With --input, a template. - reads stdin.")] = "",
     sources: o.Sources = None,
     setting: o.Settings = None,
     effort: o.Effort = None,
@@ -92,11 +98,10 @@ def run(
         raise ConfigError("--output and --max-total-* are for batches, so they need --input.")
     if detach and not temporal:
         raise ConfigError("--detach needs --temporal.")
-    paths, settings, format = (
-        _paths(sources or [], more),
-        o.settings_from(setting, effort),
-        format_from(as_json, as_markdown),
-    )
+    if input and as_markdown:
+        raise ConfigError("--markdown is for one run. A batch's results go to --output.")
+    task, paths = _task_and_paths(task, context.args, sources or [])
+    settings, format = o.settings_from(setting, effort), format_from(as_json, as_markdown)
     team = teams.load(reference, sources=paths, settings=settings)
     options = o.options(
         model, store, team=team, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds,
@@ -125,12 +130,16 @@ def run(
     finish(functools.partial(runner, team, _typed(task, team)), options, format, quiet=quiet, team=team)
 
 
-def _paths(sources: list[Path], more: list[Path] | None) -> list[Path]:
-    """`--from a b`, as a shell's `*` gives it, means the same as `--from a --from b`."""
-    for extra in more or ():
-        if not sources or not extra.exists():
-            raise ConfigError(f'"{extra}" is not a file or folder. If it is part of the task, put the task in quotes.')
-    return [*sources, *(more or ())]
+def _task_and_paths(first: str, more: list[str], sources: list[Path]) -> tuple[str, list[Path]]:
+    """`--from a b`, as a shell's `*` gives it, means `--from a --from b`, whether the task is before or after it."""
+    is_path = os.path.exists  # Path.exists raises for a text as long as a task can be
+    task, *paths = (
+        [more[-1], first, *more[:-1]] if more and is_path(first) and not is_path(more[-1]) else [first, *more]
+    )
+    for path in paths:
+        if not sources or not is_path(path):
+            raise ConfigError(f'"{path}" is not a file or folder. If it is part of the task, put the task in quotes.')
+    return task, [*sources, *map(Path, paths)]
 
 
 def _read(task: str) -> str:

@@ -14,7 +14,7 @@ from depone.core.errors import ConfigError
 from depone.core.messages import Message
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
-from depone.core.status import Reason
+from depone.core.status import Reason, Status
 from depone.runtime.steering import open_pending
 from depone.store.schema import run_space
 from depone.store.store import INTERRUPTED, RUNNING, Store
@@ -28,14 +28,15 @@ async def show_run(store: Store, run_id: str, as_json: bool, location: str | Non
     info, trace = await store.get(run_id), await Trace.load(store, run_id)
     state, pending = await store.state(info), await open_pending(store, run_id)
     if as_json:
-        so_far = Outcome[Any](run_id=run_id, usage=trace.root.usage).to_json()
+        so_far = Outcome(run_id=run_id, usage=trace.root.usage).to_json()
         summary = info.summary if info.summary and info.status != RUNNING else so_far
         extras = {"status": state, "team": info.team, "task": info.task, "pending": plain(pending)}
         print_json({**summary, **extras, "tree": _tree(trace.root)})
         return
     out = console()
-    out.print(styled(f"Task: {one_line(as_text(info.task), 300)}\n"))
-    for line in _lines(trace.root, "", "", len(str(len(trace.spans))), is_live=state == RUNNING):
+    if task := one_line(as_text(info.task), 300):
+        out.print(styled(f"Task: {task}\n"))
+    for line in _lines(trace.root, "", "", len(str(len(trace.spans))), state):
         out.print(line, no_wrap=True, overflow="ellipsis")
     out.print()
     if info.summary and info.status != RUNNING:
@@ -57,7 +58,7 @@ async def show_step(store: Store, run_id: str, name: str, as_json: bool) -> None
         print_json({**_fields(span), **plain(details), "records": records})
         return
     out = console()
-    out.print(_label(span, is_live=True))
+    out.print(_label(span, await store.state(await store.get(run_id))))
     for title, value in details.items():
         for heading, text in _sections(title, value):
             out.print(styled(f"\n{heading}", "bold"))
@@ -165,23 +166,33 @@ def _tree(span: Span) -> Json:
     return {**_fields(span), "children": [_tree(child) for child in span.children]}
 
 
-def _lines(span: Span, branch: str, indent: str, width: int, *, is_live: bool) -> Iterator["Text"]:
-    yield styled(f"{span.number:>{width}} {branch}", "dim") + _label(span, is_live=is_live)
+def _lines(span: Span, branch: str, indent: str, width: int, state: str) -> Iterator["Text"]:
+    yield styled(f"{span.number:>{width}} {branch}", "dim") + _label(span, state)
+    children = list(_worth_a_line(span))
+    for child in children:
+        last = child is children[-1]
+        yield from _lines(child, indent + ("└ " if last else "├ "), indent + ("  " if last else "│ "), width, state)
+
+
+def _worth_a_line(span: Span) -> Iterator[Span]:
+    """Not the look at whether a model needs guided mode, which reads as if it did, nor a wrapped tool's inner call."""
     for child in span.children:
-        last = child is span.children[-1]
-        yield from _lines(
-            child, indent + ("└ " if last else "├ "), indent + ("  " if last else "│ "), width, is_live=is_live
-        )
+        if child.kind == span.kind == "tool" and (child.name, child.arguments) == (span.name, span.arguments):
+            yield from child.children
+        elif (child.kind, child.name) != ("effect", "guided"):
+            yield child
 
 
-def _label(span: Span, *, is_live: bool) -> "Text":
+def _label(span: Span, state: str) -> "Text":
+    """`state` is the run's, which says what has become of a span with no end."""
     reply = span.body(Kind.REPLY) or {}
     name = f"step {span.name}" if span.kind == "model" else span.name
     label = styled(name, "bold" if span.kind in ("run", "team", "agent") else "")
     if span.kind == "tool":
         label += styled(f" {one_line(as_text(span.arguments), 60)}")
     if span.status != "completed":
-        status = "unfinished" if span.status == RUNNING and not is_live else span.status
+        unended = state if state in (RUNNING, Status.WAITING) else "unfinished"
+        status = unended if span.status == RUNNING else span.status
         label += styled(f"  {': '.join(filter(None, [status, span.reason]))}", STATUS_STYLES.get(status, ""))
     facts = [
         f"{span.usage.tokens:,} tokens" if span.usage.tokens else "",

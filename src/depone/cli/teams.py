@@ -42,8 +42,8 @@ def teams(
 
 @commands.command()
 def init(
-    name: Annotated[str, typer.Argument(metavar="[NAME]", help="The built-in team to start from.")] = "research",
-    folder: Annotated[Path | None, typer.Argument(metavar="[FOLDER]", help="Where it goes. By default, NAME.")] = None,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The built-in team to start from.")] = "research",
+    folder: Annotated[Path | None, typer.Argument(metavar="FOLDER", help="Where it goes. By default, NAME.")] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Write a commented, working team and its example files. Nothing is overwritten."""

@@ -1,0 +1,1 @@
+from tests.cli.in_process import depone  # noqa: F401
