@@ -1,3 +1,5 @@
+import ast
+import importlib
 import json
 from pathlib import Path
 
@@ -5,7 +7,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from depone.teams.catalog import BUILT_IN, file_of
+from depone.teams.catalog import BUILT_IN, HOME, file_of
 from depone.testing import ScriptedServer, call, prompt_text
 from tests.teams import scripts
 
@@ -175,3 +177,29 @@ def test_a_run_that_is_no_chat_cannot_be_taken_over_by_one(depone):
     with ScriptedServer(scripts.research()) as server:
         depone("run", "research", "Refunds?", "--run-id", "r", server=server)
     assert "is not a chat" in depone("chat", "--run-id", "r").err
+
+
+def test_a_chat_whose_team_has_moved_is_still_a_chat(depone, write):
+    file = write("name: desk\nagents: {a: {instructions: Talk.}}")
+    with ScriptedServer(["Hello.", "Still here."]) as server:
+        depone("chat", file, "--run-id", "c", typed="Hi\n", server=server)
+        moved = depone("answer", "c", "Well?", "--team", file.rename("moved.yaml"), "--json")
+    assert moved.json["pending"][0]["question"] == "Still here."
+    assert depone("chat", "--run-id", "c", typed="/end\n").code == 0
+
+
+def test_the_python_that_init_copies_imports_only_public_names():
+    imports = [
+        (node.module, alias.name)
+        for file in HOME.rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8")))
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("depone")
+        for alias in node.names
+    ]
+    assert ("depone.teams.shop", "Shop") in imports
+    assert [(home, name) for home, name in imports if name not in importlib.import_module(home).__all__] == []
+
+
+def test_an_empty_rules_file_is_refused_rather_than_taken_as_no_rules(depone, write):
+    result = depone("check", "write", "--set", f"rules={write(' ', 'style.md')}")
+    assert (result.code, "style.md is empty" in result.err) == (2, True)

@@ -36,6 +36,10 @@ MISTAKES = [
     (ONE + "    tools:\n      - calculator\n      - file\n", '6: there is no tool "file". Did you mean "files"?'),
     (ONE + "    tools: [files]\n", '4: "files" has nothing to read'),
     (ONE + "    tools:\n      - web:\n          alow: [a.example]\n", '6: unknown key "alow". Did you mean "allow"?'),
+    (
+        ONE + "    tools: [{files: {from: .}}]\n  b: {instructions: x}\nsteps: {s: {fan_out: {workers: b, lead: a}}}",
+        '6: "a" must answer from the reports alone',
+    ),
     (ONE + "    tools: [none.py:f]\n", "4: There is no file"),
     (ONE + "    checks: [json:lods]\n", '4: json does not define "lods". Did you mean "loads"?'),
     (ONE + "    output:\n      a: text\n      b: list of clam\n", '6: there is no type "clam". Did you mean "claim"?'),

@@ -124,7 +124,12 @@ def _model(choice: ModelChoice, place: Place) -> str | Model:
 
 def text_of(wording: str | Mapping[str, str], place: Place) -> str:
     """Text that is written in place, or kept in a file."""
+    if isinstance(wording, str):
+        return wording.strip()
     try:
-        return (wording if isinstance(wording, str) else read_small(place.path(wording["file"]))).strip()
+        text = read_small(file := place.path(wording["file"])).strip()
     except ConfigError as error:
         raise place.error(str(error)) from error
+    if not text:  # a critic with no rules would approve, and seem to have held the draft to them
+        raise place.error(f"{file} is empty.")
+    return text

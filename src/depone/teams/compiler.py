@@ -8,9 +8,9 @@ from typing import Any
 
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
-from depone.core.status import Reason
 from depone.core.usage import Budget
 from depone.evidence.walk import claims_in
+from depone.patterns.review import nothing_found
 from depone.runtime.run import Run
 from depone.runtime.team import Team
 from depone.teams.action import Action, Seat, Site
@@ -81,7 +81,7 @@ def _finished(outcome: Outcome[Any], action: Action) -> Outcome[Any]:
     if not action.prose or not isinstance(output, list) or output != (claims := claims_in(output)):
         return dataclasses.replace(outcome, output=output)
     if not claims:
-        return Outcome.ended(Reason.MISSING_EVIDENCE, "Nothing in the sources answers this.")
+        return nothing_found()
     return dataclasses.replace(outcome, output=wording(claims), claims=claims)
 
 

@@ -9,7 +9,8 @@ from depone.core.errors import suggest
 from depone.core.outcome import Outcome
 from depone.core.status import Reason
 from depone.patterns import Expert, blackboard, delegate, fan_out, handoff, peers, quarantine, review
-from depone.patterns.review import Verdict, is_empty, write_and_review
+from depone.patterns.members import reads_files
+from depone.patterns.review import Verdict, is_empty, nothing_found, write_and_review
 from depone.runtime.agent import Agent
 from depone.runtime.run import Run
 from depone.runtime.tool import Tool
@@ -39,7 +40,7 @@ def _review(shape: spec.Review, step: spec.Step, task: Template, site: Site) -> 
             return await review(run, task.fill(values), researcher=researcher, **options)
         # The writer's test of emptiness: one that must cite cannot start from findings with no claim.
         if is_empty(findings.value(values), writer):
-            return Outcome.ended(Reason.MISSING_EVIDENCE, "Nothing in the sources answers this.")
+            return nothing_found()
         return await write_and_review(run, task.fill(values), findings.report(values), **options)
 
     sees, hears = [*sight(task.references), *(["the rules"] if rules else [])], authors(task.references)
@@ -57,6 +58,10 @@ def _fan_out(shape: spec.FanOut, step: spec.Step, task: Template, site: Site) ->
     at = site / "fan_out"
     workers = _members(shape.workers, at / "workers")
     lead, leading = (at / "lead").agent(shape.lead)
+    if reads_files(lead):
+        raise (at.place / "lead").error(
+            f'"{lead.name}" must answer from the reports alone. Give its files to a worker.'
+        )
     items = None if shape.items is None else (at / "items").reference(shape.items)
     if items and not is_list(items.type):
         raise (at.place / "items").error(f'"{items}" is not a list.')

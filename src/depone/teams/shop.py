@@ -1,24 +1,41 @@
-"""The folder that the `support` and `inbox` teams work in: a table of orders, and ledgers beside it."""
+"""The folder that the `support` and `inbox` teams work in: a table of orders, and ledgers beside it.
 
+This module is public: the files that `depone init` copies import it, and must go on working.
+"""
+
+import codecs
 import csv
 import re
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from email.parser import BytesHeaderParser
+from email.utils import parseaddr
 from pathlib import Path
 from threading import RLock
+
+from pydantic import BaseModel
 
 from depone.core.errors import ToolError
 from depone.tools import files
 from depone.tools.readers import Row, UnreadableError, read_rows, read_text
+from depone.tools.readers.formats import read_blocks
 from depone.tools.readers.tables import csv_delimiter
 
-__all__ = ["Shop"]
+__all__ = ["Email", "Shop"]
 
 _ORDERS = ("orders.csv", "orders.tsv", "orders.xlsx", "orders.xls", "orders.ods")
 _COLUMNS = ("order_id", "email", "amount")
+_MAX_EMAIL_CHARS = 20_000
 _REFUNDS = "refunds.csv"
 _FORMULA = ("=", "+", "-", "@")
 _writing = RLock()  # tools run in threads, and two refunds of one order must not both find the ledger without it
+
+
+class Email(BaseModel):
+    file: str
+    sender: str
+    """The address in its From header. Empty if it has none, or cannot be read."""
+    text: str
 
 
 class Shop:
@@ -32,6 +49,13 @@ class Shop:
             return read_text(self._find("policies.md", "policies.txt"))
         except UnreadableError as error:
             raise ToolError(str(error)) from None
+
+    def emails(self, pattern: str = "*.eml") -> list[Email]:
+        """The files that a pattern like those in .gitignore matches."""
+        found = files(*self._sources, include=pattern, allow_empty=True).paths()
+        if not found:
+            raise ToolError(f"No file matches {pattern}. Save the emails as .eml files, beside the orders.")
+        return [_email(name, path) for name, path in found.items()]
 
     def orders(self) -> list[dict[str, str]]:
         """Each row by its column names, which are put in lower case with underscores."""
@@ -86,6 +110,15 @@ class Shop:
         if len(found) != 1:
             raise ToolError(f"The sources must hold one {names[0]}, and they hold {', '.join(found) or 'none'}.")
         return next(iter(found.values()))
+
+
+def _email(name: str, path: Path) -> Email:
+    try:
+        text = "\n".join(block.text for block in read_blocks(path))
+    except UnreadableError as error:
+        return Email(file=name, sender="", text=f"This email cannot be read: {error.cause}.")
+    headers = BytesHeaderParser().parsebytes(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+    return Email(file=name, sender=parseaddr(str(headers.get("From", "")))[1], text=text[:_MAX_EMAIL_CHARS])
 
 
 def _table(file: Path, needed: Sequence[str]) -> tuple[list[str], list[dict[str, str]]]:

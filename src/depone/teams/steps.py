@@ -12,6 +12,7 @@ from depone.core.outcome import Outcome
 from depone.core.status import RETRYABLE, Reason
 from depone.evidence.walk import claims_in
 from depone.patterns.members import assign
+from depone.patterns.review import nothing_found
 from depone.runtime.run import Run
 from depone.runtime.tool import ToolResult
 from depone.teams import code
@@ -74,7 +75,7 @@ def compile_step(step: Step, site: Site) -> Action:
         outcome = await action.run(run, values)
         if outcome.reason or claims_in(outcome.output):
             return outcome
-        return Outcome.ended(Reason.MISSING_EVIDENCE, "Nothing in the sources answers this.")
+        return nothing_found()
 
     return replace(action, run=run) if step.needs_claims else action
 

@@ -3,9 +3,6 @@
 A parameter named `sources` is given the team's sources. The model never sees it.
 """
 
-from email import policy
-from email.parser import BytesHeaderParser
-from email.utils import parseaddr
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +10,7 @@ from pydantic import BaseModel
 
 from depone import ToolError, tool
 from depone.teams import Failure
-from depone.teams.shop import Shop
-from depone.tools import files
-from depone.tools.readers import UnreadableError
-from depone.tools.readers.formats import read_blocks
-
-MAX_EMAIL_CHARS = 20_000
-
-
-class Email(BaseModel):
-    file: str
-    sender: str
-    text: str
+from depone.teams.shop import Email, Shop
 
 
 class Decision(BaseModel):
@@ -35,20 +21,9 @@ class Decision(BaseModel):
 @tool(effect="read")
 def read_emails(pattern: str, sources: list[Path]) -> list[Email]:
     """The emails to handle. It also reads the orders, so that a faulty file is found before a model is paid."""
-    Shop(sources).orders()
-    found = files(*sources, include=pattern, allow_empty=True).paths()
-    if not found:
-        raise ToolError(f"No file matches {pattern}. Save the emails as .eml files, beside the orders.")
-    return [_email(name, path) for name, path in found.items()]
-
-
-def _email(name: str, path: Path) -> Email:
-    try:
-        text = "\n".join(block.text for block in read_blocks(path))
-    except UnreadableError as error:
-        return Email(file=name, sender="", text=f"This email cannot be read: {error.cause}.")
-    headers = BytesHeaderParser(policy=policy.compat32).parsebytes(path.read_bytes().removeprefix(b"\xef\xbb\xbf"))
-    return Email(file=name, sender=parseaddr(str(headers.get("From", "")))[1], text=text[:MAX_EMAIL_CHARS])
+    shop = Shop(sources)
+    shop.orders()
+    return shop.emails(pattern)
 
 
 def is_senders_order(fields: Any, sender: str, sources: list[Path]) -> str | None:
