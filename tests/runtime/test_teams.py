@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from pydantic import BaseModel
 
-from depone import Agent, Budget, ConfigError, Context, RunBusyError, StaleWriteError, UnwrapError, team, tool
+from depone import Agent, Budget, ConfigError, Context, Outcome, RunBusyError, StaleWriteError, UnwrapError, team, tool
 from depone.models import ModelError
 from depone.testing import ScriptedModel, call
 
@@ -211,3 +211,13 @@ async def test_a_role_model_wins_over_the_agents_own_which_wins_over_the_runs():
     agent = Agent("a", "", model=own)
     assert (await agent.run("go", model=default)).output == "own"
     assert (await agent.run("go", model=default, roles={"a": role})).output == "role"
+
+
+async def test_a_team_can_ask_what_is_left_and_return_an_outcome_of_its_own():
+    @team
+    async def looking(run, task):
+        await run.ask(echo, task)
+        return Outcome[Budget](output=await run.scope("brief", budget=Budget(seconds=600)).remaining())
+
+    left = (await looking.run("go", model=echoing(), budget=Budget(calls=3))).output
+    assert (left.calls, 0 < left.seconds <= 600) == (2, True)

@@ -1,7 +1,7 @@
 """The one envelope that every message and event travels in."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Generic, Literal, TypeVar
 
 from depone.core.encoding import Json, plain
@@ -10,7 +10,7 @@ from depone.core.errors import ConfigError
 T_co = TypeVar("T_co", covariant=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Envelope(Generic[T_co]):
     id: str
     kind: Literal["message", "reply", "event"]
@@ -29,7 +29,7 @@ class Envelope(Generic[T_co]):
 
     def to_json(self) -> Json:
         """Every field, as it is stored."""
-        return {name: plain(getattr(self, name)) for name in self.__slots__}
+        return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
 
     def __plain__(self) -> Json:
         """What an agent is told. Ids and times stay out of prompts, and so out of the keys of effects."""

@@ -30,7 +30,7 @@ class Pending:
         return cls(**{**data, "kind": Reason(data["kind"])})
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)  # with slots, `Outcome[str](...)` would raise on Python 3.11
 class Outcome(Generic[T_co]):
     status: Status = Status.COMPLETED
     reason: Reason | None = None
@@ -60,6 +60,11 @@ class Outcome(Generic[T_co]):
     def evidence(self) -> list[Evidence]:
         """What the agent read or was given."""
         return [passage for message in self.messages for passage in message.evidence]
+
+    @property
+    def calculations(self) -> list[str]:
+        """Code checks where the operands came from. Whether it is the right sum is for the reader to see."""
+        return list(dict.fromkeys(step for claim in self.claims for step in claim.calculations))
 
     def unwrap(self) -> T_co:
         """The output. If there is none to trust, this ends the enclosing team the same way."""

@@ -6,6 +6,7 @@ import asyncio
 import contextvars
 import functools
 import logging
+import math
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -67,6 +68,8 @@ class Execution:
         """Set in a replay: how it ends if the team asks for a path that has no recorded result."""
         self.hand_out: Callable[[Node, Agent[Any], Sequence[Message], Message, bool], Awaitable[None]] | None = None
         """Set where other processes can run agents. If it leaves an agent without an outcome, that one runs here."""
+        self.ends_at = math.inf
+        """When the run's seconds are used up, on the event loop's clock."""
         self.roles: dict[tuple[Agent[Any], bool], Role] = {}
         self.locks: dict[tuple[str, str], asyncio.Lock] = {}
         self._context = contextvars.copy_context()

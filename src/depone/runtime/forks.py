@@ -70,6 +70,8 @@ async def step_again(
     span = trace.find(step)
     span = next((child for child in reversed(span.children) if child.kind == "model"), span)
     definition, messages = await trace.given(store, span)
+    if not messages:
+        raise ConfigError(f"The input of step {span.number} is not recorded.")
     model = resolve(choice or definition["model"])
     await prepare(model, notify)
     if model.guided:

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import inspect
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
@@ -208,13 +209,15 @@ class Run:
         await self._node.effect("sleep", seconds, work)
 
     async def remaining(self) -> Budget:
-        """The tokens, cost, calls and agent starts that are left here."""
+        """What is left here, of each budget's units."""
 
         async def work(path: str) -> Any:
-            return self._execution.ledger.remaining(self._node.limits)
+            seconds = min(self._node.deadline, self._execution.ends_at) - asyncio.get_running_loop().time()
+            in_time = {"seconds": max(seconds, 0.001)} if math.isfinite(seconds) else {}
+            return {**self._execution.ledger.remaining(self._node.limits), **in_time}
 
         left = await self._node.effect("remaining", None, work)
-        return Budget(**{unit: amount if unit == "cost" else int(amount) for unit, amount in left.items()})
+        return Budget(**{unit: amount if unit in ("cost", "seconds") else int(amount) for unit, amount in left.items()})
 
     async def is_guided(self, agent: Agent[Any]) -> bool:
         """Whether the agent's model is too small to drive tools or to judge."""

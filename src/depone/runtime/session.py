@@ -48,6 +48,7 @@ class Session:
     async def run(self) -> Outcome[Any]:
         """Always gives an outcome. If the caller was cancelled, `error` says so and the caller re-raises it."""
         execution = self._execution
+        execution.ends_at = asyncio.get_running_loop().time() + self._seconds_left
         context = contextvars.copy_context()
         context.run(team_scope.set, self)
         team = asyncio.create_task(self._enter(), context=context)

@@ -11,7 +11,7 @@ from depone.store.database import LOCK, Database, Row, Script, query
 T_co = TypeVar("T_co", covariant=True)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Entry(Generic[T_co]):
     """One version of a key. Version 0 means that nothing has been written."""
 

@@ -99,9 +99,12 @@ class Trace:
         start = self.index.get(agent, Kind.AGENT)
         if start is None or span.kind not in ("agent", "model"):
             raise ConfigError(f"Step {span.number} is not an agent that started, or one of its model calls.")
-        step = None if span.kind == "agent" else int(span.name.partition(".")[0])
+        definition = await store.content(self.run_id, start["definition"])
+        if span.kind == "model" and not span.name.isdecimal():
+            return {**definition, "system": "(Guided mode wrote this prompt. It is not recorded.)", "tools": []}, []
+        step = None if span.kind == "agent" else int(span.name)
         history = [Message.from_plain(await store.content(self.run_id, hash)) for hash in start.get("history", ())]
-        return await store.content(self.run_id, start["definition"]), [*history, *messages_at(self.index, agent, step)]
+        return definition, [*history, *messages_at(self.index, agent, step)]
 
     def find(self, name: str) -> Span:
         """By number, by path, or by the end of a path without its hashes, such as `writer` or `researcher/2.0`."""
