@@ -32,6 +32,7 @@ def index_file():
         ("वापसी", "a.md", "धन वापसी में पाँच दिन"),
         ("Müller", "a.json", '{"name": "Frau\\nM\\u00fcller"}'),
         ("retry count", "a.py", "maxRetryCount = 3"),
+        ("timeout", "a.log", "\x1b[1;31mTimeout\x1b[0m after 5 s"),
         ("IT", "a.md", "Call IT."),
     ],
 )

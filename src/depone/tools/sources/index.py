@@ -21,7 +21,7 @@ from depone.tools.sources.tree import Tree
 from depone.tools.sources.words import TOKENIZER, query_terms, searchable
 
 # Raise it when reading, cutting or `searchable` changes. A row leaves `words` only if given exactly as it went in.
-_VERSION = 6_000 + int(unicodedata.unidata_version.split(".")[0])
+_VERSION = 7_000 + int(unicodedata.unidata_version.split(".")[0])
 _UNUSED_SECONDS = 30 * 24 * 3600
 _MAX_SCORED = 8_000
 _SCHEMA = (

@@ -11,9 +11,9 @@ from depone.tools.sources.grep import Pattern, scan
 from depone.tools.sources.log_lines import LEVELS, Level, Moment, Window, level_of, moment_of, shape_of
 from depone.tools.sources.passages import cut
 from depone.tools.sources.tree import File
+from depone.tools.sources.words import COLOUR
 
 _LOG_NAME = re.compile(r"(?:^|/)logs?/|[._/-]log(?:[.-]\d[\d-]*|\.txt)?(?:\.gz)?$|\.(?:jsonl|ndjson|out|err)(?:\.gz)?$")
-_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _MAX_GROUPS = 20_000
 _MANY_VALUES = 5
 _LINE_CHARS = 500
@@ -83,7 +83,7 @@ def _lines(files: Sequence[File], notes: list[str]) -> Iterator[tuple[str, int, 
             current, moment, rank = source, None, None
         for number, text in enumerate(block.text.split("\n") if block.line else (), block.line or 1):
             if text.strip():
-                head = _COLOUR.sub("", text[: 4 * _LINE_CHARS])
+                head = COLOUR.sub("", text[: 4 * _LINE_CHARS])
                 if own := moment_of(head):
                     moment, rank = own, level_of(head)
                 elif not text[0].isspace() and ((stated := level_of(head)) is not None or moment is None):

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
+COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _MAX_TERMS = 48
 # Scripts that do not set words or their endings apart are indexed as overlapping pairs of characters.
 _UNSPACED = re.compile("[\u0e00-\u0eff\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af]+")
@@ -21,6 +22,8 @@ def searchable(text: str) -> str:
     """The text with its words set apart. It is indexed and never shown."""
     if "\\" in text:  # JSON spells "é" as \u00e9
         text = _ESCAPE.sub(lambda found: chr(int(found[1], 16)) if found[1] else " ", text)
+    if "\x1b" in text:  # a colour code ends in a letter, which would join the word after it
+        text = COLOUR.sub(" ", text)
     if not text.isascii():
         text = unicodedata.normalize("NFKC", text.encode(errors="replace").decode()).replace("\u00ad", "")
         text = _UNSPACED.sub(lambda run: f" {' '.join(run[0][i : i + 2] for i in range(len(run[0])))} ", text)
