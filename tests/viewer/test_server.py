@@ -5,7 +5,7 @@ import socket
 import aiohttp
 import pytest
 
-from depone import Agent, runs
+from depone import Agent, Budget, runs
 from depone.core.errors import ConfigError
 from depone.teams.batch import run_batch
 from depone.testing import ScriptedModel
@@ -131,3 +131,9 @@ async def test_a_decision_is_kept_and_the_obstacle_is_named_when_the_model_canno
             await asyncio.sleep(0.02)
     assert "gone" in overview["obstacle"] and overview["command"].startswith("depone resume r")
     assert "Too old." in (await runs.resume("r", model=ScriptedModel(clerk))).output
+
+
+async def test_a_run_that_ran_out_names_the_limit_to_raise(store):
+    await Agent("a", "Say.").run("Hi.", model=ScriptedModel([]), budget=Budget(calls=0), run_id="r")
+    async with client(store) as session:
+        assert (await get(session, "run", run="r"))["command"].endswith("--max-calls N")

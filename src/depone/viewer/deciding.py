@@ -15,6 +15,13 @@ from depone.runtime.options import Options
 from depone.store.store import INTERRUPTED, RunInfo, Store
 
 _POLL_SECONDS = 0.02
+_MORE_ROOM: dict[str | None, str] = {
+    Reason.TOKEN_BUDGET: " --max-tokens N",
+    Reason.COST_BUDGET: " --max-cost USD",
+    Reason.CALL_BUDGET: " --max-calls N",
+    Reason.AGENT_LIMIT: " --max-agents N",
+    Reason.DEADLINE: " --max-seconds N",
+}
 
 log = logging.getLogger("depone")
 
@@ -59,7 +66,7 @@ class Decisions:
             return {}
         verb = "fork" if info.reason == Reason.DIVERGED else "resume"
         team = "" if info.setup.get("launch") else " --team FILE.py:NAME"
-        command = f"depone {verb} {shlex.quote(info.run_id)}{self._where}{team}"
+        command = f"depone {verb} {shlex.quote(info.run_id)}{self._where}{team}{_MORE_ROOM.get(info.reason, '')}"
         return compact(command=command, obstacle=state == Status.WAITING and self._obstacles.get(info.run_id))
 
     async def close(self) -> None:
