@@ -4,7 +4,6 @@ Where a function needs the team's code, pass `team=`. Without it the team is loa
 which works for built-in teams, team files, and teams at the top level of a module.
 """
 
-import dataclasses
 import logging
 import os
 import tempfile
@@ -14,7 +13,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Unpack
 
-from depone.core.errors import ConfigError, RunBusyError, require
+from depone.continuing import continue_run, fork_run, settle, team_of, workers
+from depone.core.errors import ConfigError, RunBusyError
 from depone.core.messages import Message
 from depone.core.outcome import Outcome, Pending
 from depone.core.status import Reason
@@ -24,7 +24,7 @@ from depone.runtime.options import Options, RunOptions
 from depone.runtime.runnable import Runnable, options_from
 from depone.store import archive
 from depone.store.connect import Location, open_store
-from depone.store.store import RUNNING, TEMPORAL, RunInfo, Store
+from depone.store.store import RUNNING
 
 __all__ = [
     "answer",
@@ -90,7 +90,7 @@ async def cancel(run_id: str, *, store: Location = None) -> None:
     """Stop the run, in whichever process it is, and return once it has stopped."""
     async with open_store(store) as opened:
         if (info := await opened.get(run_id)).is_on_workers:
-            await _workers().cancel(opened, info)
+            await workers().cancel(opened, info)
         await steering.cancel(opened, run_id)
 
 
@@ -179,95 +179,3 @@ async def delete(*run_ids: str, older_than: timedelta | None = None, store: Loca
         ids = list(dict.fromkeys(info.run_id for info in doomed))
         await opened.delete(ids)
     return ids
-
-
-# What follows is shared with the command line and the servers, which have more to say in Options.
-
-
-def team_of(info: RunInfo, team: Runnable[Any] | None = None) -> Runnable[Any]:
-    if team:
-        return team
-    if not info.setup.get("launch"):
-        raise ConfigError(
-            f'Run "{info.run_id}" does not say where its team, {info.team}, is. '
-            "Name it with --team FILE.py:NAME, or with team= in Python."
-        )
-    from depone import teams
-
-    return teams.from_launch(info.setup["launch"])
-
-
-async def continue_run(run_id: str, team: Runnable[Any] | None, options: Options) -> Outcome[Any]:
-    async with open_store(options.store) as store:
-        info = await store.get(run_id)
-        if TEMPORAL in info.setup:
-            outcome: Outcome[Any] = await _workers().go_on(store, info, options, team)
-            return outcome
-        team = team_of(info, team)
-        return await runner.execute(
-            team, runner.task_of(info, team), dataclasses.replace(options, store=store, run_id=run_id)
-        )
-
-
-async def settle(
-    run_id: str,
-    decision: steering.Decision,
-    text: str,
-    pending: str | None,
-    team: Runnable[Any] | None,
-    options: Options,
-) -> Outcome[Any]:
-    async with open_store(options.store) as store:
-        if TEMPORAL in (info := await store.get(run_id)).setup:
-            await _workers().connect_to(info)
-            await _decide(store, run_id, decision, text, pending)
-            return await continue_run(run_id, team, options)
-        team = team_of(info, team)
-        if await store.state(info) != RUNNING:  # so that a missing key or model does not use the decision up
-            runner.preflight(team, options.over(info.setup))
-        await _decide(store, run_id, decision, text, pending)
-        while True:
-            # A live owner hears the decision by itself, unless it parks first. Either way, go on when it is done.
-            await steering.wait_until_idle(store, run_id)
-            if (info := await store.get(run_id)).reason == Reason.CANCELLED:
-                return Outcome.from_json(info.summary or {})
-            try:
-                return await continue_run(run_id, team, options)
-            except RunBusyError:
-                continue
-
-
-async def fork_run(
-    parent: str,
-    team: Runnable[Any] | None,
-    task: Any,
-    instructions: Mapping[str, str],
-    board: Mapping[str, Any],
-    options: Options,
-) -> Outcome[Any]:
-    async with open_store(options.store) as store:
-        info = await store.get(parent)
-        if await store.state(info) == RUNNING:
-            raise RunBusyError(f'Run "{parent}" is still running. Wait for it or cancel it, then fork it.')
-        team = team_of(info, team)
-        runner.preflight(team, options.over(info.setup))
-        run_id = options.run_id or runner.new_run_id()
-        await forks.create_fork(
-            store, info, run_id, team.name, info.task if task is None else task, instructions, board
-        )
-        return await continue_run(run_id, team, options)
-
-
-def _workers() -> Any:
-    return require("depone.distributed.client", "temporal")
-
-
-async def _decide(store: Store, run_id: str, decision: steering.Decision, text: str, pending: str | None) -> None:
-    item = steering.choose(run_id, await steering.open_pending(store, run_id), pending)
-    if decision == "answer" and item.kind is Reason.UNKNOWN_EFFECT:
-        word, _, note = text.strip().partition(" ")
-        decision = next(
-            (known for known in steering.DECISIONS[item.kind] if known == word.lower().rstrip(":,.")), decision
-        )
-        text = note.strip()
-    await steering.decide(store, run_id, decision, text, item.id)

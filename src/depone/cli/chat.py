@@ -36,7 +36,7 @@ def chat(
     quiet: o.Quiet = False,
 ) -> None:
     """Talk with a team, a line at a time. Ctrl-D leaves, --run-id comes back, and /end ends it for good."""
-    from depone import runs, teams
+    from depone import continuing, teams
     from depone.runtime.runner import execute, preflight
 
     asked = teams.launch(reference, sources or [], o.settings_from(setting, effort)) if reference else {}
@@ -56,14 +56,14 @@ def chat(
             return
         outcome = attend(functools.partial(execute, team, message), options, quiet=quiet)
     else:
-        outcome = attend(functools.partial(runs.continue_run, run_id or "", team), options, quiet=quiet)
+        outcome = attend(functools.partial(continuing.continue_run, run_id or "", team), options, quiet=quiet)
     _converse(team, outcome, options, is_unseen=is_new, as_json=as_json, quiet=quiet)
 
 
 def _converse(
     team: Runnable[Any], outcome: Outcome[Any], options: Options, *, is_unseen: bool, as_json: bool, quiet: bool
 ) -> None:
-    from depone import runs
+    from depone import continuing
 
     replies: list[str] = []
     while outcome.status is Status.WAITING:
@@ -77,9 +77,9 @@ def _converse(
                 print(printable(item.question) + "\n", flush=True)
             if (message := _listen()) is None:
                 break
-            step = functools.partial(runs.settle, outcome.run_id, "answer", message, item.id, team)
+            step = functools.partial(continuing.settle, outcome.run_id, "answer", message, item.id, team)
         elif ask_now(outcome, options):
-            step = functools.partial(runs.continue_run, outcome.run_id, team)
+            step = functools.partial(continuing.continue_run, outcome.run_id, team)
         else:
             break
         outcome, is_unseen = attend(step, options, quiet=quiet), True

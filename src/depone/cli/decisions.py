@@ -39,14 +39,14 @@ def resume(
     quiet: o.Quiet = False,
 ) -> None:
     """Go on from where a run stopped. You may give it a larger budget or another model."""
-    from depone import runs
+    from depone import continuing
 
     options = o.options(
         model, store, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds, agents=max_agents
     )
     code, options = with_team(run_id, team, options)
     format = format_from(as_json, as_markdown)
-    finish(functools.partial(runs.continue_run, run_id, code), options, format, quiet=quiet, team=code)
+    finish(functools.partial(continuing.continue_run, run_id, code), options, format, quiet=quiet, team=code)
 
 
 @commands.command()
@@ -156,8 +156,8 @@ def _settle(
     format: Format,
     quiet: bool,
 ) -> NoReturn:
-    from depone import runs
+    from depone import continuing
 
     code, options = with_team(run_id, team, options)
-    start = functools.partial(runs.settle, run_id, decision, text, pending, code)
+    start = functools.partial(continuing.settle, run_id, decision, text, pending, code)
     finish(start, options, format, quiet=quiet, team=code)

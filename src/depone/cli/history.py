@@ -81,7 +81,7 @@ def fork(
     quiet: o.Quiet = False,
 ) -> None:
     """Make a new run from an old one. You pay only for what your changes affect."""
-    from depone import runs
+    from depone import continuing
 
     new_task = _json_or_text(task) if task and task[0] in "[{" else task
     instructions = o.pairs(prompt, "--prompt", "ROLE=TEXT")
@@ -92,7 +92,7 @@ def fork(
     )  # fmt: skip
     code, options = with_team(parent, team, options)
     finish(
-        lambda options: runs.fork_run(parent, code, new_task, instructions, entries, options),
+        lambda options: continuing.fork_run(parent, code, new_task, instructions, entries, options),
         options,
         format_from(as_json, as_markdown),
         quiet=quiet,

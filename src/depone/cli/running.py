@@ -42,9 +42,9 @@ def finish(
     """Run to an outcome, print it, and exit with its status's code."""
     outcome = attend(start, options, quiet=quiet)
     while outcome.status is Status.WAITING and format != "json" and ask_now(outcome, options):
-        from depone import runs
+        from depone import continuing
 
-        outcome = attend(functools.partial(runs.continue_run, outcome.run_id, team), options, quiet=quiet)
+        outcome = attend(functools.partial(continuing.continue_run, outcome.run_id, team), options, quiet=quiet)
     print_outcome(outcome, format, options.store if isinstance(options.store, str) else None)
     raise typer.Exit(outcome.status.exit_code)
 

@@ -11,7 +11,7 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
-from depone import runs
+from depone import continuing
 from depone.core.encoding import Json, digest, dumps, plain
 from depone.core.errors import ConfigError, DeponeError, RunBusyError
 from depone.core.events import Event
@@ -217,7 +217,7 @@ class Service:
             await steering.wait_until_idle(self.store, run_id)
             with contextlib.suppress(RunBusyError):
                 if (await self.store.get(run_id)).status in (RUNNING, Status.WAITING):
-                    await runs.continue_run(run_id, self.team, self._options_for(run_id))
+                    await continuing.continue_run(run_id, self.team, self._options_for(run_id))
                 return
 
     async def _take_up(self) -> None:

@@ -5,7 +5,7 @@ import logging
 import shlex
 from collections import Counter
 
-from depone import runs
+from depone import continuing
 from depone.core.encoding import Json, compact
 from depone.core.errors import DeponeError
 from depone.core.status import RESUMABLE, Reason, Status
@@ -40,7 +40,7 @@ class Decisions:
         store = self._store
         item = steering.choose(run_id, await steering.open_pending(store, run_id), pending)
         self._obstacles.pop(run_id, None)
-        task = asyncio.create_task(runs.settle(run_id, decision, text, item.id, None, Options(store=store)))
+        task = asyncio.create_task(continuing.settle(run_id, decision, text, item.id, None, Options(store=store)))
         self._tasks.add(task)
         self._going_on[run_id] += 1
         task.add_done_callback(lambda _: self._ended(run_id, task))

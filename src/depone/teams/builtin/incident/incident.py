@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from depone import Evidence, ToolError, ToolResult, tool
-from depone.tools import files
-from depone.tools.readers import Row, UnreadableError, read_rows
+from depone.tools import Row, UnreadableError, files, read_rows
 
 SERIES_SHOWN = 25
 NUMBER = re.compile(r"[-+]?[\d.,]*\d(?:[eE][-+]?\d{1,2})?")
