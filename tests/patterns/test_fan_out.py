@@ -191,3 +191,15 @@ async def test_a_lead_with_file_tools_is_refused(tmp_path):
     team = shape(fan_out, workers=worker, lead=lead.replace(tools=[files(tmp_path)]))
     with pytest.raises(ConfigError, match='"lead" has file tools'):
         await team.run("Why?", model=ScriptedModel([]))
+
+
+async def test_workers_that_ran_out_of_time_get_more_from_a_larger_budget():
+    async def slow(request):
+        await asyncio.sleep(0.5)
+        return reads("logs")(request)
+
+    team, script = shape(fan_out, workers=specialists("logs"), lead=lead), {"read logs": slow}
+    stopped = await team.run("Why?", model=ScriptedModel(script), budget=Budget(seconds=0.4), run_id="slow")
+    assert stopped.reason == "deadline"
+    model = ScriptedModel({**script, "You lead": [{"cause": fact("logs")}]})
+    assert (await team.run("Why?", model=model, budget=Budget(seconds=60), run_id="slow")).status == "completed"

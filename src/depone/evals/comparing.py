@@ -32,7 +32,7 @@ from depone.runtime.runner import execute
 from depone.store.connect import open_store
 from depone.store.store import Store
 from depone.teams.batch.batch import check_ready, fingerprint, over_own_budget, typed_task
-from depone.teams.batch.results import NOT_RUN, calculations_in
+from depone.teams.batch.results import NOT_RUN
 from depone.teams.batch.schedule import Job, Schedule, Tally
 from depone.teams.members import agents_of
 
@@ -198,7 +198,7 @@ async def _trial(store: Store, schedule: Schedule, slot: _Slot, score: Scorer, *
             marks = dataclasses.replace(marks, correctness=marks.completed and score(plain(outcome.output), expected))
     answer = prose(plain(outcome.output)) if outcome.status is Status.COMPLETED else outcome.detail
     ending = (outcome.status.value, outcome.reason and outcome.reason.value)
-    return Trial(*which, *ending, answer[:_ANSWER_CHARS], marks, calculations=calculations_in(outcome))
+    return Trial(*which, *ending, answer[:_ANSWER_CHARS], marks, calculations=outcome.calculations)
 
 
 async def _judged(

@@ -13,7 +13,6 @@ from depone.evals.words import overlap, prose, sentences
 from depone.runtime.agent import Agent
 from depone.runtime.run import Run
 from depone.runtime.team import Team
-from depone.teams.batch.results import calculations_in
 
 INSTRUCTIONS = """\
 You grade an answer against the sources that its author read. Go through its numbered statements one at a time. \
@@ -37,7 +36,7 @@ def judging(outcome: Outcome[Any], evidence: Sequence[Evidence]) -> Team[Any]:
     answer = prose(plain(outcome.output))
     statements = dict(enumerate(sentences(answer), 1))
     quotes = [Evidence(citation.source, citation.quote) for claim in outcome.claims for citation in claim.citations]
-    used = calculations_in(outcome)
+    used = outcome.calculations
     quotes += [passage for passage in evidence if passage.kind == "calculation" and passage.text in used]
 
     async def judge(run: Run, task: Any) -> dict[str, float]:

@@ -75,7 +75,7 @@ class Results:
             "reason": data["reason"],
             "approved": data["approved"],
             "citations": [citation for claim in data["claims"] for citation in claim["citations"]],
-            "calculations": calculations_in(outcome) if outcome else [],
+            "calculations": outcome.calculations if outcome else [],
             "detail": _detail(outcome) if outcome else "",
             "usage": data["usage"],
             "run_id": data["run_id"] or None,
@@ -95,10 +95,6 @@ class Results:
             **{name: record["usage"][name] for name in _USAGE},
             "run_id": record["run_id"],
         }
-
-
-def calculations_in(outcome: Outcome[Any]) -> list[str]:
-    return list(dict.fromkeys(step for claim in outcome.claims for step in claim.calculations))
 
 
 def _detail(outcome: Outcome[Any]) -> str:
