@@ -90,11 +90,6 @@ def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.4f}"
 
 
-def _calculations(outcome: Outcome[Any]) -> list[str]:
-    """Code checks where the operands came from. Whether it is the right sum is for the reader to see."""
-    return list(dict.fromkeys(step for claim in outcome.claims for step in claim.calculations))
-
-
 def _usage_notes(usage: Usage) -> Iterator[str]:
     if usage.estimated_calls:
         yield f"{usage.estimated_calls:,} of the calls reported no usage or were lost, and are charged at an estimate."
@@ -119,7 +114,7 @@ def _print_text(outcome: Outcome[Any]) -> None:
     for citation, number in document.citations.items():
         out.print(styled(f"[{number}] {citation.place}", "cyan"))
         out.print(styled(f'    "{" ".join(citation.quote.split())}"'))
-    for calculation in _calculations(outcome):
+    for calculation in outcome.calculations:
         out.print(styled(f"Calculated: {calculation}"))
     if document.citations:
         out.print()
@@ -161,7 +156,7 @@ def _markdown(outcome: Outcome[Any]) -> Iterator[str]:
     if document.citations:
         yield "## Sources"
         yield "\n".join(f'{n}. {_cell(c.place)}: "{_cell(c.quote)}"' for c, n in document.citations.items())
-    yield from (f"Calculated: {_cell(calculation)}" for calculation in _calculations(outcome))
+    yield from (f"Calculated: {_cell(calculation)}" for calculation in outcome.calculations)
     if line := review_line(outcome):
         yield line
     if outcome.usage.by_agent:

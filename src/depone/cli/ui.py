@@ -16,7 +16,7 @@ commands = typer.Typer()
 
 @commands.command()
 def ui(
-    run_id: Annotated[str | None, typer.Argument(metavar="[RUN]", help="The run that the link opens.")] = None,
+    run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="The run that the link opens.")] = None,
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, metavar="N", help="By default 7717, or any free port.")
     ] = None,
