@@ -115,9 +115,8 @@ def scale(bench):
         short, long = (bench.median("depone", "steps", n, **settings)["cpu"] * 1000 / n for n in (200, 2000))
         print(f"- {label}: {short:.2f} at 200 steps, {long:.2f} at 2,000", flush=True)
     few, many = (bench.median("depone", "workers", n) for n in (1000, 10_000))
-    print(
-        f"- 10,000 workers: {many['wall']:.1f} s and {many['peak']:.0f} MB, {many['wall'] / few['wall']:.1f} times 1,000"
-    )
+    growth = many["wall"] / few["wall"]
+    print(f"- 10,000 workers: {many['wall']:.1f} s and {many['peak']:.0f} MB, {growth:.1f} times the time of 1,000")
     print(f"- resume after 2,000 steps: {bench.median('depone', 'steps', 2000, resumed=True)['wall']:.2f} s")
 
 
