@@ -14,8 +14,8 @@ from depone.core.errors import ConfigError
 Json: TypeAlias = dict[str, Any]
 
 # ASCII output survives lone surrogates and NUL, which models and file names both produce.
-dumps = json.JSONEncoder(separators=(",", ":")).encode
-_canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True).encode
+dumps = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False).encode
 
 
 def plain(value: Any) -> Any:

@@ -83,11 +83,11 @@ def outcome_of(node: Node, agent: Agent[Any], history: Sequence[Message]) -> Out
 
 async def _role(node: Node, agent: Agent[Any], has_data: bool) -> Role:
     execution = node.execution
+    model, tools = await execution.model_for(agent), await execution.tools_for(agent)
     if (agent, has_data) not in execution.roles:
-        model, tools = await execution.model_for(agent), await execution.tools_for(agent)
         schema = agent._output_type.schema
         system = system_prompt(agent.instructions, agent._output_type, reads_data=has_data or bool(tools))
-        execution.roles.setdefault((agent, has_data), Role.of(execution.journal, model, system, tools, schema))
+        execution.roles[agent, has_data] = Role.of(execution.journal, model, system, tools, schema)
     return execution.roles[agent, has_data]
 
 

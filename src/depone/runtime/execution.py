@@ -137,7 +137,8 @@ class Execution:
             self._ready[key] = asyncio.get_running_loop().create_future()
             self._holders.append(self.spawn(provide(self._ready[key])))
             self._kept_alive.append(thing)  # or its id could be given to another
-        return await asyncio.shield(self._ready[key])
+        ready = self._ready[key]
+        return ready.result() if ready.done() else await asyncio.shield(ready)
 
     async def _prepare(self, choice: str | Model, ready: asyncio.Future[Any]) -> None:
         model = resolve(choice)

@@ -136,7 +136,8 @@ def _usage(model: Model, reply: Reply, estimate: int, reservation: Reservation) 
         output_tokens = min(estimate_tokens(written), reservation.max_tokens)
         usage = Usage(input_tokens=estimate, output_tokens=output_tokens, estimated_calls=1)
     cost = model.price(usage) if usage.cost is None else usage.cost
-    return dataclasses.replace(usage, calls=1, cost=cost, overshoot_tokens=max(0, usage.tokens - reservation.tokens))
+    counts = (usage.cached_tokens, usage.cache_write_tokens, usage.reasoning_tokens, usage.estimated_calls)
+    return Usage(1, usage.input_tokens, usage.output_tokens, cost, *counts, max(0, usage.tokens - reservation.tokens))
 
 
 def _with_ids(message: Message, path: str, model: Model) -> Message:
