@@ -302,3 +302,9 @@ async def test_a_model_object_is_never_guessed_from_its_name():
     with pytest.raises(ConfigError, match="Give the model again"):
         await runs.approve("r", team=clerk)
     assert paid == []
+
+
+async def test_a_stored_run_can_be_diagnosed():
+    looping = ScriptedModel(lambda request: call("refund", order="A1", amount=5))
+    await shop()[0].run("go", model=looping, run_id="r")
+    assert [finding.kind for finding in await runs.diagnose("r")] == ["tool_loop"]

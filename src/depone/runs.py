@@ -18,6 +18,8 @@ from depone.core.errors import ConfigError, RunBusyError
 from depone.core.messages import Message
 from depone.core.outcome import Outcome, Pending
 from depone.core.status import Reason
+from depone.evals import diagnosis
+from depone.evals.diagnosis import Finding
 from depone.models.base import Model
 from depone.runtime import forks, runner, steering
 from depone.runtime.options import Options, RunOptions
@@ -25,12 +27,14 @@ from depone.runtime.runnable import Runnable, options_from
 from depone.store import archive
 from depone.store.connect import Location, open_store
 from depone.store.store import RUNNING
+from depone.store.trace import Trace
 
 __all__ = [
     "answer",
     "approve",
     "cancel",
     "delete",
+    "diagnose",
     "export",
     "fork",
     "import_",
@@ -141,6 +145,12 @@ async def fork(
     A `write` that the parent made is reused if the fork reaches it unchanged, and otherwise needs approval.
     """
     return await fork_run(parent, team, task, instructions or {}, board or {}, options_from(options))
+
+
+async def diagnose(run_id: str, *, store: Location = None) -> list[Finding]:
+    """What went wrong or was wasted, from the journal alone."""
+    async with open_store(store) as opened:
+        return diagnosis.diagnose(await Trace.load(opened, run_id))
 
 
 async def export(run_id: str, file: str | os.PathLike[str], *, store: Location = None) -> None:

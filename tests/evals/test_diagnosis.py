@@ -6,7 +6,7 @@ import itertools
 import pytest
 
 from depone import Agent, Claim, Evidence, Run, team, tool
-from depone.evals import diagnose
+from depone.evals.diagnosis import diagnose
 from depone.models.base import ModelError
 from depone.patterns import delegate, handoff, review
 from depone.store.connect import open_store

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from depone.cli import options as o
-from depone.cli.printing import print_outcome, run_in
+from depone.cli.printing import print_outcome
 from depone.cli.running import ask_now, attend
 from depone.cli.terminal import print_json, printable, tell
 from depone.core.errors import ConfigError
@@ -16,6 +16,7 @@ from depone.core.outcome import Outcome
 from depone.core.status import Reason, Status
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
+from depone.runtime.steering import run_in
 
 commands = typer.Typer()
 

@@ -1,7 +1,6 @@
 """An outcome as terminal text, Markdown or JSON."""
 
 import re
-import shlex
 from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
@@ -15,13 +14,6 @@ from depone.viewer.layout import Bullets, Document, Grid, Heading, Paragraph
 
 Format: TypeAlias = Literal["text", "markdown", "json"]
 
-_LARGER = {
-    Reason.TOKEN_BUDGET: "--max-tokens N",
-    Reason.COST_BUDGET: "--max-cost USD",
-    Reason.CALL_BUDGET: "--max-calls N",
-    Reason.AGENT_LIMIT: "--max-agents N",
-    Reason.DEADLINE: "--max-seconds N",
-}
 _MARKUP = re.compile(r"[\\`*<>|]|(?<!\w)_|_(?!\w)|&(?=#?\w+;)|\[(?!\d+\](?![(:]))|^[#~=]", re.MULTILINE)
 
 
@@ -46,21 +38,14 @@ def print_outcome(outcome: Outcome[Any], format: Format = "text", store: str | N
 
 
 def next_steps(outcome: Outcome[Any], store: str | None) -> Iterator[str]:
-    from depone.runtime.steering import how_to_settle
+    from depone.runtime.steering import how_to_go_on, how_to_settle, run_in
 
     run = run_in(outcome.run_id, store)
     if outcome.reason in (Reason.APPROVAL, Reason.CLARIFICATION, Reason.UNKNOWN_EFFECT):
         for item in outcome.pending:
             yield f"{describe(item)}\n  {how_to_settle(run, item)}"
-    elif outcome.reason is Reason.DIVERGED:
-        yield f"To go on with the changed team: depone fork {run}"
-    elif outcome.reason in RESUMABLE and outcome.reason is not Reason.STEP_BUDGET:
-        yield f"To go on from here: depone resume {run} {_LARGER.get(outcome.reason, '')}".rstrip()
-
-
-def run_in(run_id: str, store: str | None) -> str:
-    """The words that name a run in a command. A URL may hold a password, which must not be echoed into logs."""
-    return shlex.quote(run_id) + (f" --store {'URL' if '://' in store else shlex.quote(store)}" if store else "")
+    elif outcome.reason in RESUMABLE and (command := how_to_go_on(run, outcome.reason)):
+        yield f"To go on {'with the changed team' if outcome.reason is Reason.DIVERGED else 'from here'}: {command}"
 
 
 def describe(item: Pending) -> str:

@@ -98,7 +98,7 @@ async def show_messages(store: Store, run_id: str, message_id: str | None, as_js
 
 
 async def show_diagnosis(store: Store, run_id: str, as_json: bool) -> None:
-    from depone.evals import diagnose
+    from depone.evals.diagnosis import diagnose
 
     trace = await Trace.load(store, run_id)
     findings = [{**plain(finding), "step": trace.spans[finding.path].number} for finding in diagnose(trace)]

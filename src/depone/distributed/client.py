@@ -60,7 +60,7 @@ async def go_on(store: Store, info: RunInfo, options: Options, team: Runnable[An
     """Continue a run where it lives. Given a team, workers must from now on have that code."""
     client = await connect_to(info)
     started = await _start(client, store, info.run_id, team, info.team, info.task, options)
-    return await _follow(client, store, *started, team, options, cancels=True)
+    return await _follow(client, store, *started, team, options, cancels=not options.leaves_on_workers)
 
 
 async def cancel(store: Store, info: RunInfo) -> None:

@@ -5,6 +5,6 @@ from depone.evals.calibration import Calibration
 from depone.evals.cases import Case
 from depone.evals.comparing import Plan, compare
 from depone.evals.comparison import Comparison
-from depone.evals.diagnosis import Finding, diagnose
+from depone.evals.diagnosis import Finding
 
-__all__ = ["Calibration", "Case", "Comparison", "Finding", "Plan", "calibrate", "compare", "diagnose"]
+__all__ = ["Calibration", "Case", "Comparison", "Finding", "Plan", "calibrate", "compare"]

@@ -63,6 +63,8 @@ class Options:
     stream_text: bool = False
     recap: bool = False
     """A session that takes a run up again first gives a `recap` event, with the earlier `records` in its data."""
+    leaves_on_workers: bool = False
+    """A caller that stops following a run on workers does not cancel it."""
     batch: str | None = None
     launch: Json | None = None
     """How another process can load the team again."""

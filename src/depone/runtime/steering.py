@@ -24,6 +24,13 @@ DECISIONS: dict[Reason, tuple[Decision, ...]] = {
     Reason.UNKNOWN_EFFECT: ("done", "retry", "failed"),
 }
 _POLL_SECONDS = 0.1
+_LARGER: dict[str | None, str] = {
+    Reason.TOKEN_BUDGET: "--max-tokens N",
+    Reason.COST_BUDGET: "--max-cost USD",
+    Reason.CALL_BUDGET: "--max-calls N",
+    Reason.AGENT_LIMIT: "--max-agents N",
+    Reason.DEADLINE: "--max-seconds N",
+}
 
 
 async def open_pending(store: Store, run_id: str) -> list[Pending]:
@@ -57,8 +64,20 @@ def choose(run_id: str, items: Sequence[Pending], id: str | None) -> Pending:
     raise ConfigError(f"{problem}. Name one with --pending: {', '.join(item.id for item in items[:20])}.")
 
 
+def run_in(run_id: str, store: str | None) -> str:
+    """The words that name a run in a command. A URL may hold a password, which must not be echoed into logs."""
+    return shlex.quote(run_id) + (f" --store {'URL' if '://' in store else shlex.quote(store)}" if store else "")
+
+
+def how_to_go_on(run: str, reason: str | None) -> str | None:
+    """The command, where `run` is from `run_in`. No flag gives an agent more steps."""
+    if reason == Reason.STEP_BUDGET:
+        return None
+    return f"depone {'fork' if reason == Reason.DIVERGED else 'resume'} {run} {_LARGER.get(reason, '')}".rstrip()
+
+
 def how_to_settle(run: str, item: Pending) -> str:
-    """The command, where `run` is the arguments that name the run, ready for a shell."""
+    """The command, where `run` is from `run_in`."""
     run = f"{run} --pending {item.id}"
     return {
         Reason.APPROVAL: f"depone approve {run}  (or reject)",

@@ -2,26 +2,18 @@
 
 import asyncio
 import logging
-import shlex
 from collections import Counter
 
 from depone import continuing
 from depone.core.encoding import Json, compact
 from depone.core.errors import DeponeError
-from depone.core.status import RESUMABLE, Reason, Status
+from depone.core.status import RESUMABLE, Status
 from depone.runtime import steering
 from depone.runtime.activity import cancel_and_wait
 from depone.runtime.options import Options
 from depone.store.store import INTERRUPTED, RunInfo, Store
 
 _POLL_SECONDS = 0.02
-_MORE_ROOM: dict[str | None, str] = {
-    Reason.TOKEN_BUDGET: " --max-tokens N",
-    Reason.COST_BUDGET: " --max-cost USD",
-    Reason.CALL_BUDGET: " --max-calls N",
-    Reason.AGENT_LIMIT: " --max-agents N",
-    Reason.DEADLINE: " --max-seconds N",
-}
 
 log = logging.getLogger("depone")
 
@@ -29,8 +21,7 @@ log = logging.getLogger("depone")
 class Decisions:
     def __init__(self, store: Store, location: str | None) -> None:
         self._store = store
-        # A URL may hold a password.
-        self._where = f" --store {'URL' if '://' in location else shlex.quote(location)}" if location else ""
+        self._location = location
         self._tasks: set[asyncio.Task[object]] = set()
         self._going_on: Counter[str] = Counter()
         self._obstacles: dict[str, str] = {}
@@ -40,7 +31,8 @@ class Decisions:
         store = self._store
         item = steering.choose(run_id, await steering.open_pending(store, run_id), pending)
         self._obstacles.pop(run_id, None)
-        task = asyncio.create_task(continuing.settle(run_id, decision, text, item.id, None, Options(store=store)))
+        options = Options(store=store, leaves_on_workers=True)
+        task = asyncio.create_task(continuing.settle(run_id, decision, text, item.id, None, options))
         self._tasks.add(task)
         self._going_on[run_id] += 1
         task.add_done_callback(lambda _: self._ended(run_id, task))
@@ -62,11 +54,8 @@ class Decisions:
             return {"is_going_on": True}
         if has_pending or not (state in (INTERRUPTED, Status.WAITING) or info.reason in RESUMABLE):
             return {}
-        if info.reason == Reason.STEP_BUDGET:
-            return {}
-        verb = "fork" if info.reason == Reason.DIVERGED else "resume"
         team = "" if info.setup.get("launch") else " --team FILE.py:NAME"
-        command = f"depone {verb} {shlex.quote(info.run_id)}{self._where}{team}{_MORE_ROOM.get(info.reason, '')}"
+        command = steering.how_to_go_on(steering.run_in(info.run_id, self._location) + team, info.reason)
         return compact(command=command, obstacle=state == Status.WAITING and self._obstacles.get(info.run_id))
 
     async def close(self) -> None:

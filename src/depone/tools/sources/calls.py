@@ -14,9 +14,9 @@ from depone.runtime.tool import Tool, ToolResult, tool
 from depone.tools.readers.formats import read_blocks
 from depone.tools.readers.limits import UnreadableError
 from depone.tools.readers.text import BINARY
+from depone.tools.sources.corpus import EMPTY, TOO_LONG, Corpus
 from depone.tools.sources.globs import filters
 from depone.tools.sources.grep import Pattern, grep
-from depone.tools.sources.library import EMPTY, TOO_LONG, Library
 from depone.tools.sources.log_lines import Level, Window
 from depone.tools.sources.logs import is_log, summarize
 from depone.tools.sources.passages import with_headers
@@ -28,12 +28,12 @@ _Count = Annotated[int, Field(ge=1)]
 
 
 class Calls:
-    def __init__(self, library: Library) -> None:
-        self._library = library
+    def __init__(self, corpus: Corpus) -> None:
+        self._corpus = corpus
 
     def tools(self) -> list[Tool]:
         calls: list[Callable[..., ToolResult]] = [self.search, self.grep, self.read_file]
-        if any(is_log(file.source) for file in self._library.readable()):
+        if any(is_log(file.source) for file in self._corpus.readable()):
             calls.append(self.read_log)
         sources = [tool(call, effect="read", source=True) for call in calls]
         return [*sources, tool(self.list_files, effect="read")]
@@ -43,9 +43,9 @@ class Calls:
 
         Ask about one thing at a time. `limit` is at most 50.
         """
-        found = self._library.search(query, min(limit, 50))
+        found = self._corpus.search(query, min(limit, 50))
         notes = [] if found else ["Nothing matches. Try other words, or list_files to see what there is."]
-        return _result(found, [*notes, *unread(self._library.problems(), 3)])
+        return _result(found, [*notes, *unread(self._corpus.problems(), 3)])
 
     def grep(
         self,
@@ -63,7 +63,7 @@ class Calls:
         compiled = Pattern(pattern, match_case=match_case)
         found, notes = grep(self._select(path), compiled, min(context, 10), min(limit, 200))
         if not found:
-            notes = ["No line matches.", *notes, *unread(self._library.problems(), 3)]
+            notes = ["No line matches.", *notes, *unread(self._corpus.problems(), 3)]
         return _result(with_headers(found), notes)
 
     def read_file(
@@ -79,7 +79,7 @@ class Calls:
 
         Give `page` for a PDF or slides, and `sheet` for a workbook. `column` starts within a very long line.
         """
-        file = self._library.find(source)
+        file = self._corpus.find(source)
         try:
             blocks, note = read_range(read_blocks(Path(file.path)), Range(start, lines, page, sheet, column))
         except UnreadableError as error:
@@ -113,10 +113,10 @@ class Calls:
             folders = Counter(file.source.rpartition("/")[0] or "." for file in files[_LISTED:]).most_common(30)
             rest = ", ".join(f"{folder}/ ({count:,})" for folder, count in folders)
             notes.append(f"{len(files) - _LISTED:,} more are in {rest}. Give a path to list them.")
-        return ToolResult("\n".join([*lines, *(f"[{note}]" for note in notes + unread(self._library.problems(), 30))]))
+        return ToolResult("\n".join([*lines, *(f"[{note}]" for note in notes + unread(self._corpus.problems(), 30))]))
 
     def _select(self, path: str) -> list[File]:
-        files = self._library.readable()
+        files = self._corpus.readable()
         if exact := [file for file in files if file.source == path]:  # a name may start or end with a space
             return exact
         path = path.strip().removeprefix("./").strip("/")
@@ -124,7 +124,7 @@ class Calls:
             return files
         globs = filters([path[:200]])
         named = [file for file in files if f"{file.source}/".startswith(f"{path}/")]
-        return named or [file for file in files if globs.cover(file.source.lower())] or [self._library.find(path)]
+        return named or [file for file in files if globs.cover(file.source.lower())] or [self._corpus.find(path)]
 
 
 def unread(problems: Mapping[str, str], most: int) -> list[str]:

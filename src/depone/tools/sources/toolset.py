@@ -14,8 +14,8 @@ from depone.core.errors import ConfigError
 from depone.runtime.tool import Tool, Toolset
 from depone.tools.readers.formats import read_blocks
 from depone.tools.readers.limits import UnreadableError
+from depone.tools.sources.corpus import EMPTY, Corpus
 from depone.tools.sources.index import index_folder
-from depone.tools.sources.library import EMPTY, Library
 from depone.tools.sources.passages import split
 from depone.tools.sources.tree import File, Tree
 
@@ -54,7 +54,7 @@ class Files(Toolset):
         self._tree = tree
         self._allow_empty = allow_empty
         self._lock = threading.Lock()
-        self._opened: tuple[Path, Library] | None = None
+        self._opened: tuple[Path, Corpus] | None = None
 
     def __repr__(self) -> str:
         return f"files({', '.join(repr(str(root)) for root in self.roots)})"
@@ -94,15 +94,15 @@ class Files(Toolset):
     def prepare(self, notify: Callable[[str], None] | None = None) -> None:
         """Index every file now, and wait for all the embeddings, which no run does."""
         self.check()
-        library = self._library
-        library.refresh()
-        if library.meaning:
-            library.meaning.finish(notify)
+        corpus = self._corpus
+        corpus.refresh()
+        if corpus.meaning:
+            corpus.meaning.finish(notify)
 
     def sources(self) -> list[str]:
         """The names of the files that can be read, as citations give them."""
-        self._library.refresh()
-        return [file.source for file in self._library.readable()]
+        self._corpus.refresh()
+        return [file.source for file in self._corpus.readable()]
 
     def passages(self) -> Iterator[Evidence]:
         """Every passage that a search could find, in the order of the files, read as it is asked for."""
@@ -112,30 +112,30 @@ class Files(Toolset):
 
     def search(self, query: str, limit: int = 6) -> list[Evidence]:
         """The `limit` best passages, best first. Rows of a table come after its header, which is not counted."""
-        return self._library.search(query, limit)
+        return self._corpus.search(query, limit)
 
     @contextlib.asynccontextmanager
     async def open(self, notify: Callable[[str], None]) -> AsyncIterator[Sequence[Tool]]:
         from depone.tools.sources.calls import Calls, unread
 
-        library, stop = self._library, threading.Event()
+        corpus, stop = self._corpus, threading.Event()
         try:
             await asyncio.to_thread(self.check)
-            await asyncio.to_thread(library.refresh, stop)
+            await asyncio.to_thread(corpus.refresh, stop)
         finally:
             stop.set()
-        for note in unread(library.problems(), 20):
+        for note in unread(corpus.problems(), 20):
             notify(note)
-        tools = await asyncio.to_thread(Calls(library).tools)
-        with library.meaning.embedding(notify) if library.meaning else contextlib.nullcontext():
+        tools = await asyncio.to_thread(Calls(corpus).tools)
+        with corpus.meaning.embedding(notify) if corpus.meaning else contextlib.nullcontext():
             yield tools
 
     @property
-    def _library(self) -> Library:
+    def _corpus(self) -> Corpus:
         here, folder = self._here, index_folder()
         with here._lock:
             if here._opened is None or here._opened[0] != folder:
-                here._opened = folder, Library(here._tree)
+                here._opened = folder, Corpus(here._tree)
             return here._opened[1]
 
     @property

@@ -34,7 +34,7 @@ _WATCHED_FILES = 1_000
 """Up to this many, every call looks for changes. Above, each run does, and so does a call that meets one."""
 
 
-class Library:
+class Corpus:
     """Safe to share between threads."""
 
     def __init__(self, tree: Tree) -> None:
