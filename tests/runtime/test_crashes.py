@@ -1,13 +1,16 @@
 """A crash at every journal boundary of a random team. For more teams, pass pytest `--seeds 200`."""
 
 import itertools
+import random
 from collections import Counter
 
+import pytest
+
 from depone import StoreError, runs
-from depone.core.records import Kind, parent_of
+from depone.core.records import Kind
 from depone.store.connect import open_store
 from depone.store.store import Store
-from tests.runtime.random_teams import World
+from tests.runtime.random_teams import BRANCHES, LEAVES, World, plan
 
 
 class Crashing:
@@ -30,8 +33,7 @@ class Crashing:
 
 
 def recorded_replies(records):
-    tasks = {r.path: r.body["opening"]["content"].splitlines()[-1] for r in records if r.kind == Kind.AGENT}
-    return {(tasks[parent_of(r.path)], int(r.path.rpartition("/")[2])) for r in records if r.kind == Kind.REPLY}
+    return {record.body["message"]["private"] for record in records if record.kind == Kind.REPLY}
 
 
 async def finish(world, run_id, store):
@@ -45,10 +47,19 @@ async def finish(world, run_id, store):
     return outcome
 
 
-async def test_a_crash_at_any_boundary_repeats_nothing_and_loses_nothing(team_seed):
+async def test_a_crash_at_any_boundary_of_a_random_team_repeats_nothing_and_loses_nothing(team_seed):
+    await crash_at_every_boundary(plan(random.Random(team_seed), 2), team_seed)
+
+
+@pytest.mark.parametrize("kind", [*LEAVES, *BRANCHES])
+async def test_so_does_a_crash_in_each_part_that_the_teams_are_made_of(kind):
+    await crash_at_every_boundary((kind, "t", [("write", "t.0", []), ("ask", "t.1", [])] if kind in BRANCHES else []))
+
+
+async def crash_at_every_boundary(shape, seed=0):
     async with open_store() as store:
         for boundary in itertools.count(2):
-            world, run_id = World(team_seed), f"crash-{boundary}"
+            world, run_id = World(shape, seed), f"crash-{boundary}"
             database = Crashing(store.database, boundary)
             await world.team.run("go", model=world.model, store=Store(database), run_id=run_id)
             if database.left > 0:
@@ -66,4 +77,4 @@ async def test_a_crash_at_any_boundary_repeats_nothing_and_loses_nothing(team_se
             assert len(log) == len(set(log))
             assert {label for label in world.writes if "+" in label} <= set(log)
             assert (await runs.replay(run_id, team=world.team, store=store)).to_json() == outcome.to_json()
-    assert boundary > 5
+    assert boundary > 3
