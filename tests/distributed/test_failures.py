@@ -45,7 +45,7 @@ async def test_a_frozen_worker_that_wakes_is_refused(fleet, workers, model, quic
         outcome = await runs.resume(run_id)
     finally:
         victim.process.send_signal(signal.SIGCONT)
-    await until(lambda: "taken over by another process" in victim.said)
+    await until(lambda: f'"{run_id}" was taken over by another process' in victim.said)
     assert_only_the_lost_call_was_made_again(outcome, model, tmp_path / "acts")
     assert len(await workers.records(run_id, "reply")) == 8
 

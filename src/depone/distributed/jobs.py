@@ -70,7 +70,7 @@ def claim(run_id: str, number: int, epoch: int) -> Script[tuple[Job, bool]]:
         return job, True
     earlier = yield "SELECT 1 FROM owners WHERE run_id = ? AND path = ?", [run_id, job.path]
     if not (yield from _take(Owner(run_id, job.path, epoch))):
-        raise _taken_over(run_id)
+        raise taken_over(run_id)
     return job, bool(earlier)
 
 
@@ -79,7 +79,7 @@ def as_owner(owner: Owner) -> Script[None]:
     yield lock_run(owner.run_id)
     sql = "SELECT 1 FROM owners WHERE run_id = ? AND path = ? AND epoch = ?"
     if not (yield sql, [owner.run_id, owner.path, owner.epoch]):
-        raise _taken_over(owner.run_id)
+        raise taken_over(owner.run_id)
 
 
 def of_session(run_id: str) -> Script[list[Job]]:
@@ -173,5 +173,5 @@ def _among(numbers: Sequence[int]) -> Iterable[str]:
         yield f"number IN ({','.join(map(str, numbers[start : start + _NUMBERS_A_STATEMENT]))})"
 
 
-def _taken_over(run_id: str) -> RunBusyError:
+def taken_over(run_id: str) -> RunBusyError:
     return RunBusyError(f'Run "{run_id}" was taken over by another process, or deleted.')

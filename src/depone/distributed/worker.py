@@ -101,13 +101,19 @@ class _Activities:
         except Leaving:
             raise _retry("It is waiting for room in the budget.", next_retry_delay=timedelta(seconds=1)) from None
         except ConfigError as error:
-            self._warn(problem := f'Worker {self._client.identity} gave up its work on run "{turn.run_id}". {error}')
-            raise _retry(problem, type=PROBLEM) from None
+            raise _retry(self._give_up(turn, error), type=PROBLEM) from None
         except asyncio.CancelledError:
+            # A worker that wakes from a freeze may hear it from Temporal before it hears it from the store.
+            if (why := activity.cancellation_details()) and (why.not_found or why.timed_out):
+                self._give_up(turn, jobs.taken_over(turn.run_id))
             raise _retry("Its worker stopped.") from None
         finally:
             self._free += 1
             heart.cancel()
+
+    def _give_up(self, turn: Turn, cause: Exception) -> str:
+        self._warn(problem := f'Worker {self._client.identity} gave up its work on run "{turn.run_id}". {cause}')
+        return problem
 
     def _set_up(self, info: RunInfo) -> tuple[Code, Options]:
         launch = info.setup.get("launch") or {}
