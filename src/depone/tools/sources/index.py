@@ -137,8 +137,8 @@ class Index:
         terms = query_terms(query)
         scores: dict[int, float] = {}
         with self._connect() as db:
-            for candidates in _worth_scoring(db, terms):
-                scores.update(db.execute(_SCORE, [" OR ".join(terms), candidates, limit + spare]))
+            for scored, candidates in _worth_scoring(db, terms):
+                scores.update(db.execute(_SCORE, [" OR ".join(scored), candidates, limit + spare]))
                 if len(scores) >= limit:
                     break
             best = sorted(scores, key=scores.__getitem__, reverse=True)[: limit + spare]
@@ -170,17 +170,22 @@ class Index:
             return db.execute(query, [after, model]).fetchall()
 
 
-def _worth_scoring(db: sqlite3.Connection, terms: Sequence[str]) -> Iterator[str]:
-    """Ever wider queries for candidates. Scoring is what takes time, so a large index starts with the rarer words."""
+def _worth_scoring(db: sqlite3.Connection, terms: Sequence[str]) -> Iterator[tuple[Sequence[str], str]]:
+    """The terms to score by, with ever wider queries for candidates.
+
+    Scoring is what takes time, so a large index starts with the passages that hold the rarer words. BM25 gives no
+    weight to a word that half of all passages hold, so those are not scored by it.
+    """
+    everywhere = max(_MAX_SCORED, (db.execute("SELECT max(id) FROM passages").fetchone()[0] or 0) // 2) + 1
     count = "SELECT count(*) FROM (SELECT 1 FROM words WHERE words MATCH ? LIMIT ?)"
-    counts = {term: db.execute(count, [term, _MAX_SCORED + 1]).fetchone()[0] for term in terms}
+    counts = {term: db.execute(count, [term, everywhere]).fetchone()[0] for term in terms}
     present = sorted(filter(counts.get, terms), key=counts.__getitem__)
     rare = sum(total <= _MAX_SCORED for total in itertools.accumulate(map(counts.__getitem__, present)))
     if rare:
-        yield " OR ".join(present[:rare])
+        yield [term for term in terms if counts[term] < everywhere], " OR ".join(present[:rare])
     if common := present[rare:]:
-        yield " AND ".join(common)
-        yield " OR ".join(common)
+        yield terms, " AND ".join(common)
+        yield terms, " OR ".join(common)
 
 
 def _title(source: str) -> str:
