@@ -76,5 +76,6 @@ async def crash_at_every_boundary(shape, seed=0):
             log = outcome.board.get("log", [])
             assert len(log) == len(set(log))
             assert {label for label in world.writes if "+" in label} <= set(log)
-            assert (await runs.replay(run_id, team=world.team, store=store)).to_json() == outcome.to_json()
+            replayed = await runs.replay(run_id, team=world.team, store=store)
+            assert (replayed.to_json(), replayed.board) == (outcome.to_json(), outcome.board)
     assert boundary > 3

@@ -3,7 +3,19 @@ import asyncio
 import pytest
 from pydantic import BaseModel
 
-from depone import Agent, Budget, ConfigError, Context, Outcome, RunBusyError, StaleWriteError, UnwrapError, team, tool
+from depone import (
+    Agent,
+    Budget,
+    ConfigError,
+    Context,
+    Outcome,
+    RunBusyError,
+    StaleWriteError,
+    UnwrapError,
+    runs,
+    team,
+    tool,
+)
 from depone.models import ModelError
 from depone.testing import ScriptedModel, call
 
@@ -141,6 +153,31 @@ async def test_fifty_writers_making_twenty_updates_each_lose_none():
         await asyncio.gather(*(writer() for _ in range(50)))
 
     assert (await counting.run("go", model=echoing())).board == {"count": 1000}
+
+
+async def test_an_outcomes_board_is_the_same_after_a_resume_that_skips_a_tool_which_wrote_to_it():
+    seen = []
+
+    @tool(effect="idempotent")
+    async def revise(context: Context) -> None:
+        await context.run.board.write("note", "revised")
+
+    @tool(approval=True)
+    def publish() -> None: ...
+
+    async def drafting(run, task):
+        await run.board.write("note", "first")
+        await run.call(revise)
+
+    @team
+    async def publishing(run, task):
+        seen.append((await run.team(drafting)).board)
+        await run.call(publish)
+
+    parked = await publishing.run("go", model=echoing())
+    done = await runs.approve(parked.run_id, team=publishing, model=echoing())
+    assert (done.status, parked.board, done.board) == ("completed", {"note": "revised"}, {"note": "revised"})
+    assert seen == [{"note": "first"}] * 2
 
 
 async def test_a_wait_on_the_blackboard_wakes_when_its_condition_holds():

@@ -57,8 +57,8 @@ class Board:
         if written is None:
             raise StaleWriteError(f'The blackboard entry "{key}" is no longer at version {expect}. Read it again.')
         entry = _entry(written, type)
-        for node in () if self._shared else self._node.lineage():
-            node.board[key] = entry.value
+        if not self._shared:
+            self._node.wrote(entry)
         return entry
 
     async def update(

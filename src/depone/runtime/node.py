@@ -13,6 +13,7 @@ from depone.core.encoding import Json, digest
 from depone.core.records import Kind, join
 from depone.core.usage import Budget
 from depone.runtime.budget import Limit
+from depone.store.blackboard import Entry
 
 if TYPE_CHECKING:
     from depone.runtime.execution import Execution
@@ -36,8 +37,8 @@ class Node:
     ended: bool = False
     drains: bool = False
     """It ended early, and lets model calls in flight be recorded."""
-    board: dict[str, Any] = field(default_factory=dict)
-    """The blackboard entries written from here and below."""
+    written: dict[str, Entry[Any]] = field(default_factory=dict)
+    """The latest blackboard entries that team code wrote from here and below."""
     requests: list[str] = field(default_factory=list)
     """The paths that were asked for from here and below."""
     _counts: dict[str, int] = field(default_factory=dict)
@@ -79,6 +80,13 @@ class Node:
             self.parent.announce()
         if self.start and self.execution.journal.get(self.path, Kind.TEAM) is None:
             self.execution.journal.add(self.path, Kind.TEAM, self.start)
+
+    def wrote(self, entry: Entry[Any]) -> None:
+        # It stops at a tool call. A resume skips a finished one, and must give team code what it saw the first time.
+        for node in self.lineage():
+            known = node.written.get(entry.key)
+            if node.sequencer is self.sequencer and (known is None or known.version < entry.version):
+                node.written[entry.key] = entry
 
     def is_draining(self) -> bool:
         return any(node.drains for node in self.lineage())

@@ -145,8 +145,9 @@ class Run:
 
         await self._node.request(node.path, "team", end)
         usage = self._execution.ledger.usage(node.path)
+        board = {key: entry.value for key, entry in node.written.items()}
         self._last = outcome = dataclasses.replace(
-            outcome, board=node.board, usage=usage, run_id=self.id, name=node.name, path=node.path
+            outcome, board=board, usage=usage, run_id=self.id, name=node.name, path=node.path
         )
         return outcome
 

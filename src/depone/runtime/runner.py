@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import dataclasses
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from depone.core.encoding import Json, compact, digest, plain
@@ -24,6 +24,7 @@ from depone.runtime.schemas import typed_if_possible
 from depone.runtime.session import Session
 from depone.runtime.team import Team
 from depone.runtime.tool import Toolset
+from depone.store.blackboard import Entry
 from depone.store.charges import lost_calls
 from depone.store.connect import open_store
 from depone.store.schema import run_space
@@ -187,7 +188,7 @@ async def store_outcome(session: Session, target: Runnable[T], outcome: Outcome[
 
 async def _complete(session: Session, outcome: Outcome[T]) -> Outcome[T]:
     execution = session.root.execution
-    board = {**await _board(execution.store, execution.run_id), **session.root.board}
+    board = await _board(execution.store, execution.run_id, session.root.written)
     usage = execution.ledger.usage("")
     return dataclasses.replace(
         outcome, board=board, usage=usage, run_id=execution.run_id, name=session.root.name, path=""
@@ -203,8 +204,11 @@ async def recall(store: Store, info: RunInfo, target: Runnable[T] | None = None,
         if replayed.to_json() == stored.to_json():
             return replayed
     output = typed_if_possible(stored.output, target.output if target else Any)
-    return dataclasses.replace(stored, output=output, name=info.team, board=await _board(store, info.run_id))
+    return dataclasses.replace(stored, output=output, name=info.team, board=await _board(store, info.run_id, {}))
 
 
-async def _board(store: Store, run_id: str) -> dict[str, Any]:
-    return {entry.key: entry.value for entry in await store.board(run_space(run_id)).entries()}
+async def _board(store: Store, run_id: str, written: Mapping[str, Entry[Any]]) -> dict[str, Any]:
+    """The store's last values. Those that the team code wrote keep their types."""
+    stored = {entry.key: entry for entry in await store.board(run_space(run_id)).entries()}
+    own = {key: entry for key, entry in written.items() if key not in stored or stored[key].version <= entry.version}
+    return {key: entry.value for key, entry in (stored | own).items()}
