@@ -180,6 +180,21 @@ async def test_an_outcomes_board_is_the_same_after_a_resume_that_skips_a_tool_wh
     assert seen == [{"note": "first"}] * 2
 
 
+async def test_a_team_that_returns_with_a_branch_still_running_replays_the_same():
+    async def answer(request):
+        await asyncio.sleep(60 if request.messages[-1].content == "slow" else 0)
+        return "done"
+
+    @team
+    async def hasty(run, task):
+        asks = [asyncio.create_task(run.ask(echo, speed)) for speed in ("slow", "quick")]
+        return (await asks[1]).unwrap()
+
+    outcome = await hasty.run("go", model=ScriptedModel(answer))
+    assert outcome.output == "done"
+    assert (await runs.replay(outcome.run_id, team=hasty)).to_json() == outcome.to_json()
+
+
 async def test_a_wait_on_the_blackboard_wakes_when_its_condition_holds():
     @team
     async def waiting(run, task):

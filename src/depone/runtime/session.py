@@ -79,6 +79,8 @@ class Session:
         except Exception:
             self.root.drains = True
             raise
+        finally:
+            self.root.sequencer.interrupt()  # at once, or a branch left running could start something after the end
         return endings.from_value(value, run._last, self._execution.provenance)
 
     def _conclude(self, team: asyncio.Task[Outcome[Any]]) -> Outcome[Any]:
