@@ -17,7 +17,7 @@ from depone.testing import ScriptedModel, call, prompt_text
 from depone.testing.scripted import reply_from
 
 LEAVES = ("ask", "in_tool", "write", "timeout", "cas", "clock", "mail", "peers", "handoff", "review", "quarantine")
-BRANCHES = ("gather", "race", "shared_list", "nested", "sequence", "fan_out", "delegate", "blackboard")
+BRANCHES = ("gather", "race", "first", "fail", "shared_list", "nested", "sequence", "fan_out", "delegate", "blackboard")
 
 
 class Fields(BaseModel):
@@ -133,11 +133,18 @@ class World:
                     return await asyncio.gather(*(self._do(run, child) for child in children))
 
                 return (await run.team(inner, label)).unwrap()
-            case "race":
+            case "fail":
+
+                async def failing(run, task):
+                    tasks = [asyncio.create_task(self._do(run, child)) for child in children]
+                    raise ValueError(await tasks[0])
+
+                return (await run.ask(self.worker, label, given=(await run.team(failing, label)).reason)).unwrap()
+            case "race" | "first":
                 tasks = [asyncio.create_task(branch) for branch in branches]
                 await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 winner = next(n for n, task in enumerate(tasks) if task.done())
-                for task in tasks:
+                for task in tasks if kind == "race" else ():  # or else they are left running
                     task.cancel()
                 return (await run.ask(self.worker, label, given=winner)).unwrap()
             case "shared_list":
