@@ -37,7 +37,7 @@ def store():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--seeds", type=int, default=3, help="how many seeds the crash and team-file fuzz tests try")
+    parser.addoption("--seeds", type=int, default=4, help="how many seeds the crash and team-file fuzz tests try")
 
 
 def pytest_generate_tests(metafunc):

@@ -48,15 +48,17 @@ async def finish(world, run_id, store):
 
 
 async def test_a_crash_at_any_boundary_of_a_random_team_repeats_nothing_and_loses_nothing(team_seed):
-    await crash_at_every_boundary(plan(random.Random(team_seed), 2), team_seed)
+    assert await crash_at_every_boundary(plan(random.Random(team_seed), 2), team_seed) > 5
 
 
 @pytest.mark.parametrize("kind", [*LEAVES, *BRANCHES])
 async def test_so_does_a_crash_in_each_part_that_the_teams_are_made_of(kind):
-    await crash_at_every_boundary((kind, "t", [("write", "t.0", []), ("ask", "t.1", [])] if kind in BRANCHES else []))
+    children = [("write", "t.0", []), ("ask", "t.1", [])] if kind in BRANCHES else []
+    assert await crash_at_every_boundary((kind, "t", children)) > 3
 
 
 async def crash_at_every_boundary(shape, seed=0):
+    """Returns the first boundary that the team never reached."""
     async with open_store() as store:
         for boundary in itertools.count(2):
             world, run_id = World(shape, seed), f"crash-{boundary}"
@@ -78,4 +80,4 @@ async def crash_at_every_boundary(shape, seed=0):
             assert {label for label in world.writes if "+" in label} <= set(log)
             replayed = await runs.replay(run_id, team=world.team, store=store)
             assert (replayed.to_json(), replayed.board) == (outcome.to_json(), outcome.board)
-    assert boundary > 3
+    return boundary
