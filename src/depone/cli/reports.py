@@ -14,11 +14,11 @@ from depone.cli.terminal import console, print_json, printable, styled, table, t
 from depone.core.encoding import plain
 from depone.core.errors import ConfigError
 from depone.core.status import Status
+from depone.documents.readers import read_text
 from depone.evals import Calibration, Comparison, Plan, figures
 from depone.evals.calibration import Catches
 from depone.evals.statistics import Gap
 from depone.runtime.options import Options, RunOptions
-from depone.tools.readers import read_text
 
 T = TypeVar("T")
 

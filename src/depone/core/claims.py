@@ -13,7 +13,7 @@ from depone.core.encoding import Json, compact, digest
 class Evidence:
     """A passage exactly as a source returned it.
 
-    `line` or `row` is the position of the first line of `text`; each later line counts on from it.
+    `line`, `row` or `paragraph` is the position of the first line of `text`; each later line counts on from it.
     A calculation's text is `expression = result`. It can back a number but cannot be quoted.
     """
 
@@ -24,6 +24,13 @@ class Evidence:
     sheet: str | None = None
     row: int | None = None
     kind: Literal["passage", "calculation"] = "passage"
+    heading: str = ""
+    """The headings above it, joined by " > "."""
+    paragraph: int | None = None
+    """For a source with neither lines nor pages, counted from 1 after the nearest heading, whose own number is 0."""
+    header: str = ""
+    """For table rows: the caption, the note of scale and the header rows, one to a line."""
+    ocr: bool = False
 
     @property
     def hash(self) -> str:
@@ -32,7 +39,9 @@ class Evidence:
     def __plain__(self) -> Json:
         position = compact(line=self.line, page=self.page, sheet=self.sheet, row=self.row)
         kind = {} if self.kind == "passage" else {"kind": self.kind}
-        return {"source": self.source, "text": self.text, **position, **kind}
+        context = {name: value for name in ("heading", "header", "ocr") if (value := getattr(self, name))}
+        paragraph = {} if self.paragraph is None else {"paragraph": self.paragraph}
+        return {"source": self.source, "text": self.text, **position, **kind, **context, **paragraph}
 
 
 # The docstrings and descriptions below reach the model, as part of the output schema.
@@ -50,19 +59,31 @@ class Citation(BaseModel):
     page: SkipJsonSchema[int | None] = None
     sheet: SkipJsonSchema[str | None] = None
     row: SkipJsonSchema[int | None] = None
+    heading: SkipJsonSchema[str] = ""
+    paragraph: SkipJsonSchema[int | None] = None
+    ocr: SkipJsonSchema[bool] = False
 
     @model_serializer(mode="wrap")
     def _without_empty_positions(self, serialize: SerializerFunctionWrapHandler) -> Any:
-        return {name: value for name, value in serialize(self).items() if value is not None or name == "line"}
+        return {name: value for name, value in serialize(self).items() if value or name in ("source", "quote", "line")}
 
     @property
     def place(self) -> str:
-        """Where a person would look: `refunds.md:12`, `report.pdf, page 3`, `sales.xlsx, Q1, row 7`."""
+        """Where a person would look: `refunds.md:12`, `report.pdf, page 3`, `sales.xlsx, Q1, row 7`.
+
+        A source with neither lines nor pages gives `lease.docx, Rent, paragraph 2`.
+        """
+        return self._position() + " (OCR)" * self.ocr
+
+    def _position(self) -> str:
         if self.page:
             return f"{self.source}, page {self.page}"
         if self.row:
             return ", ".join(filter(None, [self.source, self.sheet, f"row {self.row}"]))
-        return f"{self.source}:{self.line}" if self.line else self.source
+        if self.line:
+            return f"{self.source}:{self.line}"
+        nearest_heading = self.heading.rpartition(" > ")[2]
+        return ", ".join(filter(None, [self.source, nearest_heading, self.paragraph and f"paragraph {self.paragraph}"]))
 
 
 class Claim(BaseModel):

@@ -119,7 +119,7 @@ def read(file: Path) -> Place:
 
 def read_small(file: Path) -> str:
     """A team file, or a text that one names."""
-    from depone.tools.readers import read_text
+    from depone.documents.readers import read_text
 
     if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises on a name that is too long
         raise ConfigError(f"There is no file {file}.")

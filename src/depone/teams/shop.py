@@ -16,10 +16,10 @@ from threading import RLock
 from pydantic import BaseModel
 
 from depone.core.errors import ToolError
+from depone.documents.readers import Row, UnreadableError, read_rows, read_text
+from depone.documents.readers.formats import read_blocks
+from depone.documents.readers.tables import csv_delimiter
 from depone.tools import files
-from depone.tools.readers import Row, UnreadableError, read_rows, read_text
-from depone.tools.readers.formats import read_blocks
-from depone.tools.readers.tables import csv_delimiter
 
 __all__ = ["Email", "Shop"]
 

@@ -4,11 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from depone.documents.readers import Row, UnreadableError, read_rows
     from depone.tools.arithmetic import calculator
     from depone.tools.asking import ask_user
     from depone.tools.fetching import web
     from depone.tools.mcp_client import mcp
-    from depone.tools.readers import Row, UnreadableError, read_rows
     from depone.tools.remote import remote_agent, remote_team
     from depone.tools.sandbox import python
     from depone.tools.sources import Files, files
@@ -31,19 +31,19 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Files": "sources",
-    "Row": "readers",
-    "UnreadableError": "readers",
-    "ask_user": "asking",
-    "calculator": "arithmetic",
-    "files": "sources",
-    "mcp": "mcp_client",
-    "python": "sandbox",
-    "read_rows": "readers",
-    "remote_agent": "remote",
-    "remote_team": "remote",
-    "sql": "tables",
-    "web": "fetching",
+    "Files": "tools.sources",
+    "Row": "documents.readers",
+    "UnreadableError": "documents.readers",
+    "ask_user": "tools.asking",
+    "calculator": "tools.arithmetic",
+    "files": "tools.sources",
+    "mcp": "tools.mcp_client",
+    "python": "tools.sandbox",
+    "read_rows": "documents.readers",
+    "remote_agent": "tools.remote",
+    "remote_team": "tools.remote",
+    "sql": "tools.tables",
+    "web": "tools.fetching",
 }
 
 if not TYPE_CHECKING:  # so that a type checker still finds a misspelt name
@@ -51,7 +51,7 @@ if not TYPE_CHECKING:  # so that a type checker still finds a misspelt name
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return getattr(importlib.import_module(f"depone.{_HOMES[name]}"), name)
 
     def __dir__() -> list[str]:
         return __all__

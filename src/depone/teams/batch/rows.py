@@ -11,7 +11,7 @@ from typing import Any
 
 from depone.core.encoding import Json
 from depone.core.errors import ConfigError, suggest
-from depone.tools import readers
+from depone.documents import readers
 
 _JSON_LINES = (".jsonl", ".ndjson", ".json")
 _HEADER_WITHIN = 50

@@ -9,11 +9,11 @@ from pydantic import Field
 
 from depone.core.claims import Evidence
 from depone.core.errors import ToolError
+from depone.documents.limits import UnreadableError
+from depone.documents.readers.formats import read_blocks
+from depone.documents.readers.text import BINARY
 from depone.evidence.render import render
 from depone.runtime.tool import Tool, ToolResult, tool
-from depone.tools.readers.formats import read_blocks
-from depone.tools.readers.limits import UnreadableError
-from depone.tools.readers.text import BINARY
 from depone.tools.sources.corpus import EMPTY, TOO_LONG, Corpus
 from depone.tools.sources.globs import filters
 from depone.tools.sources.grep import Pattern, grep

@@ -13,10 +13,10 @@ from typing import TypeVar
 
 from depone.core.claims import Evidence
 from depone.core.errors import ConfigError, ToolError, suggest
-from depone.tools.readers.block import Block
-from depone.tools.readers.formats import read_blocks
-from depone.tools.readers.limits import MB, UnreadableError
-from depone.tools.readers.text import BINARY
+from depone.documents.blocks import Block
+from depone.documents.limits import MB, UnreadableError
+from depone.documents.readers.formats import read_blocks
+from depone.documents.readers.text import BINARY
 from depone.tools.sources import meaning
 from depone.tools.sources.index import Entry, Index, Passage, index_folder
 from depone.tools.sources.passages import split, with_headers

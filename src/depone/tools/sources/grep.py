@@ -10,9 +10,9 @@ from pathlib import Path
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from depone.core.errors import ToolError
-from depone.tools.readers.block import Block
-from depone.tools.readers.formats import read_blocks
-from depone.tools.readers.limits import UnreadableError
+from depone.documents.blocks import Block
+from depone.documents.limits import UnreadableError
+from depone.documents.readers.formats import read_blocks
 from depone.tools.sources.passages import cut
 from depone.tools.sources.tree import File
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from depone.core.encoding import digest
 from depone.core.folders import cache_folder
-from depone.tools.readers.block import Block
+from depone.documents.blocks import Block
 from depone.tools.sources.tree import Tree
 from depone.tools.sources.words import TOKENIZER, query_terms, searchable
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from depone.core.claims import Evidence
-from depone.tools.readers.block import Block
+from depone.documents.blocks import Block
 
 PASSAGE_CHARS = 1_200
 _HEADER_CHARS = 2_000

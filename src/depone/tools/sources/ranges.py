@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from depone.core.errors import ToolError, suggest
-from depone.tools.readers.block import Block
+from depone.documents.blocks import Block
 from depone.tools.sources.passages import cut
 
 _RESULT_CHARS = 12_000

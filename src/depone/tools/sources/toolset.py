@@ -11,9 +11,9 @@ from typing import TypeAlias
 
 from depone.core.claims import Evidence
 from depone.core.errors import ConfigError
+from depone.documents.limits import UnreadableError
+from depone.documents.readers.formats import read_blocks
 from depone.runtime.tool import Tool, Toolset
-from depone.tools.readers.formats import read_blocks
-from depone.tools.readers.limits import UnreadableError
 from depone.tools.sources.corpus import EMPTY, Corpus
 from depone.tools.sources.index import index_folder
 from depone.tools.sources.passages import split

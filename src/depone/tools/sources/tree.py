@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
-from depone.tools.readers.limits import UnreadableError
-from depone.tools.readers.text import read_text
+from depone.documents.limits import UnreadableError
+from depone.documents.readers.text import read_text
 from depone.tools.sources.globs import Globs, filters
 
 # Each .gitignore in force, outermost first, with its folder.

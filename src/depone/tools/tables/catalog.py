@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from depone.tools.readers.limits import format_of
-from depone.tools.readers.tables import WORKBOOKS
+from depone.documents.limits import format_of
+from depone.documents.readers.tables import WORKBOOKS
 
 SHEETS = (".csv", ".tsv", *WORKBOOKS)
 JSON = (".json", ".jsonl", ".ndjson")

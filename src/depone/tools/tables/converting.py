@@ -14,10 +14,10 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation, InvalidInputException
 
-from depone.tools.readers import Row, UnreadableError, read_rows, read_text
-from depone.tools.readers.formats import read_blocks
-from depone.tools.readers.limits import MAX_FILE_BYTES, reading
-from depone.tools.readers.tables import csv_delimiter
+from depone.documents.limits import MAX_FILE_BYTES, reading
+from depone.documents.readers import Row, UnreadableError, read_rows, read_text
+from depone.documents.readers.formats import read_blocks
+from depone.documents.readers.tables import csv_delimiter
 from depone.tools.tables.catalog import JSON, SQLITE, distinct, open_sqlite
 from depone.tools.tables.cells import columns_of
 from depone.tools.tables.querying import connect

@@ -14,9 +14,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from depone.core.errors import require
-from depone.tools.readers.block import Block, Warn, one_line
-from depone.tools.readers.limits import ENCRYPTED, MAX_FILE_BYTES, UnreadableError, format_of, read_archive, reading
-from depone.tools.readers.text import plain_blocks, read_text
+from depone.documents.blocks import Block, Warn
+from depone.documents.cells import write_row
+from depone.documents.headers import TOP_ROWS, find_header, has_figures
+from depone.documents.limits import ENCRYPTED, MAX_FILE_BYTES, UnreadableError, format_of, read_archive, reading
+from depone.documents.readers.text import plain_blocks, read_text
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 MAX_CELLS = 10_000_000
@@ -24,8 +26,6 @@ _FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^<>]* )?r="([A-Z]{1,3})(\d{1,9})"[^
 _SEP = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _FENCE = re.compile(r"(?:`{3,}|~{3,}) ?\w*")
 """A table that is saved from a chat or a wiki comes inside one."""
-_NUMBER = re.compile(r"[-+(]?\W?\d[\d\s.,:/%)-]*")
-_TOP_ROWS = 30
 _MAX_HEADER_ROWS = 4
 
 
@@ -68,7 +68,7 @@ def csv_delimiter(text: str) -> str:
 
     def fit(delimiter: str) -> tuple[bool, float, int]:
         # csv.Sniffer gives up on a title row, and takes decimal commas for delimiters.
-        top = list(itertools.islice(_parse(sample, delimiter, False), _TOP_ROWS))
+        top = list(itertools.islice(_parse(sample, delimiter, False), TOP_ROWS))
         widths = Counter(len(row.cells) for row in top)
         width, count = max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
         # Below a first row of one cell, it is either under a title or mere punctuation, which a space follows.
@@ -147,17 +147,13 @@ def _cell(value: object) -> str:
 
 
 def _header_index(rows: Sequence[Row]) -> int:
-    """A title fills one cell, or far fewer than the rows below it."""
-    filled = [sum(map(bool, row.cells)) for row in rows[:_TOP_ROWS]]
-    widest = max(filled, default=0)
-    return next((index for index, count in enumerate(filled) if count > 1 and count * 2 >= widest), 0)
+    return find_header([row.cells for row in rows[:TOP_ROWS]]).start
 
 
 def _header_span(rows: Sequence[Row]) -> tuple[int, int]:
-    """The first and last number of the header, which has several rows if words go on until the figures start."""
-    top = rows[_header_index(rows) :][: _MAX_HEADER_ROWS + 1]
-    figures = (index for index, row in enumerate(top) if _has_figures(row))
-    return top[0].number, top[max(next(figures, 1), 1) - 1].number
+    """The numbers of the first and the last row of the header."""
+    start, end = find_header([row.cells for row in rows[:TOP_ROWS]])
+    return rows[start].number, rows[max(end - 1, start)].number
 
 
 def _header(block: Block, rows: Sequence[Row]) -> Block | None:
@@ -173,12 +169,12 @@ def csv_blocks(path: Path, warn: Warn) -> Iterator[Block]:
     header = None
     for block in plain_blocks(path, warn):
         if block.line == 1:
-            header = _header(block, list(itertools.islice(_csv_rows(block.text), _TOP_ROWS)))
-        yield replace(block, header=header)
+            header = _header(block, list(itertools.islice(_csv_rows(block.text), TOP_ROWS)))
+        yield replace(block, header=header, kind="rows")
 
 
 def _has_figures(row: Row) -> bool:
-    return any(map(_NUMBER.fullmatch, row.cells))
+    return has_figures(row.cells)
 
 
 def _tables(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
@@ -196,9 +192,9 @@ def _tables(rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
 
 def workbook_blocks(path: Path, warn: Warn) -> Iterator[Block]:
     for rows in itertools.chain.from_iterable(map(_tables, _sheets(path))):
-        lines = {row.number: " | ".join(map(one_line, row.cells)).rstrip("| ") for row in rows}
+        lines = {row.number: write_row(row.cells) for row in rows}
         text = "\n".join(lines.get(number, "") for number in range(rows[0].number, rows[-1].number + 1))
         sheet = rows[0].sheet or ""
         titles = [lines[row.number].strip("| ")[:200] for row in rows[: _header_index(rows)][:3]]
         block = Block(text, sheet=sheet, row=rows[0].number, heading=" > ".join([sheet, *titles]))
-        yield replace(block, header=_header(block, rows))
+        yield replace(block, header=_header(block, rows), kind="rows")

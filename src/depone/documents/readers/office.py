@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from depone.core.errors import require
-from depone.tools.readers.block import Block, Outline, Warn, one_line
-from depone.tools.readers.limits import read_archive
+from depone.documents.blocks import Block, Outline, Warn, one_line
+from depone.documents.cells import write_row
+from depone.documents.limits import read_archive
 
 _W = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
@@ -67,8 +68,8 @@ def _text(element: Any) -> str:
 
 
 def _table(rows: Iterable[Iterable[str]], heading: str, page: int | None = None) -> Block:
-    lines = [" | ".join(map(one_line, cells)) for cells in rows]
-    return Block("\n".join(lines), page=page, heading=heading, header=Block("".join(lines[:1]), page=page))
+    lines = [write_row(cells) for cells in rows]
+    return Block("\n".join(lines), page=page, heading=heading, header=Block("".join(lines[:1]), page=page), kind="rows")
 
 
 def slide_blocks(path: Path, warn: Warn) -> Iterator[Block]:

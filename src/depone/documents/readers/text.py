@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from depone.tools.readers.block import Block, Outline, Warn
-from depone.tools.readers.limits import (
+from depone.documents.blocks import Block, Outline, Warn
+from depone.documents.limits import (
     MAX_STREAMED_CHARS,
     MB,
     UnreadableError,

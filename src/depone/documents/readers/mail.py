@@ -11,10 +11,10 @@ from dataclasses import replace
 from email.message import MIMEPart
 from pathlib import Path
 
-from depone.tools.readers.block import Block, Warn, one_line
-from depone.tools.readers.html import html_blocks_of
-from depone.tools.readers.limits import read_bytes
-from depone.tools.readers.text import decode
+from depone.documents.blocks import Block, Warn, one_line
+from depone.documents.limits import read_bytes
+from depone.documents.readers.html import html_blocks_of
+from depone.documents.readers.text import decode
 
 _SHOWN = {"from", "to", "cc", "date", "subject"}
 _REST_OF_WORD = re.compile("[^\\s\u3000-\u9fff\uff00-\uffef]*")

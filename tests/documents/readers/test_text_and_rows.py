@@ -4,8 +4,8 @@ import gzip
 import pytest
 import xlsxwriter
 
+from depone.documents.readers import Row, UnreadableError, read_rows, read_text
 from depone.tools import files
-from depone.tools.readers import Row, UnreadableError, read_rows, read_text
 
 TEXT = "Café résumé\nRefunds cost £5 – that’s “cheap”, José.\n"
 
@@ -104,7 +104,7 @@ def test_a_workbook_keeps_its_own_row_numbers_and_shows_values_as_people_see_the
     ]
     assert read_rows(tmp_path / "a.xlsx", titles=True)[0].number == 3
     (found,) = files(tmp_path).search("zebra")
-    assert (found.sheet, found.line, found.text.split("\n")[8 - found.row]) == ("Q1", None, "zebra | 1 | 2")
+    assert (found.sheet, found.line, found.text.split("\n")[8 - found.row]) == ("Q1", None, "| zebra | 1 | 2 |  |")
 
 
 def test_each_table_on_a_sheet_has_its_own_header(tmp_path):
@@ -114,7 +114,7 @@ def test_each_table_on_a_sheet_has_its_own_header(tmp_path):
         for number, row in enumerate(rows):
             sheet.write_row(number, 0, row)
     header, found = files(tmp_path).search("zebra")
-    assert (header.row, header.text, found.row + found.text.count("\n")) == (5, "name | age", len(rows))
+    assert (header.row, header.text, found.row + found.text.count("\n")) == (5, "| name | age |", len(rows))
 
 
 def test_a_stray_cell_in_the_far_corner_is_refused_before_it_fills_memory(tmp_path):

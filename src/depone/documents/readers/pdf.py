@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from depone.core.errors import require
-from depone.tools.readers.block import Block, Warn
-from depone.tools.readers.limits import ENCRYPTED, UnreadableError, read_bytes
+from depone.documents.blocks import Block, Warn
+from depone.documents.limits import ENCRYPTED, UnreadableError, read_bytes
 
 _pdfium = threading.RLock()  # PDFium must never run in two threads at once, even on different documents
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl"})

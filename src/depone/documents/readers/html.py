@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from html.parser import HTMLParser
 from pathlib import Path
 
-from depone.tools.readers.block import Block, Outline, Warn, one_line
-from depone.tools.readers.limits import read_bytes
-from depone.tools.readers.text import decode
+from depone.documents.blocks import Block, Outline, Warn, one_line
+from depone.documents.limits import read_bytes
+from depone.documents.readers.text import decode
 
 _UNSEEN = {"script", "style", "template"}
 _HEADINGS = {"title": 0, "h1": 1, "h2": 2, "h3": 3, "h4": 4, "h5": 5, "h6": 6}

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 
-from depone.tools.readers.block import Block, Warn
-from depone.tools.readers.html import html_blocks
-from depone.tools.readers.limits import UnreadableError, format_of, reading
-from depone.tools.readers.mail import mail_blocks
-from depone.tools.readers.office import slide_blocks, word_blocks
-from depone.tools.readers.pdf import pdf_blocks
-from depone.tools.readers.tables import WORKBOOKS, csv_blocks, workbook_blocks
-from depone.tools.readers.text import markdown_blocks, plain_blocks
+from depone.documents.blocks import Block, Warn
+from depone.documents.limits import UnreadableError, format_of, reading
+from depone.documents.readers.html import html_blocks
+from depone.documents.readers.mail import mail_blocks
+from depone.documents.readers.office import slide_blocks, word_blocks
+from depone.documents.readers.pdf import pdf_blocks
+from depone.documents.readers.tables import WORKBOOKS, csv_blocks, workbook_blocks
+from depone.documents.readers.text import markdown_blocks, plain_blocks
 
 _READERS: dict[str, Callable[[Path, Warn], Iterator[Block]]] = {
     **dict.fromkeys((".md", ".markdown", ".mdx"), markdown_blocks),

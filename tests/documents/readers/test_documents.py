@@ -79,7 +79,7 @@ def test_a_word_file_is_read_as_it_shows_and_is_given_no_position(tmp_path):
     document.save(tmp_path / "a.docx")
     assert cite(tmp_path, "Refunds take five") == cite(tmp_path, "Draft of the policy") == "a.docx"
     header, rows = files(tmp_path).search("zebra")
-    assert (header.text, rows.text.endswith("zebra | 7")) == ("item | price", True)
+    assert (header.text, rows.text.endswith("| zebra | 7 |")) == ("| item | price |", True)
 
 
 def test_a_deck_is_cited_by_slide_with_its_groups_tables_and_notes(tmp_path):
@@ -102,7 +102,7 @@ async def test_pages_and_sheets_are_read_by_name(tmp_path):
     async with files(tmp_path).open(print) as tools:
         read = next(tool for tool in tools if tool.name == "read_file")
         assert [(found.page, found.text) for found in read("a.pdf", page=2).evidence] == [(2, "two"), (3, "three")]
-        assert [(f.row, f.text) for f in read("b.xlsx", 4, sheet="q2").evidence] == [(2, "item"), (4, "Q2 b")]
+        assert [(f.row, f.text) for f in read("b.xlsx", 4, sheet="q2").evidence] == [(2, "| item |"), (4, "| Q2 b |")]
         assert 'Read on with sheet="Q2", start=2' in read("b.xlsx", lines=3).text
         with pytest.raises(ToolError, match="Sheets: Q1, Q2"):
             read("b.xlsx", sheet="Q3")
