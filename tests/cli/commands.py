@@ -16,7 +16,7 @@ def environment(server=None, **variables):
 def depone(*arguments, server=None, input="", cwd=None, **variables):
     command, env = [*COMMAND, *map(str, arguments)], environment(server, **variables)
     done = subprocess.run(command, env=env, cwd=cwd, input=input, capture_output=True, encoding="utf-8")
-    assert "Traceback" not in done.stderr, done.stderr
+    assert "Traceback" not in done.stderr and "Warning: " not in done.stderr, done.stderr
     return done
 
 

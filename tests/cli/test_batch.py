@@ -48,6 +48,13 @@ def test_a_batch_stopped_half_way_goes_on_and_pays_for_no_finished_row_again(com
     assert asked == Counter([*map(str, range(10)), "5"])
 
 
+def test_a_quiet_batch_of_a_team_with_tools_prints_nothing_to_stderr(command, tmp_path):
+    (tmp_path / "team.yaml").write_text("agents:\n  writer:\n    instructions: Describe it.\n    tools: [calculator]\n")
+    with ScriptedServer(lambda request: "Fine.") as server:
+        done = depone(*command, "--quiet", server=server)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
 @pytest.mark.parametrize(("text", "message"), [("", "is empty"), ("names\na\n", 'no column "name"')])
 def test_an_empty_file_or_a_missing_column_is_bad_usage(command, tmp_path, text, message):
     (tmp_path / "rows.csv").write_text(text)

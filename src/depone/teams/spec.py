@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self, TypeAlias
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, WithJsonSchema, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
 from depone.core.usage import Budget
 from depone.teams.validation import Section, problem
@@ -58,11 +58,11 @@ Patterns: TypeAlias = Annotated[list[str], BeforeValidator(flat, json_schema_inp
 Count: TypeAlias = Annotated[int, Field(ge=1, le=10**12)]
 Amount: TypeAlias = Annotated[float, Field(gt=0)]
 Wording: TypeAlias = Annotated[
-    str | dict[str, str], PlainValidator(_text_or_file), WithJsonSchema({"anyOf": [_TEXT, _FILE]})
+    str | dict[str, str], BeforeValidator(_text_or_file), WithJsonSchema({"anyOf": [_TEXT, _FILE]})
 ]
 Use: TypeAlias = Annotated[
     tuple[str, dict[str, Any]],
-    PlainValidator(_with_options),
+    BeforeValidator(_with_options),
     WithJsonSchema({"anyOf": [_TEXT, {"type": "object", "maxProperties": 1}]}),
 ]
 Uses: TypeAlias = Annotated[list[Use], BeforeValidator(_as_list, json_schema_input_type=list[Use] | str)]
