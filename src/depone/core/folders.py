@@ -1,18 +1,17 @@
-"""The user's own folders, where each system puts them."""
+"""The user's data and cache folders, where each platform puts them."""
 
 import os
-import sys
 from pathlib import Path
 
 
 def data_folder() -> Path:
-    return _folder("XDG_DATA_HOME", ".local/share", "Library/Application Support")
+    import platformdirs
+
+    return Path(os.environ.get("XDG_DATA_HOME") or platformdirs.user_data_dir(), "depone")
 
 
 def cache_folder() -> Path:
-    return _folder("XDG_CACHE_HOME", ".cache", "Library/Caches")
+    import platformdirs
 
-
-def _folder(variable: str, on_unix: str, on_macos: str) -> Path:
-    chosen = os.environ.get(variable) or (os.environ.get("LOCALAPPDATA") if sys.platform == "win32" else None)
-    return Path(chosen or Path.home() / (on_macos if sys.platform == "darwin" else on_unix)) / "depone"
+    # The variable is read here because platformdirs ignores it on Windows.
+    return Path(os.environ.get("XDG_CACHE_HOME") or platformdirs.user_cache_dir(), "depone")

@@ -22,7 +22,7 @@ async def test_grep_gives_each_matching_line_once_and_matches_within_a_line(writ
 
 @pytest.mark.parametrize(
     ("pattern", "message"),
-    [("(", "not valid: unclosed group"), ("((a{999}){999}){999}", "too large"), ("(?=a)", "look-around")],
+    [("(", "not valid: missing"), ("((a{999}){999}){999}", "too large"), ("(?=a)", "look-around")],
 )
 async def test_a_pattern_that_is_invalid_or_vast_is_refused(write, opened, pattern, message):
     tools = await opened(write({"a.txt": "a" * 80 + "!"}))
@@ -32,6 +32,17 @@ async def test_a_pattern_that_is_invalid_or_vast_is_refused(write, opened, patte
 
 async def test_a_pattern_that_would_backtrack_for_ever_just_finds_nothing(write, opened):
     assert not (await opened(write({"a.txt": "a" * 8_000 + "!"}))).grep("(a|aa)+$").evidence
+
+
+@pytest.mark.parametrize("pattern", [r"\bКОТ\b", r"^\w+\s\d+$", r"^[\w-]+[\s,]\S+$"])
+async def test_classes_and_word_boundaries_hold_in_any_script(write, opened, pattern):
+    tools = await opened(write({"a.txt": "котлета!\nкот\u00a012\n"}))
+    assert places(tools.grep(pattern)) == [(2, "кот\u00a012")]
+
+
+async def test_a_glob_that_would_backtrack_for_ever_just_matches_nothing(write, opened):
+    with pytest.raises(ToolError, match="not one of your sources"):
+        (await opened(write({"a" * 200: "words"}))).grep("words", "*a" * 40 + "[xy]")
 
 
 async def test_a_long_line_is_shown_around_the_match_in_whole_words(write, opened):

@@ -110,20 +110,22 @@ def test_the_repositorys_ignore_rules_hold_unless_they_ignore_the_folder_asked_f
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_ignore_rules_mean_what_they_mean_to_git(write):
     rng = random.Random(0)
-    leaves = ["c.log", "d.txt", "e f", "#g", "h*"]
-    root = write({f"{a}{b}{leaf}": "x" for a in ("", "a/", "b/") for b in ("", "a/", "ab/") for leaf in leaves})
+    leaves = ["c.log", "d.txt", "e f", "#g", "h*", "7.md", "é.md"]
+    paths = {f"{a}{b}{leaf}" for a in ("", "a/", "b/") for b in ("", "a/", "ab/") for leaf in leaves}
+    root = write(dict.fromkeys(paths, "x"))
     subprocess.run(["git", "init", "-q", root], check=True)
     names = ["a", "b", "a*", "?", "*", "**", "*.log", "[c-d].*", "[^a]*", "[!c].txt", "e f ", "#g", r"\#g", r"h\*"]
+    names += ["[[:digit:]].md", "[![:alpha:]]*", "é*", "[z-a]", "[a", "{a,b}", "x\\"]
 
     def rule():
         path = "/".join(rng.choices(names, k=rng.choice([1, 1, 2, 3])))
         return rng.choice(["", "", "!"]) + rng.choice(["", "", "/"]) + path + rng.choice(["", "", "/"])
 
-    for _ in range(80):
+    for _ in range(150):
         rules = {name: "\n".join(rule() for _ in range(4)) for name in (".gitignore", "a/.gitignore")}
-        command = ["git", "ls-files", "-oz", "--exclude-per-directory=.gitignore"]
-        listed = subprocess.check_output(command, cwd=write(rules), text=True).split("\0")[:-1]
-        assert set(files(root).paths()) == set(listed) - set(rules), rules
+        command = ["git", "-c", "core.excludesFile=", "check-ignore", "-z", "--stdin"]
+        git = subprocess.run(command, cwd=write(rules), input="\0".join(paths), capture_output=True, text=True)
+        assert set(files(root).paths()) == paths - set(git.stdout.split("\0")), rules
 
 
 def test_several_roots_are_named_apart(write):

@@ -58,7 +58,7 @@ class Calls:
         """Find the lines that match a regular expression, in file order. Use it for exact names, ids and codes.
 
         `path` narrows it to a source, a folder or a glob such as *.csv. `context` adds lines around each match.
-        The syntax is ripgrep's: no look-around and no back-references.
+        The syntax is RE2's: no look-around and no back-references.
         """
         compiled = Pattern(pattern, match_case=match_case)
         found, notes = grep(self._select(path), compiled, min(context, 10), min(limit, 200))

@@ -1,13 +1,9 @@
 """Finding a pattern in files of any size."""
 
-import bisect
-import math
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-
-from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from depone.core.errors import ToolError
 from depone.tools.readers.block import Block
@@ -18,33 +14,37 @@ from depone.tools.sources.tree import File
 
 SCAN_SECONDS = 100
 _MAX_PATTERN_CHARS = 1_000
-_MAX_REPEATS = 1_000
-_COUNT = re.compile(r"(\))?\{\s*(?:\d*\s*,\s*)?(\d+)")
+_CLASSES = {r"\w": r"\pL\pM\pN_", r"\d": r"\p{Nd}", r"\s": r"\pZ\s"}
+_ESCAPE_OR_SET = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]")
 _LINE_CHARS = 600
 _RESULT_CHARS = 16_000
 _BOUNDARY = re.compile(r"[\s;]|,(?!\d{3}\b)")
 
 
 class Pattern:
-    """A model's regular expression. It runs on the Rust engine inside pydantic, whose time is linear in the text."""
+    """A model's regular expression. RE2 runs it in time linear in the text, so no pattern can hang a run."""
 
     def __init__(self, pattern: str, *, match_case: bool = False) -> None:
-        # That time is also linear in the pattern, once its counted repeats are written out.
-        counts = _COUNT.findall(pattern[:_MAX_PATTERN_CHARS])
-        size = math.prod(max(int(n), 1) for group, n in counts if group) * (1 + sum(int(n) for g, n in counts if not g))
-        if len(pattern) > _MAX_PATTERN_CHARS or size > _MAX_REPEATS:
-            raise ToolError("The pattern is too long, or its counted repeats too large. Use a simpler one.")
-        schema = core_schema.str_schema(
-            pattern=("(?m)" if match_case else "(?im)") + pattern, regex_engine="rust-regex"
-        )
+        import re2
+
+        if len(pattern) > _MAX_PATTERN_CHARS:
+            raise ToolError("The pattern is too long. Use a simpler one.")
+        options = re2.Options()
+        options.case_sensitive, options.log_errors, options.never_capture = match_case, False, True
         try:
-            self.is_in: Callable[[str], bool] = SchemaValidator(schema).isinstance_python
-        except SchemaError as error:
-            cause = str(error).splitlines()[-1].strip().removeprefix("error: ")
-            raise ToolError(f"The pattern is not valid: {cause}. To match ( [ {{ * + ? put \\ before it.") from None
+            self._compiled = re2.compile(f"(?m){_for_any_script(pattern)}".encode(errors="replace"), options)
+        except re2.error as error:
+            cause = error.args[0].decode(errors="replace").partition(":")[0]
+            raise ToolError(
+                f"The pattern is not valid: {cause}. To match ( [ {{ * + ? put \\ before it. "
+                "There is no look-around or back-reference, and more than 1,000 counted repeats are too large."
+            ) from None
+
+    def is_in(self, text: str) -> bool:
+        return self._compiled.search(text.encode(errors="replace")) is not None
 
     def lines(self, text: str) -> Iterator[tuple[int, int]]:
-        """The start and end of each line that matches."""
+        """Yield the start and end of each line that matches."""
         if self.is_in(text):
             start = 0
             for line in text.split("\n"):
@@ -52,9 +52,24 @@ class Pattern:
                     yield start, start + len(line)
                 start += len(line) + 1
 
-    def end_in(self, line: str) -> int:
-        """Where the first match ends. The engine only says whether there is one."""
-        return bisect.bisect_left(range(len(line)), True, key=lambda end: self.is_in(line[:end]))
+    def start_in(self, line: str) -> int:
+        """Return where the first match starts in a line that has one."""
+        data = line.encode(errors="replace")
+        return len(data[: self._compiled.search(data).start()].decode(errors="ignore"))
+
+
+def _for_any_script(pattern: str) -> str:
+    """Widen the classes that RE2 limits to ASCII, so that a word may be Russian and a space may be non-breaking."""
+
+    def widen(token: re.Match[str]) -> str:
+        text = token[0]
+        if text.startswith("["):
+            return re.sub(r"\\.", lambda escape: _CLASSES.get(escape[0], escape[0]), text)
+        if members := _CLASSES.get(text.lower()):
+            return f"[{'^' * text.isupper()}{members}]"
+        return r"(?:\b|^|$|[^\pL\pM\pN_])" if text == r"\b" and not pattern.isascii() else text
+
+    return _ESCAPE_OR_SET.sub(widen, pattern)
 
 
 def _line_around(text: str, position: int) -> tuple[int, int]:
@@ -91,7 +106,7 @@ def grep(
             if len(found) == limit or size > _RESULT_CHARS:
                 return found, [*notes, f"These are the first {len(found)} matches. Narrow the pattern or the path."]
             if end - start > _LINE_CHARS:
-                start, end = _excerpt(text, start, end, start + pattern.end_in(text[start:end]))
+                start, end = _excerpt(text, start, end, start + pattern.start_in(text[start:end]))
                 note = "Long lines are shown only around the match."
                 notes += [note] * (note not in notes)
             else:

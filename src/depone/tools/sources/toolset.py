@@ -14,6 +14,7 @@ from depone.core.errors import ConfigError
 from depone.runtime.tool import Tool, Toolset
 from depone.tools.readers.formats import read_blocks
 from depone.tools.readers.limits import UnreadableError
+from depone.tools.sources.calls import Calls, unread
 from depone.tools.sources.corpus import EMPTY, Corpus
 from depone.tools.sources.index import index_folder
 from depone.tools.sources.passages import split
@@ -116,8 +117,6 @@ class Files(Toolset):
 
     @contextlib.asynccontextmanager
     async def open(self, notify: Callable[[str], None]) -> AsyncIterator[Sequence[Tool]]:
-        from depone.tools.sources.calls import Calls, unread
-
         corpus, stop = self._corpus, threading.Event()
         try:
             await asyncio.to_thread(self.check)

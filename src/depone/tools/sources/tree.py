@@ -144,10 +144,9 @@ def _rules_above(root: Path) -> _Rules:
 def _rules_in(folder: Path) -> _Rules:
     path = folder / ".gitignore"
     try:
-        globs = Globs(read_text(path).split("\n") if path.is_file() else [])
+        return ((str(folder).rstrip(os.sep), Globs([read_text(path)])),) if path.is_file() else ()
     except (UnreadableError, OSError):
         return ()
-    return ((str(folder).rstrip(os.sep), globs),) if globs else ()
 
 
 def _is_ignored(path: str, is_folder: bool, rules: _Rules) -> bool:
