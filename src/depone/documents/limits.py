@@ -14,6 +14,7 @@ MB = 1_000_000
 MAX_FILE_BYTES = 100 * MB
 """For a file that must be held in memory. Plain text is streamed, and may be of any size."""
 MAX_UNPACKED_BYTES = 200 * MB
+MAX_CELLS = 10_000_000
 MAX_STREAMED_CHARS = 4_000 * MB
 """For compressed text, whose size on disk says nothing."""
 
