@@ -62,7 +62,7 @@ def compare(
     """Find out whether a team beats one call and one agent, on your own cases."""
     from depone import evals
     from depone.cli import reports
-    from depone.evals.page import page
+    from depone.evals.compare.page import page
     from depone.teams.batch.results import check_writable, replacing
 
     earlier = reports.earlier_scores(previous) if previous else None

@@ -14,8 +14,9 @@ from depone.cli.terminal import console, print_json, printable, styled, table, t
 from depone.core.encoding import plain
 from depone.core.errors import ConfigError
 from depone.core.status import Status
-from depone.evals import Calibration, Comparison, Plan, figures
-from depone.evals.calibration import Catches
+from depone.evals import Calibration, Comparison, Plan
+from depone.evals.calibrate.report import Catches
+from depone.evals.compare.tables import metric_rows, percent, variant_rows
 from depone.evals.statistics import Gap
 from depone.runtime.options import Options, RunOptions
 from depone.tools.readers import read_text
@@ -73,7 +74,7 @@ def print_comparison(comparison: Comparison, change: Gap | None, as_json: bool) 
     if change:
         lead = change.difference
         lines.append(f"{_CHANGES[change.verdict()]}: {lead.value:+.2f} ({lead.low:+.2f} to {lead.high:+.2f}).")
-    tables = [figures.rubric(comparison), figures.standings(comparison)] if comparison.best_baseline else []
+    tables = [metric_rows(comparison), variant_rows(comparison)] if comparison.best_baseline else []
     _print(tables, comparison.notes, lines)
 
 
@@ -84,7 +85,7 @@ def print_calibration(calibration: Calibration, as_json: bool) -> None:
 
     def row(name: str, catches: Catches) -> list[str]:
         shares = (catches.code, catches.critic, catches.critic_after_code, catches.either)
-        return [name, str(catches.drafts), *map(figures.percent, shares)]
+        return [name, str(catches.drafts), *map(percent, shares)]
 
     rows = [
         ["turned down (95%)", "drafts", "by code", "by the critic", "by it, after code", "by either"],
@@ -92,9 +93,7 @@ def print_calibration(calibration: Calibration, as_json: bool) -> None:
         row("all bad drafts", calibration.caught),
         row("good: false alarms", calibration.false_alarms),
     ]
-    fixes = (
-        [f"Objections that name a fix: {figures.percent(calibration.names_a_fix)}."] if calibration.names_a_fix else []
-    )
+    fixes = [f"Objections that name a fix: {percent(calibration.names_a_fix)}."] if calibration.names_a_fix else []
     _print([rows], [*fixes, *calibration.notes], [calibration.summary])
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from depone import ConfigError
-from depone.evals.scoring import scorer_for
+from depone.evals.compare.scoring import scorer_for
 
 CLAIM = {"text": "It is Paris.", "citations": [{"source": "a.md", "quote": "not London at all"}]}
 

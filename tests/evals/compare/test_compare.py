@@ -5,7 +5,7 @@ import pytest
 
 from depone import Agent, Budget, Claim, ConfigError, Run, Team, team, tool
 from depone.evals import Case, compare
-from depone.evals.page import page
+from depone.evals.compare.page import page
 from depone.models.base import ModelError
 from depone.patterns import review
 from depone.testing import ScriptedModel, call, claim, prompt_text

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from depone.evals.comparison import Comparison, Standing
+from depone.evals.compare.report import Comparison, Standing
 from depone.evals.statistics import Estimate
 
 NOTHING = "–"
@@ -33,14 +33,14 @@ _MARKS: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-def standings(comparison: Comparison) -> list[list[str]]:
+def variant_rows(comparison: Comparison) -> list[list[str]]:
     """A header, then a row for each variant."""
     unit = comparison.cost_unit
     header = ["variant", f"{comparison.measure} (95%)", f"{unit} a run", "the team's lead (95%)", "verdict"]
     return [header, *(_standing(standing, unit) for standing in comparison.variants)]
 
 
-def rubric(comparison: Comparison) -> list[list[str]]:
+def metric_rows(comparison: Comparison) -> list[list[str]]:
     """A header, then a row for each mark that applies."""
     rows = [["mean of a run", *(standing.name for standing in comparison.variants)]]
     for name, (label, show) in _MARKS.items():

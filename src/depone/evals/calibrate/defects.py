@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from depone.core.claims import Claim
-from depone.evals.drafts import Draft
+from depone.evals.calibrate.drafts import Draft
 from depone.evals.words import COMMON, overlap, sentences
 from depone.evidence.numbers import numbers_in
 

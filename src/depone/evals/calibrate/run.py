@@ -9,9 +9,9 @@ from depone.core.encoding import digest, plain
 from depone.core.errors import ConfigError, suggest
 from depone.core.outcome import Outcome
 from depone.core.usage import Budget
-from depone.evals.calibration import Calibration, Review, assess
-from depone.evals.defects import planted
-from depone.evals.drafts import BUILT_IN, Draft, read_drafts, with_a_requirement
+from depone.evals.calibrate.defects import planted
+from depone.evals.calibrate.drafts import BUILT_IN, Draft, read_drafts, with_a_requirement
+from depone.evals.calibrate.report import Calibration, Review, assess
 from depone.evals.objections import names_a_fix
 from depone.evals.roles import critics, members
 from depone.evals.words import prose

@@ -12,7 +12,7 @@ from typing import Any, Literal, TypeAlias
 from depone import teams
 from depone.core.encoding import digest
 from depone.core.errors import ConfigError
-from depone.evals import baselines
+from depone.evals.compare import baselines
 from depone.evals.roles import Absent, members
 from depone.models.base import Model
 from depone.runtime.options import Options

@@ -8,9 +8,9 @@ from statistics import fmean
 
 from depone.core.encoding import Json, plain
 from depone.core.errors import ConfigError
-from depone.evals.rubric import Marks
+from depone.evals.compare.metrics import Marks
+from depone.evals.compare.variants import VariantKind
 from depone.evals.statistics import MIN_CASES, Estimate, Gap, Verdict, against_the_best, bootstrap, gap
-from depone.evals.variants import VariantKind
 
 FORMAT = 1
 

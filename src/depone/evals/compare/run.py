@@ -14,14 +14,14 @@ from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.status import Reason, Status
 from depone.core.usage import Budget, Usage
-from depone.evals.baselines import ONE_CALL, author, libraries_of
 from depone.evals.cases import Case, distinct, read_cases
-from depone.evals.comparison import Comparison, Trial, conclude
-from depone.evals.judging import judging
+from depone.evals.compare.baselines import ONE_CALL, author, libraries_of
+from depone.evals.compare.judging import judging
+from depone.evals.compare.metrics import evidence_in, mark
+from depone.evals.compare.report import Comparison, Trial, conclude
+from depone.evals.compare.scoring import Scorer, scorer_for
+from depone.evals.compare.variants import Entrant, Paths, Variant, line_up
 from depone.evals.roles import members
-from depone.evals.rubric import evidence_in, mark
-from depone.evals.scoring import Scorer, scorer_for
-from depone.evals.variants import Entrant, Paths, Variant, line_up
 from depone.evals.words import prose
 from depone.models.base import Model
 from depone.models.names import resolve

@@ -3,7 +3,7 @@
 import math
 from html import escape
 
-from depone.evals.comparison import Comparison
+from depone.evals.compare.report import Comparison
 
 _WIDTH, _HEIGHT = 860, 380
 _LEFT, _RIGHT, _TOP, _BOTTOM = 56, 690, 16, 326

@@ -6,9 +6,9 @@ from html import escape
 from pathlib import Path
 
 from depone.core.encoding import as_text
-from depone.evals import figures
-from depone.evals.comparison import Comparison, Trial
-from depone.evals.plot import plot
+from depone.evals.compare import tables
+from depone.evals.compare.plot import plot
+from depone.evals.compare.report import Comparison, Trial
 
 _PAGE = """\
 <!doctype html>
@@ -56,8 +56,8 @@ def page(comparison: Comparison) -> str:
         measure=escape(comparison.measure.capitalize()),
         unit=comparison.cost_unit,
         plot=plot(comparison),
-        standings=_table(figures.standings(comparison), "standings"),
-        rubric=_table(figures.rubric(comparison), "rubric"),
+        standings=_table(tables.variant_rows(comparison), "standings"),
+        rubric=_table(tables.metric_rows(comparison), "rubric"),
         names="".join(f"<span>{escape(standing.name)}</span>" for standing in comparison.variants),
         cases="\n".join(_case(comparison, id, runs[id]) for id in comparison.cases),
     )
@@ -78,19 +78,19 @@ def _case(comparison: Comparison, id: str, trials: Sequence[Trial]) -> str:
 
 def _score(score: float | None) -> str:
     if score is None:
-        return f"<span>{figures.NOTHING}</span>"
+        return f"<span>{tables.NOTHING}</span>"
     return f'<span class="score" style="--score:{score:.2f}">{score:.2f}</span>'
 
 
 def _run(trial: Trial, unit: str) -> str:
     ending = ": ".join(filter(None, [trial.status, trial.reason]))
     ending = "" if trial.status == "completed" else f"<b>{escape(ending)}</b> "
-    quality = figures.NOTHING if trial.quality is None else f"{trial.quality:.2f}"
+    quality = tables.NOTHING if trial.quality is None else f"{trial.quality:.2f}"
     answer = "\n".join([trial.answer, *(f"Calculated: {step}" for step in trial.calculations)])
     return (
         f"<tr><td>{escape(trial.variant)}</td>"
         f'<td class="answer">{ending}{escape(answer)}<code>{escape(trial.run_id)}</code></td>'
-        f"<td>{quality}</td><td>{figures.spending(getattr(trial.marks, unit, None), unit)}</td></tr>"
+        f"<td>{quality}</td><td>{tables.spending(getattr(trial.marks, unit, None), unit)}</td></tr>"
     )
 
 

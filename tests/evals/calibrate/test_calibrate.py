@@ -6,8 +6,8 @@ import pytest
 
 from depone import Agent, ConfigError
 from depone.evals import calibrate
-from depone.evals.defects import planted
-from depone.evals.drafts import BUILT_IN, read_drafts
+from depone.evals.calibrate.defects import planted
+from depone.evals.calibrate.drafts import BUILT_IN, read_drafts
 from depone.models.base import ModelError
 from depone.testing import ScriptedModel, prompt_text
 

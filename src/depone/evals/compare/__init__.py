@@ -1,0 +1,1 @@
+"""`depone compare`: run a team against its baselines, score the runs, and report a verdict."""
