@@ -90,12 +90,24 @@ class AnthropicModel(WireModel):
     def _setting(self, request: Request) -> str:
         return setting_of(request.system, *self._tools(request.tools, _tool))
 
+    def _usage(self, counts: Any) -> Usage | None:
+        read, written = count_in(counts, "cache_read_input_tokens"), count_in(counts, "cache_creation_input_tokens")
+        if not (input_tokens := count_in(counts, "input_tokens") + read + written):
+            return None
+        return Usage(
+            input_tokens=input_tokens,
+            output_tokens=count_in(counts, "output_tokens"),
+            cached_tokens=read,
+            cache_write_tokens=written,
+            reasoning_tokens=count_in(counts, "output_tokens_details", "thinking_tokens"),
+        )
+
     def _assembler(self, on_text: Callable[[str], None]) -> Assembler:
         return _Assembler(AnswerStream(on_text, unopened=False))
 
     def _reply(self, document: Json, request: Request) -> Reply:
         blocks, reason = document.get("content") or [], text_in(document.get("stop_reason"))
-        usage = _usage(document.get("usage"))
+        usage = self._usage(document.get("usage"))
         if reason == "model_context_window_exceeded":
             raise ModelError("context", f"The conversation filled the context window of {self.name}.", usage=usage)
         if reason == "schema_enforcement_failed":  # to be discarded, so it counts as an empty reply and is tried again
@@ -144,19 +156,6 @@ def _blocks(message: Message, private: Json) -> list[ContentBlockParam]:
 
 def _call(block: Json) -> ToolCall:
     return ToolCall(text_in(block.get("id")), text_in(block.get("name")), arguments_in(block.get("input")))
-
-
-def _usage(usage: Any) -> Usage | None:
-    read, written = count_in(usage, "cache_read_input_tokens"), count_in(usage, "cache_creation_input_tokens")
-    if not (input_tokens := count_in(usage, "input_tokens") + read + written):
-        return None
-    return Usage(
-        input_tokens=input_tokens,
-        output_tokens=count_in(usage, "output_tokens"),
-        cached_tokens=read,
-        cache_write_tokens=written,
-        reasoning_tokens=count_in(usage, "output_tokens_details", "thinking_tokens"),
-    )
 
 
 class _Assembler:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from depone.core.encoding import Json
-from depone.core.errors import DeponeError
+from depone.core.errors import ConfigError, DeponeError
 from depone.core.messages import Message, ToolSpec
 from depone.core.usage import Usage
 
@@ -36,6 +36,8 @@ class Reply:
     usage: Usage | None = None
     """The token counts, or None if the server gave none. The runtime adds calls and cost."""
     stop: StopReason = "end"
+    uncounted: str = ""
+    """Everything that the model wrote, reasoning included, if `usage` does not count it. It is charged by estimate."""
 
 
 class ModelError(DeponeError):
@@ -47,13 +49,21 @@ class ModelError(DeponeError):
     """
 
     def __init__(
-        self, kind: ErrorKind, message: str, *, retry_after: float | None = None, usage: Usage | None = None
+        self,
+        kind: ErrorKind,
+        message: str,
+        *,
+        retry_after: float | None = None,
+        usage: Usage | None = None,
+        uncounted: str = "",
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
         self.usage = usage
         """What the server counted, if it did some work before it failed."""
+        self.uncounted = uncounted
+        """The text that had arrived when the request failed. It is charged by estimate."""
 
 
 class Model(ABC):
@@ -86,3 +96,38 @@ class Model(ABC):
     @abstractmethod
     async def complete(self, request: Request) -> Reply:
         """Send exactly one request, or raise ModelError. Retries belong to the runtime, which charges each."""
+
+
+def with_fallbacks(model: Model) -> list[Model]:
+    """Return the model, followed by each model that may take over one of its calls."""
+    chain = [model]
+    while (fallback := chain[-1].fallback) is not None:
+        if not isinstance(fallback, Model):
+            raise ConfigError(f"The fallback of {chain[-1].name} must be a Model. Make one with build_model.")
+        if any(fallback is earlier for earlier in chain):
+            raise ConfigError(f"The fallbacks of {model.name} lead back to {fallback.name}, so they would never end.")
+        chain.append(fallback)
+    return chain
+
+
+def check_model(model: Model) -> None:
+    """Raise ConfigError if the model or one of its fallbacks is known to be misconfigured."""
+    for each in with_fallbacks(model):
+        each.check()
+
+
+async def prepare_model(model: Model, notify: Callable[[str], None]) -> None:
+    """Check the model and its fallbacks, and get them ready for a run."""
+    check_model(model)
+    for each in with_fallbacks(model):
+        await each.prepare(notify)
+
+
+def require_price(model: Model) -> None:
+    """Raise ConfigError unless the model and all of its fallbacks have a price, which a limit on cost needs."""
+    for each in with_fallbacks(model):
+        if each.price(Usage(input_tokens=1)) is None:
+            role = "" if each is model else f", a fallback of {model.name},"
+            raise ConfigError(
+                f'The budget limits cost, but the price of "{each.name}"{role} is unknown. Give it, or limit tokens.'
+            )

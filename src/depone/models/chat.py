@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from depone.core.encoding import Json, compact
 from depone.core.messages import Message, ToolSpec
+from depone.core.usage import Usage
 from depone.models import history
 from depone.models.base import Reply, Request
-from depone.models.chat_replies import ChatAssembler, content_of, read_reply
+from depone.models.chat_replies import ChatAssembler, content_of, read_reply, read_usage
 from depone.models.failures import ServerError
 from depone.models.reading import Assembler
 from depone.models.strict import strict_schema
@@ -116,8 +117,10 @@ class ChatModel(WireModel):
     def _reply(self, document: Json, request: Request) -> Reply:
         if is_unopened(content_of(document)):
             self._habits.add("unopened reasoning")
-        takes_cost = self._prefix == "openrouter" and not self._own_price
-        return read_reply(document, setting_of(request.system), takes_cost=takes_cost)
+        return read_reply(document, setting_of(request.system), self._usage(document.get("usage")))
+
+    def _usage(self, counts: Any) -> Usage | None:
+        return read_usage(counts, takes_cost=self._prefix == "openrouter" and not self._own_price)
 
     def _learn(self, error: ServerError, request: Request, fields: Json) -> bool:
         for habit, words in _HISTORY_HABITS.items():

@@ -18,7 +18,7 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 _STOPS: dict[str, StopReason] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 
 
-def read_reply(document: Json, setting: str, *, takes_cost: bool) -> Reply:
+def read_reply(document: Json, setting: str, usage: Usage | None) -> Reply:
     choice = _first_choice(document)
     message = choice.get("message") or {}
     listed = message.get("tool_calls") or []
@@ -38,7 +38,7 @@ def read_reply(document: Json, setting: str, *, takes_cost: bool) -> Reply:
     finish = text_in(choice.get("finish_reason")).partition(":")[0]  # Gemini adds the filter's name
     return Reply(
         Message("assistant", text, calls, private={**private, "setting": setting} if private else None),
-        _usage(document.get("usage"), takes_cost),
+        usage,
         "refusal" if refusal else _STOPS.get(finish, "end"),
     )
 
@@ -60,7 +60,7 @@ def _text(content: Any) -> str:
     return text_in(content)
 
 
-def _usage(usage: Any, takes_cost: bool) -> Usage | None:
+def read_usage(usage: Any, *, takes_cost: bool) -> Usage | None:
     if not (input_tokens := count_in(usage, "prompt_tokens")):  # servers that do not count send zeros
         return None
     cost = usage.get("cost") if takes_cost else None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
 from depone.core.encoding import Json
@@ -18,6 +19,8 @@ MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 _decode = json.JSONDecoder(
     strict=False, parse_constant=lambda name: None, parse_float=lambda text: max(-1e308, min(float(text), 1e308))
 ).decode
+_GENERATED = {"content", "text", "delta", "refusal", "reasoning", "reasoning_content", "thinking", "name"}
+_CONTAINERS = {"choices", "message", "tool_calls", "function", "output", "summary", "content_block"}
 
 
 class Assembler(Protocol):
@@ -29,32 +32,93 @@ class Assembler(Protocol):
         """None if the stream stopped early."""
 
 
-def document_in(text: str) -> Json:
-    document: Json = _decode(text)
-    if isinstance(document, list):  # as Gemini wraps its errors
-        document = document[0]
-    if document.get("error") or document.get("type") == "error":
-        raise ServerError.within(document.get("error") or document)
-    return document
+class ReplyReader:
+    """Reads one reply and remembers what has arrived, so that a reply that fails halfway can still be charged."""
+
+    def __init__(self) -> None:
+        self.counts: Json = {}
+        """The latest token counts that the server reported, under the server's own names."""
+        self._unparsed: list[bytes] = []
+        self._pieces: list[str] = []
+        self._repeated: list[str] = []
+
+    @property
+    def body(self) -> str:
+        """The body of a reply that was not streamed, as far as it has arrived."""
+        return b"".join(self._unparsed).decode("utf-8-sig", errors="replace")
+
+    @property
+    def generated(self) -> str:
+        """The text that the model is known to have written so far, reasoning and tool calls included."""
+        if self._unparsed and not self._pieces:
+            return body if (body := self.body).lstrip().startswith("{") and not _is_json(body) else ""
+        return max("".join(self._pieces), "".join(self._repeated), key=len)
+
+    async def whole(self, response: aiohttp.ClientResponse) -> Json:
+        async for chunk in transport.chunks(response):
+            self._unparsed.append(chunk)
+        return self._parse(self.body)
+
+    async def streamed(self, response: aiohttp.ClientResponse, assembler: Assembler) -> Json:
+        stream, saw_done = transport.EventStream(), False
+
+        def take(chunk: bytes) -> None:
+            nonlocal saw_done
+            for data in stream.feed(chunk):
+                if data == "[DONE]":
+                    saw_done = True
+                else:
+                    assembler.add(self._parse(data))
+
+        async for chunk in transport.chunks(response):
+            take(chunk)
+        take(b"\n\n")  # some servers close without ending their last event
+        if (document := assembler.document(saw_done=saw_done)) is None:
+            raise ConnectionResetError("the stream ended early")
+        return document
+
+    def _parse(self, text: str) -> Json:
+        document: Json = _decode(text)
+        if isinstance(document, list):  # as Gemini wraps its errors
+            document = document[0]
+        for holder in (document, document.get("message"), document.get("response")):
+            if isinstance(holder, dict) and isinstance(counts := holder.get("usage"), dict):
+                self.counts |= {name: count for name, count in counts.items() if count}
+        # The Responses API streams each item in pieces, then repeats it whole, and at the end repeats them all.
+        if "response" in document:
+            self._repeated = list(generated_in(document["response"])) or self._repeated
+        elif str(document.get("type")).endswith(".done"):
+            self._repeated += generated_in(document.get("item"))
+        else:
+            self._pieces += generated_in(document)
+        if document.get("error") or document.get("type") == "error":
+            raise ServerError.within(document.get("error") or document)
+        return document
 
 
-async def assemble(response: aiohttp.ClientResponse, assembler: Assembler) -> Json:
-    stream, saw_done = transport.EventStream(), False
+def generated_in(value: Any) -> Iterator[str]:
+    """Yield the text that a model wrote, from a reply or a stream event of any wire."""
+    if isinstance(value, list):
+        for item in value:
+            yield from generated_in(item)
+    elif isinstance(value, dict):
+        for name, part in value.items():
+            if name == "reasoning" and part == value.get("reasoning_content"):  # vLLM sends it under both names
+                continue
+            if name in _GENERATED and isinstance(part, str):
+                yield part
+            elif name in ("arguments", "input", "partial_json") and part:
+                yield arguments_in(part)
+            elif name in _GENERATED or name in _CONTAINERS:
+                yield from generated_in(part)
 
-    def take(chunk: bytes) -> None:
-        nonlocal saw_done
-        for data in stream.feed(chunk):
-            if data == "[DONE]":
-                saw_done = True
-            else:
-                assembler.add(document_in(data))
 
-    async for chunk in transport.chunks(response):
-        take(chunk)
-    take(b"\n\n")  # some servers close without ending their last event
-    if (document := assembler.document(saw_done=saw_done)) is None:
-        raise ConnectionResetError("the stream ended early")
-    return document
+def _is_json(text: str) -> bool:
+    try:
+        _decode(text)
+    except MALFORMED:
+        return False
+    return True
 
 
 def text_in(value: Any) -> str:

@@ -62,6 +62,17 @@ class ResponsesModel(WireModel):
             "tools": self._tools(request.tools, _tool),
         }
 
+    def _usage(self, counts: Any) -> Usage | None:
+        if not (input_tokens := count_in(counts, "input_tokens")):
+            return None
+        return Usage(
+            input_tokens=input_tokens,
+            output_tokens=count_in(counts, "output_tokens"),
+            cached_tokens=count_in(counts, "input_tokens_details", "cached_tokens"),
+            cache_write_tokens=count_in(counts, "input_tokens_details", "cache_write_tokens"),
+            reasoning_tokens=count_in(counts, "output_tokens_details", "reasoning_tokens"),
+        )
+
     def _assembler(self, on_text: Callable[[str], None]) -> Assembler:
         return _Assembler(AnswerStream(on_text, unopened=False))
 
@@ -77,7 +88,7 @@ class ResponsesModel(WireModel):
         refusal = "".join(text_in(part.get("refusal")) for part in parts)
         text = answer_in("".join(text_in(part.get("text")) for part in parts)) or refusal
 
-        usage = _usage(document.get("usage"))
+        usage = self._usage(document.get("usage"))
         # llama.cpp calls a reply complete even when the cap cut it off.
         is_capped = usage is not None and usage.output_tokens == max(request.max_tokens, _SMALLEST_CAP)
         stop: StopReason = "refusal" if refusal else "length" if is_capped else "end"
@@ -124,18 +135,6 @@ def _items(message: Message, private: Json) -> list[ResponseInputItemParam]:
 
 def _call(item: Json) -> ToolCall:
     return ToolCall(text_in(item.get("call_id")), text_in(item.get("name")), arguments_in(item.get("arguments")))
-
-
-def _usage(usage: Any) -> Usage | None:
-    if not (input_tokens := count_in(usage, "input_tokens")):
-        return None
-    return Usage(
-        input_tokens=input_tokens,
-        output_tokens=count_in(usage, "output_tokens"),
-        cached_tokens=count_in(usage, "input_tokens_details", "cached_tokens"),
-        cache_write_tokens=count_in(usage, "input_tokens_details", "cache_write_tokens"),
-        reasoning_tokens=count_in(usage, "output_tokens_details", "reasoning_tokens"),
-    )
 
 
 class _Assembler:

@@ -19,7 +19,7 @@ from depone.models.failures import ServerError, one_line, redact
 from depone.models.history import to_bytes
 from depone.models.keys import KeySource
 from depone.models.prices import Price, listed_price, price_from_environment
-from depone.models.reading import MALFORMED, Assembler, assemble, document_in
+from depone.models.reading import MALFORMED, Assembler, ReplyReader
 from depone.models.services import SERVICES, Address, address_of
 from depone.models.settings import Settings, check_settings
 
@@ -84,12 +84,13 @@ class WireModel(Model):
         key = await self._keys.get()
         client = await transport.client()
         throttle = client.throttles[self._address.base]
+        reader = ReplyReader()
         async with throttle:
             fields, body = self._body(request)
             url, headers = self._address.url(self._path), self._headers(key)
             try:
                 async with client.session.post(url, data=body, headers=headers, **self._route.options) as response:
-                    reply = await self._receive(response, request)
+                    reply = await self._receive(response, request, reader)
             except ServerError as error:
                 if error.kind == "rate_limit":
                     throttle.refused(error.retry_after)
@@ -99,6 +100,7 @@ class WireModel(Model):
             else:
                 throttle.succeeded()
                 return _without(key, reply)
+        failure.usage, failure.uncounted = self._usage(reader.counts), reader.generated
         raise failure  # out here it has no context, which would hold the request's headers
 
     # What each wire supplies.
@@ -116,6 +118,10 @@ class WireModel(Model):
 
     @abstractmethod
     def _reply(self, document: Json, request: Request) -> Reply: ...
+
+    @abstractmethod
+    def _usage(self, counts: Any) -> Usage | None:
+        """Read the server's token counts. Return None if it reported none."""
 
     def _key_headers(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}
@@ -186,21 +192,23 @@ class WireModel(Model):
 
     # The reply.
 
-    async def _receive(self, response: "aiohttp.ClientResponse", request: Request) -> Reply:
+    async def _receive(self, response: "aiohttp.ClientResponse", request: Request, reader: ReplyReader) -> Reply:
         if response.status >= 300:
             raise ServerError(response.status, await transport.read(response), response.headers)
-        text = ""
+        is_stream = response.content_type == "text/event-stream"
         try:
-            if response.content_type == "text/event-stream":
-                assembler = self._assembler(request.on_text or (lambda text: None))
-                return self._reply(await assemble(response, assembler), request)
-            text = await transport.read(response)
-            reply = self._reply(document_in(text), request)
+            if is_stream:
+                document = await reader.streamed(response, self._assembler(request.on_text or (lambda text: None)))
+            else:
+                document = await reader.whole(response)
+            reply = self._reply(document, request)
         except MALFORMED:
-            raise ServerError(response.status, text) from None
-        if request.on_text and reply.message.content:  # it was asked to stream, and did not
+            raise ServerError(response.status, reader.body) from None
+        if request.on_text and reply.message.content and not is_stream:  # it was asked to stream, and did not
             request.on_text(reply.message.content)
-        return reply
+        if reply.usage and reply.usage.output_tokens:
+            return reply
+        return dataclasses.replace(reply, uncounted=reader.generated)
 
     def _refused(self, error: ServerError, request: Request, fields: Json, key: str) -> ModelError:
         said = one_line(error.message, self._secrets(key))

@@ -10,13 +10,12 @@ import math
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from depone.core.errors import ConfigError, Ending
+from depone.core.errors import Ending
 from depone.core.events import Event
 from depone.core.messages import Message
 from depone.core.records import Kind, Record
-from depone.core.usage import Usage
 from depone.evidence.provenance import Provenance
-from depone.models.base import Model
+from depone.models.base import Model, prepare_model
 from depone.models.names import resolve
 from depone.runtime.activity import Activity, cancel_and_wait
 from depone.runtime.agent import Agent, by_name
@@ -142,7 +141,7 @@ class Execution:
 
     async def _prepare(self, choice: str | Model, ready: asyncio.Future[Any]) -> None:
         model = resolve(choice)
-        await prepare(model, self.notify)
+        await prepare_model(model, self.notify)
         ready.set_result(model)
 
     async def _hold_open(self, toolset: Toolset, ready: asyncio.Future[Any]) -> None:
@@ -165,17 +164,3 @@ class Execution:
 
 def chosen_model(agent: Agent[Any], options: Options) -> str | Model:
     return options.roles.get(agent.name) or agent.model or options.model or "local"
-
-
-async def prepare(model: Model, notify: Callable[[str], None]) -> None:
-    model.check()
-    await model.prepare(notify)
-    if model.fallback:
-        await prepare(model.fallback, notify)
-
-
-def require_price(model: Model) -> None:
-    if model.price(Usage(input_tokens=1)) is None:
-        raise ConfigError(
-            f'The budget limits cost, but the price of "{model.name}" is unknown. Give it, or limit tokens.'
-        )

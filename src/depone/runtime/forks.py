@@ -7,9 +7,8 @@ from depone.core.encoding import compact, plain
 from depone.core.errors import ConfigError, suggest
 from depone.core.messages import ToolSpec
 from depone.core.records import Kind
-from depone.models.base import Model, Reply, Request
+from depone.models.base import Model, Reply, Request, prepare_model
 from depone.models.names import resolve
-from depone.runtime.execution import prepare
 from depone.runtime.inheritance import bequest
 from depone.runtime.options import Options
 from depone.store.database import LOCK, Script
@@ -73,7 +72,7 @@ async def step_again(
     if not messages:
         raise ConfigError(f"The input of step {span.number} is not recorded.")
     model = resolve(choice or definition["model"])
-    await prepare(model, notify)
+    await prepare_model(model, notify)
     if model.guided:
         raise ConfigError(f"{model.name} works in guided mode, so it cannot take a whole step. Choose another model.")
     tools = [ToolSpec(**spec) for spec in definition["tools"]]

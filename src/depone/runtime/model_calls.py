@@ -4,18 +4,18 @@ import asyncio
 import dataclasses
 import random
 from collections import Counter
+from typing import NamedTuple
 
 from depone.core.encoding import Json, compact, digest, plain
 from depone.core.errors import Ending
 from depone.core.messages import Message
 from depone.core.records import Kind
 from depone.core.status import Reason
-from depone.core.tokens import estimate_tokens
+from depone.core.tokens import estimate_tokens, fewest_tokens
 from depone.core.usage import Usage
-from depone.models.base import Model, ModelError, Reply, Request
+from depone.models.base import Model, ModelError, Request, require_price
 from depone.runtime.activity import shielded
 from depone.runtime.budget import Need, Reservation
-from depone.runtime.execution import require_price
 from depone.runtime.node import Node
 from depone.store.charges import at_reservation, charge
 
@@ -80,9 +80,9 @@ def _need(node: Node, model: Model, max_tokens: int, estimate: int) -> Need:
         max_tokens = min(max_tokens, room)
     # Priced as a cache write, which is the dearest that input can be.
     input_cost = model.price(Usage(input_tokens=estimate, cache_write_tokens=estimate))
+    if (input_cost is None or model.fallback) and any(limit.needs_prices for limit in node.limits):
+        require_price(model)
     if input_cost is None:
-        if any(limit.needs_prices for limit in node.limits):
-            require_price(model)
         return Need(estimate, max_tokens)
     total = model.price(Usage(input_tokens=estimate, cache_write_tokens=estimate, output_tokens=max_tokens)) or 0.0
     return Need(estimate, max_tokens, input_cost, (total - input_cost) / max_tokens)
@@ -99,45 +99,73 @@ async def _send(node: Node, path: str, model: Model, request: Request, reservati
         was_sent = True
         reply = await model.complete(request)
     except ModelError as error:
-        if error.usage:
-            spent = charge(node.name, _usage(model, Reply(Message("assistant"), error.usage), estimate, reservation))
+        if error.usage or error.uncounted or error.kind == "interrupted":
+            # After a broken connection the server may have gone on writing, as far as the cap.
+            bill = _bill(model, reservation, error.usage, error.uncounted, filled=error.kind == "interrupted")
         else:
-            spent = at_reservation(reserve) if error.kind == "interrupted" else charge(node.name, Usage(calls=1))
-        journal.add(path, Kind.ERROR, {"error": error.kind, "detail": str(error), **spent})
+            bill = _Bill(Usage(calls=1), ignored_cap=False)
+        journal.add(path, Kind.ERROR, {"error": error.kind, "detail": str(error), **charge(node.name, bill.usage)})
+        _enforce_cap(node, model, reservation, bill)
         raise
     except asyncio.CancelledError:
         spent = at_reservation(reserve) if was_sent else charge(node.name, Usage())
         journal.add(path, Kind.ERROR, {"error": "cancelled", "detail": "The call was abandoned.", **spent})
         raise
 
-    usage = _usage(model, reply, estimate, reservation)
     message = _with_ids(reply.message, path, model)
+    written = reply.uncounted
+    if reply.usage is None and not written:
+        written = message.content + "".join(call.name + call.arguments for call in message.calls)
+    bill = _bill(model, reservation, reply.usage, written, filled=reply.stop == "length" and reply.usage is None)
+    spent = charge(node.name, bill.usage)
     if reply.stop == "end" and not message.calls and not message.content.strip():
         empty = ModelError("empty", f"{model.name} gave an empty reply.")
-        journal.add(path, Kind.ERROR, {"error": empty.kind, "detail": str(empty), **charge(node.name, usage)})
+        journal.add(path, Kind.ERROR, {"error": empty.kind, "detail": str(empty), **spent})
+        _enforce_cap(node, model, reservation, bill)
         raise empty
     stop = {} if reply.stop == "end" else {"stop": reply.stop}
-    body = journal.add(
-        path, Kind.REPLY, {"message": plain(message), "input": input, **stop, **charge(node.name, usage)}
-    )
-    if reply.usage and usage.output_tokens > request.max_tokens + _CAP_SLACK:
-        detail = (
-            f"{model.name} ignored the output cap: it wrote {usage.output_tokens:,} tokens where "
-            f"{request.max_tokens:,} were allowed, so the budget cannot be kept."
-        )
-        node.execution.halt(Ending(Reason.TOKEN_BUDGET, detail))
-        raise Ending(Reason.TOKEN_BUDGET, detail)
+    body = journal.add(path, Kind.REPLY, {"message": plain(message), "input": input, **stop, **spent})
+    _enforce_cap(node, model, reservation, bill)
     return body
 
 
-def _usage(model: Model, reply: Reply, estimate: int, reservation: Reservation) -> Usage:
-    if (usage := reply.usage) is None:
-        written = reply.message.content + "".join(call.name + call.arguments for call in reply.message.calls)
-        output_tokens = min(estimate_tokens(written), reservation.max_tokens)
-        usage = Usage(input_tokens=estimate, output_tokens=output_tokens, estimated_calls=1)
+class _Bill(NamedTuple):
+    usage: Usage
+    ignored_cap: bool
+
+
+def _bill(model: Model, reservation: Reservation, reported: Usage | None, uncounted: str, *, filled: bool) -> _Bill:
+    """Work out the charge for one request: what the server counted, with an estimate for whatever it did not.
+
+    `filled` means that the model may have written up to its output cap, whatever part of that arrived.
+    """
+    cap = reservation.max_tokens
+    usage = reported or Usage(input_tokens=reservation.tokens - cap)
+    certain = max(usage.output_tokens, fewest_tokens(uncounted))
+    ignored_cap = certain > cap + _CAP_SLACK
+    if reported is None or uncounted or filled:
+        # The estimate errs high, so it is held to the cap unless the server is certain to have passed that.
+        estimate = max(estimate_tokens(uncounted), cap if filled else 0)
+        output_tokens = max(certain, estimate if ignored_cap else min(estimate, cap))
+        usage = dataclasses.replace(usage, output_tokens=output_tokens, estimated_calls=1)
     cost = model.price(usage) if usage.cost is None else usage.cost
+    if filled:
+        cost = cost and max(cost, reservation.cost)
     counts = (usage.cached_tokens, usage.cache_write_tokens, usage.reasoning_tokens, usage.estimated_calls)
-    return Usage(1, usage.input_tokens, usage.output_tokens, cost, *counts, max(0, usage.tokens - reservation.tokens))
+    overshoot = max(0, usage.tokens - reservation.tokens)
+    return _Bill(Usage(1, usage.input_tokens, usage.output_tokens, cost, *counts, overshoot), ignored_cap)
+
+
+def _enforce_cap(node: Node, model: Model, reservation: Reservation, bill: _Bill) -> None:
+    """Stop the whole run if the server ignored the output cap, because no reservation can bound its next reply."""
+    if bill.ignored_cap:
+        amount = f"{'about ' if bill.usage.estimated_calls else ''}{bill.usage.output_tokens:,}"
+        detail = (
+            f"{model.name} ignored the output cap: it wrote {amount} tokens where "
+            f"{reservation.max_tokens:,} were allowed, so the budget cannot be kept."
+        )
+        node.execution.halt(Ending(Reason.TOKEN_BUDGET, detail))
+        raise Ending(Reason.TOKEN_BUDGET, detail)
 
 
 def _with_ids(message: Message, path: str, model: Model) -> Message:

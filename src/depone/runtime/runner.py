@@ -13,11 +13,11 @@ from depone.core.events import Event
 from depone.core.outcome import Outcome, Pending
 from depone.core.records import Kind, Record
 from depone.core.status import RESUMABLE, Reason, Status
-from depone.models.base import Model
+from depone.models.base import Model, check_model, require_price
 from depone.models.names import resolve
 from depone.runtime import endings, origin, recovery
 from depone.runtime.activity import shielded
-from depone.runtime.execution import Execution, chosen_model, require_price
+from depone.runtime.execution import Execution, chosen_model
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
 from depone.runtime.schemas import typed_if_possible
@@ -111,9 +111,12 @@ def preflight(target: Runnable[Any], options: Options, *, here: bool = True) -> 
     for choice in dict.fromkeys(filter(None, [*(choices or [options.model]), *options.roles.values()])):
         model = resolve(choice)
         if here:
-            model.check()
+            check_model(model)
         if options.budget and "cost" in options.budget.explicit:
             require_price(model)
+    for agent in target.agents:
+        if agent.budget and "cost" in agent.budget.explicit:
+            require_price(resolve(chosen_model(agent, options)))
 
 
 async def replay_run(store: Store, info: RunInfo, target: Runnable[T], task: Any, options: Options) -> Outcome[T]:

@@ -23,9 +23,9 @@ from depone.evals.compare.scoring import Scorer, scorer_for
 from depone.evals.compare.variants import Entrant, Paths, Variant, line_up
 from depone.evals.roles import members
 from depone.evals.words import prose
-from depone.models.base import Model
+from depone.models.base import Model, prepare_model
 from depone.models.names import resolve
-from depone.runtime.execution import chosen_model, log, prepare
+from depone.runtime.execution import chosen_model, log
 from depone.runtime.options import Options, RunOptions
 from depone.runtime.runnable import Runnable, options_from
 from depone.runtime.runner import execute
@@ -113,7 +113,7 @@ async def compare(
     judged = dataclasses.replace(common, model=judge, roles={})
     if judge:
         check_ready(judging(Outcome(), []), judged, total)
-    await prepare(model, lambda text: _notify(common, text))
+    await prepare_model(model, lambda text: _notify(common, text))
     variant_of = {slot.job.run_id: slot.variant for slot in slots}
 
     async def run_row(target: Runnable[Any], task: Any, options: Options) -> Outcome[Any]:
