@@ -16,11 +16,15 @@ from depone.core.messages import Message
 from depone.core.outcome import Outcome, Pending, UnwrapError
 from depone.core.status import Reason, Status
 from depone.core.usage import Budget, Usage
+from depone.guided import propose
 from depone.runtime.agent import Agent
 from depone.runtime.artifacts import Artifact
+from depone.runtime.proposals import use_proposer
 from depone.runtime.run import Run
 from depone.runtime.team import Team, team
 from depone.runtime.tool import Context, Tool, ToolResult, Toolset, tool
+
+use_proposer(propose)
 
 __version__ = "0.1.0"
 

@@ -7,8 +7,8 @@ from aiohttp import web
 from depone import Message, Usage
 from depone.core.messages import ToolCall
 from depone.models import ModelError, Reply, Request, build_model
-from depone.models.think_tags import AnswerStream, answer_in
-from depone.models.transport import EventStream
+from depone.models.wires.think_tags import AnswerStream, answer_in
+from depone.models.wires.transport import EventStream
 from depone.testing.server_wires import WIRES
 from tests.models.test_histories import REASONING, THINKING
 from tests.models.wires import serving, streamed_and_not

@@ -15,9 +15,9 @@ import pytest
 from depone import ConfigError
 from depone.core.messages import Message
 from depone.models import Request
-from depone.models.embeddings import Embedder
+from depone.models.encoders.embeddings import Embedder
+from depone.models.encoders.reranker import Reranker
 from depone.models.local import LocalModel
-from depone.models.reranker import Reranker
 
 PREPARE = """
 import asyncio, sys, time

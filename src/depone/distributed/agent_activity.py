@@ -22,6 +22,7 @@ from depone.runtime.asking import run_agent
 from depone.runtime.budget import Limit
 from depone.runtime.node import Node
 from depone.runtime.options import Options
+from depone.runtime.prompts import Opening
 from depone.runtime.sequencer import Sequencer
 from depone.runtime.session import CANCELLED, out_of_time
 from depone.store.conflicts import write_afresh
@@ -42,7 +43,7 @@ class _AgentPart(Part):
         raise _HandBack
 
 
-def describe(node: Node, key: str, history: Sequence[Message], opening: Message, has_data: bool, until: float) -> Json:
+def describe(node: Node, key: str, history: Sequence[Message], opening: Opening, has_data: bool, until: float) -> Json:
     """All that another worker needs to run this agent. Times are on the wall clock."""
     journal = node.execution.journal
     seconds = node.deadline - asyncio.get_running_loop().time()
@@ -50,7 +51,7 @@ def describe(node: Node, key: str, history: Sequence[Message], opening: Message,
         "agent": key,
         "scope": node.sequencer.scope,
         "history": [journal.keep(plain(message)) for message in history],
-        "opening": plain(opening),
+        "opening": {**plain(opening), "task": opening.task, "given": plain(opening.given)},
         "has_data": has_data,
         "has_begun": journal.get(node.path, Kind.AGENT) is not None,
         # The driver has counted this start, and makes all others.
@@ -125,7 +126,7 @@ async def _attend(
                 raise _HandBack
             history = await asyncio.gather(*(part.store.content(part.run_id, hash) for hash in spec["history"]))
             messages = [Message.from_plain(message) for message in history]
-            await run_agent(node, agent, messages, Message.from_plain(spec["opening"]), spec["has_data"])
+            await run_agent(node, agent, messages, Opening.from_plain(spec["opening"]), spec["has_data"])
 
     async def wind_down() -> None:
         await cancel_and_wait(tasks)

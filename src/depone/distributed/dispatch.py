@@ -24,6 +24,7 @@ from depone.distributed.workflow import Posted, RunWorkflow
 from depone.runtime.activity import shielded
 from depone.runtime.agent import Agent
 from depone.runtime.node import Node
+from depone.runtime.prompts import Opening
 
 _STOP_SECONDS = 1.0
 """How long a job that was called off may take, before Temporal is asked whether anyone is running it."""
@@ -99,7 +100,7 @@ class Dispatcher:
         return self._announced == self._last and self.awaited <= self._live.keys()
 
     async def hand_out(
-        self, node: Node, agent: Agent[Any], history: Sequence[Message], opening: Message, has_data: bool
+        self, node: Node, agent: Agent[Any], history: Sequence[Message], opening: Opening, has_data: bool
     ) -> None:
         """Returns once no other worker is running the agent. If it has no outcome by then, it runs here."""
         path, part = node.path, self._part

@@ -25,6 +25,7 @@ from depone.runtime.activity import cancel_and_wait, wait_regardless
 from depone.runtime.agent import Agent
 from depone.runtime.node import Node
 from depone.runtime.options import Options
+from depone.runtime.prompts import Opening
 from depone.runtime.runnable import Runnable
 from depone.runtime.session import CANCELLED, Session
 from depone.runtime.settling import has_timers
@@ -144,7 +145,7 @@ class _Turn:
         return Report(not leaves, dispatcher.posted, dispatcher.seen, rest, wake_after)
 
     async def _hand_out(
-        self, node: Node, agent: Agent[Any], history: Sequence[Message], opening: Message, has_data: bool
+        self, node: Node, agent: Agent[Any], history: Sequence[Message], opening: Opening, has_data: bool
     ) -> None:
         # Each turn makes its nodes anew, which must not set their clocks back.
         if node.deadline < math.inf:

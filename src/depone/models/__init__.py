@@ -1,16 +1,31 @@
-"""Models: one interface, and a wire for each provider."""
+"""Models: one interface, and a wire for each provider's API."""
 
-from depone.models.anthropic import AnthropicModel
-from depone.models.base import Model, ModelError, Reply, Request
-from depone.models.chat import ChatModel
-from depone.models.names import build_model
-from depone.models.ollama import OllamaModel
-from depone.models.responses import ResponsesModel
+from typing import Unpack
+
+from depone.core.messages import ToolCall, ToolSpec
+from depone.models.base import ErrorKind, Model, ModelError, Reply, Request, StopReason
+from depone.models.names import MODEL_CLASSES, build_model
 from depone.models.settings import Settings
+from depone.models.wires.anthropic import AnthropicModel
+from depone.models.wires.chat import ChatModel
+from depone.models.wires.ollama import OllamaModel
+from depone.models.wires.responses import ResponsesModel
+
+
+def _local_model(name: str, **settings: Unpack[Settings]) -> Model:
+    from depone.models.local import LocalModel  # loaded on first use, to keep `import depone` quick
+
+    return LocalModel(name, **settings)
+
+
+MODEL_CLASSES.update(
+    anthropic=AnthropicModel, chat=ChatModel, ollama=OllamaModel, responses=ResponsesModel, local=_local_model
+)
 
 __all__ = [
     "AnthropicModel",
     "ChatModel",
+    "ErrorKind",
     "Model",
     "ModelError",
     "OllamaModel",
@@ -18,5 +33,8 @@ __all__ = [
     "Request",
     "ResponsesModel",
     "Settings",
+    "StopReason",
+    "ToolCall",
+    "ToolSpec",
     "build_model",
 ]

@@ -13,19 +13,19 @@ _lock = threading.Lock()
 
 
 async def once(key: str, work: Callable[[], T], is_good: Callable[[T], bool] = lambda _: True) -> T:
-    """What `work` returned. It is done again only if it raised, or if its result is no longer good."""
+    """Run `work` in a thread and return its result. It runs again only if it raised or its result went stale."""
     with _lock:
         future = _results.get(key)
         if future is None or (future.done() and (future.exception() or not is_good(future.result()))):
             future = _results[key] = Future()
             future.set_running_or_notify_cancel()  # so that no one waiter can cancel it for the rest
             # A daemon, not a pool's thread: Ctrl-C must not wait for a download.
-            threading.Thread(target=_settle, args=(future, work), name="depone-load", daemon=True).start()
+            threading.Thread(target=_run_into, args=(future, work), name="depone-load", daemon=True).start()
     result: T = future.result() if future.done() else await asyncio.wrap_future(future)
     return result
 
 
-def _settle(future: Future[T], work: Callable[[], T]) -> None:
+def _run_into(future: Future[T], work: Callable[[], T]) -> None:
     try:
         future.set_result(work())
     except Exception as error:

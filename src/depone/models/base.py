@@ -18,6 +18,8 @@ ErrorKind: TypeAlias = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """One call to a model: the system prompt, the conversation, the tools that it may call and the output cap."""
+
     system: str
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
@@ -25,13 +27,15 @@ class Request:
     """The output's JSON Schema, always of an object. `system` states it too, for servers that cannot enforce it."""
     max_tokens: int = 4096
     on_text: Callable[[str], None] | None = None
-    """Set only when someone is reading the stream."""
+    """Call it with each piece of text as it arrives. It is None unless the run is streamed."""
     grammar: str | None = None
     """A GBNF grammar for the reply. Only guided models are sent one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A model's answer to one request. To call tools, put `ToolCall`s in the message's `calls`."""
+
     message: Message
     usage: Usage | None = None
     """The token counts, or None if the server gave none. The runtime adds calls and cost."""
@@ -44,7 +48,7 @@ class ModelError(DeponeError):
     """One failed request. The runtime decides from `kind` whether to try again.
 
     `interrupted` means that the server may have done the work, so the call is charged at its reservation.
-    `rejected` covers what no retry can mend: a bad request, a bad key, an exhausted quota.
+    `rejected` covers what no retry can fix: a bad request, a bad key, an exhausted quota.
     `unsupported` means that the server refused an optional field, which the next request will leave out.
     """
 
@@ -67,19 +71,21 @@ class ModelError(DeponeError):
 
 
 class Model(ABC):
+    """The base class of all models. To add your own, set `name` and implement `complete`."""
+
     name: str
     """The model string, such as `ollama:qwen3`."""
     max_tokens: int = 4096
     """The output cap of one call, when the budget allows it."""
     context_window: int | None = None
     guided: bool = False
-    """It cannot drive tools: code runs the search, and the model fills one constrained slot."""
+    """True if it cannot drive tools: code runs the search, and the model fills one constrained slot."""
     fixed_tools: bool = False
-    """Its tool list must not change during a conversation."""
+    """True if its tool list must not change during a conversation."""
     tool_prompt_tokens: int = 50
-    """What the provider adds to a prompt that has tools."""
+    """The tokens that the provider adds to a prompt that has tools."""
     fallback: "Model | None" = None
-    """Takes a call over once retries are used up."""
+    """The model that takes over a call once retries are used up."""
     backoff: float = 0.5
     """Seconds before the first retry. Each later one waits twice as long."""
 
@@ -90,7 +96,7 @@ class Model(ABC):
         """Get ready, or raise ConfigError. Awaited once in each run, before the attributes above are read."""
 
     def price(self, usage: Usage) -> float | None:
-        """The cost in US dollars, or None if the price is unknown."""
+        """Return the cost in US dollars, or None if the price is unknown."""
         return None
 
     @abstractmethod

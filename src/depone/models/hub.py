@@ -14,7 +14,7 @@ def cached(repo: str, name: str) -> Path | None:
 
 
 def fetch(repo: str, names: Sequence[str], notify: Callable[[str], None]) -> list[Path]:
-    """Each file's path. Blocks while it downloads, and raises ConfigError if it cannot.
+    """Return each file's path. This blocks while it downloads, and raises ConfigError if it cannot.
 
     The hub's client locks each file, moves it into place only when it is whole, and draws a bar on a terminal.
     """
@@ -30,7 +30,7 @@ def fetch(repo: str, names: Sequence[str], notify: Callable[[str], None]) -> lis
 
 
 def own_folder() -> Path:
-    """For files that Depone makes from the downloads. It is beside them, so HF_HOME moves both."""
+    """Return the folder for converted weights. It is beside the downloads, so HF_HOME moves both."""
     return Path(_client().cached_assets_path("depone", "models", "converted"))
 
 

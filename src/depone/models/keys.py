@@ -29,7 +29,7 @@ class KeySource:
             self._fixed()
 
     async def get(self) -> str:
-        """Empty where no key is needed."""
+        """Return the key, or an empty string if none is needed."""
         if not callable(function := self.settings.get("api_key")):
             return self._fixed()
         try:

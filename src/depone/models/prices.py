@@ -12,7 +12,7 @@ from depone.core.usage import Usage
 from depone.models.services import SERVICES, Address
 from depone.models.settings import is_price
 
-_SOLD_ONLY = re.compile(r"gpt-(?!oss)|o\d|chatgpt|claude|gemini|grok", re.IGNORECASE)
+_PROPRIETARY = re.compile(r"gpt-(?!oss)|o\d|chatgpt|claude|gemini|grok", re.IGNORECASE)
 """Models that nobody can host for themselves, so an unknown server is a gateway to their maker."""
 
 
@@ -63,13 +63,13 @@ def price_from_environment(model: str) -> Price | None:
 
 
 def listed_price(prefix: str, name: str, address: Address) -> Price | None:
-    """The list is slow to load and to apply, so it is loaded only if it could help, and its rates are taken out."""
+    """Look a model up in genai-prices. That is slow, so it is done only when it could help, and only once."""
     lookups: list[tuple[str | None, str | None]] = []
     if price_list := SERVICES[prefix].price_list:
         lookups.append((price_list, None))
     if prefix == "chat" and address.base.startswith("https:"):
         lookups.append((None, address.base))
-    if prefix == "chat" and _SOLD_ONLY.match(name):
+    if prefix == "chat" and _PROPRIETARY.match(name):
         lookups.append((None, None))
     for provider, url in lookups:
         from genai_prices.data_snapshot import get_snapshot

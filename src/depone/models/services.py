@@ -11,29 +11,34 @@ from depone.core.errors import ConfigError
 
 @dataclass(frozen=True, slots=True)
 class Service:
+    wire: str
+    """The API that it speaks."""
     url: str | None
     url_variable: str
     key_variables: tuple[str, ...]
     needs_key: bool = True
     price_list: str | None = None
-    """Its id in genai-prices."""
+    """The provider id under which genai-prices lists its models."""
 
 
 SERVICES = {
-    "chat": Service(None, "OPENAI_BASE_URL", ("OPENAI_API_KEY",), needs_key=False),
-    "ollama": Service("http://127.0.0.1:11434", "OLLAMA_HOST", ("OLLAMA_API_KEY",), needs_key=False),
+    "chat": Service("chat", None, "OPENAI_BASE_URL", ("OPENAI_API_KEY",), needs_key=False),
+    "ollama": Service("ollama", "http://127.0.0.1:11434", "OLLAMA_HOST", ("OLLAMA_API_KEY",), needs_key=False),
     "gemini": Service(
+        "chat",
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_BASE_URL",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         price_list="google",
     ),
     "openrouter": Service(
-        "https://openrouter.ai/api/v1", "OPENROUTER_BASE_URL", ("OPENROUTER_API_KEY",), price_list="openrouter"
+        "chat", "https://openrouter.ai/api/v1", "OPENROUTER_BASE_URL", ("OPENROUTER_API_KEY",), price_list="openrouter"
     ),
-    "openai": Service("https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",), price_list="openai"),
+    "openai": Service(
+        "responses", "https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",), price_list="openai"
+    ),
     "anthropic": Service(
-        "https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), price_list="anthropic"
+        "anthropic", "https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), price_list="anthropic"
     ),
 }
 

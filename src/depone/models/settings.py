@@ -13,6 +13,8 @@ Effort: TypeAlias = Literal["none", "minimal", "low", "medium", "high", "xhigh",
 
 
 class Settings(TypedDict, total=False):
+    """The keywords of `build_model` and of the model classes. None leaves a setting at its default."""
+
     base_url: str | None
     api_key: str | Callable[[], str | Awaitable[str]] | None
     """A function is called for each request, so a token can be renewed."""
@@ -23,7 +25,7 @@ class Settings(TypedDict, total=False):
     max_tokens: int | None
     context_window: int | None
     extra_body: Mapping[str, Any] | None
-    """Laid over each request's own fields."""
+    """Extra fields for each request's body, which override Depone's own."""
     headers: Mapping[str, str] | None
     price: Sequence[float] | None
     """US dollars for a million tokens: input, output and, optionally, cache reads and cache writes."""
@@ -33,7 +35,7 @@ class Settings(TypedDict, total=False):
 
 
 def check_settings(model: str, settings: Mapping[str, Any]) -> None:
-    """Values are never shown, since a key may be among them."""
+    """Raise ConfigError for a bad setting. Values are never shown, since a key may be among them."""
     for name, value in settings.items():
         if name not in _RULES:
             hint = suggest(name, _RULES) or f" The settings are {', '.join(_RULES)}."

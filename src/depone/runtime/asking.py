@@ -17,14 +17,14 @@ from depone.runtime.agent import Agent
 from depone.runtime.conversation import Conversation, Role
 from depone.runtime.loop import Loop
 from depone.runtime.node import Node
-from depone.runtime.prompts import system_prompt
+from depone.runtime.prompts import Opening, system_prompt
 from depone.runtime.schemas import typed
 from depone.runtime.writes import settle_abandoned
 from depone.store.transcript import messages_at
 
 
 async def run_agent(
-    node: Node, agent: Agent[Any], history: Sequence[Message], opening: Message, has_data: bool
+    node: Node, agent: Agent[Any], history: Sequence[Message], opening: Opening, has_data: bool
 ) -> None:
     """Take the agent on from whatever is recorded, until it has an outcome record."""
     execution, journal = node.execution, node.execution.journal
@@ -46,7 +46,7 @@ async def run_agent(
             )
             start = journal.add(node.path, Kind.AGENT, {"name": agent.name, "definition": role.definition, **fields})
         first = [Message.from_plain(start["opening"])] if "opening" in start else []
-        loop = Loop(node, agent, Conversation(journal, role, [*history, *first]))
+        loop = Loop(node, agent, Conversation(journal, role, [*history, *first], opening))
         body = await _before_deadline(node, loop)
     except Ending as ending:
         if execution.halted.done():

@@ -10,11 +10,12 @@ from depone.core.messages import Message
 from depone.core.tokens import estimate_tokens
 from depone.models.base import Model, Request
 from depone.runtime.artifacts import READ_TOOL, read_tool
+from depone.runtime.prompts import Opening
 from depone.runtime.tool import Tool
 from depone.store.journal import Journal
 
 MAX_RESULT_CHARS = 24_000
-_TOKENS_A_MESSAGE = 8
+TOKENS_A_MESSAGE = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,15 +34,16 @@ class Role:
     def of(cls, journal: Journal, model: Model, system: str, tools: dict[str, Tool], schema: Json | None) -> "Role":
         specs = plain([tool.spec for tool in tools.values()])
         definition = journal.keep({"model": model.name, "system": system, "tools": specs, "schema": schema})
-        tokens = estimate_tokens(system) + 2 * _TOKENS_A_MESSAGE
+        tokens = estimate_tokens(system) + 2 * TOKENS_A_MESSAGE
         if tools:
             tokens += estimate_tokens(dumps(specs)) + model.tool_prompt_tokens
         return cls(model, system, tools, schema, definition, tokens)
 
 
 class Conversation:
-    def __init__(self, journal: Journal, role: Role, messages: Iterable[Message]) -> None:
+    def __init__(self, journal: Journal, role: Role, messages: Iterable[Message], opening: Opening) -> None:
         self.role = role
+        self.opening = opening
         self.tools = role.tools
         self.messages: list[Message] = []
         self.tokens = role.tokens
@@ -54,6 +56,7 @@ class Conversation:
             self._offer_artifacts()
         for message in messages:
             self.add(message)
+        self.turn_start = len(self.messages)
 
     @property
     def hash(self) -> str:
@@ -67,10 +70,10 @@ class Conversation:
         text = message.content + "".join(f"\n{call.id} {call.name} {call.arguments}" for call in message.calls)
         self.messages.append(message)
         self._hash.update(f"\0{message.role}\0{text}".encode(errors="replace"))
-        self.tokens += estimate_tokens(text) + _TOKENS_A_MESSAGE
+        self.tokens += estimate_tokens(text) + TOKENS_A_MESSAGE
         if usage:  # where the server counted more than we estimated, it knows better
             reported = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
-            self.tokens = max(self.tokens, reported + _TOKENS_A_MESSAGE)
+            self.tokens = max(self.tokens, reported + TOKENS_A_MESSAGE)
         if message.artifacts:
             self._artifacts.update(message.artifacts)
             self._offer_artifacts()

@@ -23,6 +23,7 @@ from depone.runtime.budget import Ledger
 from depone.runtime.inheritance import Inheritance
 from depone.runtime.options import DEFAULT_CONCURRENCY, Options
 from depone.runtime.people import People
+from depone.runtime.prompts import Opening
 from depone.runtime.settling import team_scope
 from depone.runtime.tool import Tool, Toolset
 from depone.store.journal import Journal
@@ -65,7 +66,7 @@ class Execution:
         """Why the whole run must stop now."""
         self.replays_to: Callable[[str], Ending] | None = None
         """Set in a replay: how it ends if the team asks for a path that has no recorded result."""
-        self.hand_out: Callable[[Node, Agent[Any], Sequence[Message], Message, bool], Awaitable[None]] | None = None
+        self.hand_out: Callable[[Node, Agent[Any], Sequence[Message], Opening, bool], Awaitable[None]] | None = None
         """Set where other processes can run agents. If it leaves an agent without an outcome, that one runs here."""
         self.ends_at = math.inf
         """When the run's seconds are used up, on the event loop's clock."""

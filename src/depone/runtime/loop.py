@@ -20,6 +20,7 @@ from depone.runtime.conversation import Conversation
 from depone.runtime.model_calls import call_model
 from depone.runtime.node import Node
 from depone.runtime.policy import Complete, Correct, Execute, Progress, Stop
+from depone.runtime.proposals import propose
 from depone.runtime.schemas import typed_if_possible
 from depone.runtime.tool_calls import Invocation, call_tool
 from depone.store.transcript import result_message
@@ -82,9 +83,7 @@ class Loop:
         if (recorded := self._journal.get(path, Kind.REPLY)) is not None:
             return recorded
         if conversation.role.model.guided:
-            from depone.runtime import guided
-
-            return await guided.propose(node, path, self._agent, conversation)
+            return await propose(node, path, self._agent, conversation)
 
         def on_text(text: str) -> None:
             node.execution.emit("text", path, data={"agent": node.name}, text=text)

@@ -26,7 +26,7 @@ _CAP_SLACK = 16
 
 
 async def call_model(node: Node, path: str, model: Model, request: Request, estimate: int, input: str) -> Json:
-    """The reply's record, from the journal if it is there. Raises Ending when no reply can be had.
+    """Return the reply's record, from the journal if it is there. Raise Ending when the model gives no reply.
 
     `estimate` is the request's input tokens. `input` is a hash of it, by which a fork recognises an unchanged call.
     """
@@ -70,7 +70,7 @@ async def _attempt(node: Node, path: str, model: Model, request: Request, estima
 
 def _need(node: Node, model: Model, max_tokens: int, estimate: int) -> Need:
     if model.context_window:
-        # The estimate errs high, by about this much on prose. The server has the last word.
+        # The estimate errs high, by about this much on prose. The server refuses what really does not fit.
         room = model.context_window - estimate * 3 // 4
         if room <= 0:
             raise Ending(
@@ -78,7 +78,7 @@ def _need(node: Node, model: Model, max_tokens: int, estimate: int) -> Need:
                 f"The conversation no longer fits the {model.context_window:,} tokens of {model.name}.",
             )
         max_tokens = min(max_tokens, room)
-    # Priced as a cache write, which is the dearest that input can be.
+    # Priced as a cache write, which is the most that input can cost.
     input_cost = model.price(Usage(input_tokens=estimate, cache_write_tokens=estimate))
     if (input_cost is None or model.fallback) and any(limit.needs_prices for limit in node.limits):
         require_price(model)
@@ -112,7 +112,7 @@ async def _send(node: Node, path: str, model: Model, request: Request, reservati
         journal.add(path, Kind.ERROR, {"error": "cancelled", "detail": "The call was abandoned.", **spent})
         raise
 
-    message = _with_ids(reply.message, path, model)
+    message = with_call_ids(reply.message, path, model.name)
     written = reply.uncounted
     if reply.usage is None and not written:
         written = message.content + "".join(call.name + call.arguments for call in message.calls)
@@ -168,10 +168,10 @@ def _enforce_cap(node: Node, model: Model, reservation: Reservation, bill: _Bill
         raise Ending(Reason.TOKEN_BUDGET, detail)
 
 
-def _with_ids(message: Message, path: str, model: Model) -> Message:
-    """Every call gets an id of its own, for servers that give none or give one twice."""
+def with_call_ids(message: Message, path: str, model: str = "") -> Message:
+    """Give every tool call a unique id, since some servers give none and some give one twice."""
     calls = {}
     for index, call in enumerate(message.calls):
         id = call.id if call.id and call.id not in calls else f"call_{digest([path, index], 16)}"
         calls[id] = call if id == call.id else dataclasses.replace(call, id=id)
-    return Message(message.role, message.content, tuple(calls.values()), model=model.name, private=message.private)
+    return Message(message.role, message.content, tuple(calls.values()), model=model, private=message.private)

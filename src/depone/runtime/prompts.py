@@ -2,7 +2,8 @@
 
 import html
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from depone.core.claims import Evidence
@@ -53,11 +54,21 @@ def labelled(given: Any) -> list[tuple[str, Any]]:
     return [("", value) for value in (given if isinstance(given, list | tuple) else [] if given is None else [given])]
 
 
-def opening(task: Any, given: list[tuple[str, Any]], provenance: Provenance) -> Message:
+@dataclass(frozen=True, slots=True)
+class Opening(Message):
+    """An agent's first message, with the data that it was written from. Only the message is journalled."""
+
+    task: str = ""
+    given: Sequence[tuple[str, Any]] = ()
+    """Each label and its plain value. Passages are left out, because they are in `evidence`."""
+
+
+def opening(task: Any, given: list[tuple[str, Any]], provenance: Provenance) -> Opening:
     """The message that starts an agent's work: what it was given, marked as data, and then its task."""
     blocks: list[str] = []
     evidence: list[Evidence] = []
     values = [plain(task)]
+    data: list[tuple[str, Any]] = []
     for label, value in given:
         attributes = {"name": label}
         passages = list(value) if isinstance(value, list | tuple) else [value]
@@ -71,15 +82,19 @@ def opening(task: Any, given: list[tuple[str, Any]], provenance: Provenance) -> 
                 provenance.admit(plain([claim for claim in value.claims if claim.checks and value.run_id]))
                 attributes["from"] = value.name
                 shown = shown.get("output", {name: part for name, part in shown.items() if name != "from"})
+            data.append((label, shown))
             text = as_text(shown)
         tag = "".join(f' {name}="{html.escape(word)}"' for name, word in attributes.items() if word)
         blocks.append(f"<data{tag}>\n{_CLOSING.sub('&lt;', text)}\n</data>")
     evidence += provenance.evidence_in(values)
-    return Message(
+    task_text = "" if task is None else as_text(values[0])
+    return Opening(
         "user",
-        "\n\n".join([*blocks, "" if task is None else as_text(values[0])]).strip("\n"),
+        "\n\n".join([*blocks, task_text]).strip("\n"),
         evidence=tuple(dict.fromkeys(evidence)),
         artifacts=tuple(references_in(values)),
+        task=task_text,
+        given=data,
     )
 
 

@@ -1,4 +1,4 @@
-"""What the journal says was spent."""
+"""Charges in the journal: writing them and adding them up."""
 
 import dataclasses
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ _COUNTS = [field.name for field in dataclasses.fields(Usage) if field.type is in
 
 
 def charge(agent: str, usage: Usage) -> Json:
-    """The part of a reply's or an error's record that says who spent what."""
+    """Return the part of a reply or error record that says who spent what."""
     spent = {name: count for name in _COUNTS if (count := getattr(usage, name))}
     if usage.cost is not None:
         spent["cost"] = usage.cost
@@ -45,18 +45,18 @@ def charge_in(record: Record) -> Usage | None:
 
 
 def at_reservation(reserve: Json) -> Json:
-    """The charge for a call whose reply never came: all that it might have cost."""
+    """Return the charge for a call whose reply never came, which is all that it could have cost."""
     usage = Usage(1, reserve["input"], reserve["output"], reserve.get("cost"), estimated_calls=1)
     return charge(reserve["agent"], usage)
 
 
 def lost_calls(records: Iterable[Record]) -> dict[str, Json]:
-    """By path, the error record for each call that was in flight when its process died."""
-    unsettled: dict[str, Json] = {}
+    """Return, by path, an error record for each call that was in flight when its process died."""
+    in_flight: dict[str, Json] = {}
     for record in records:
         if record.kind == Kind.RESERVE:
-            unsettled[record.path] = record.body
+            in_flight[record.path] = record.body
         elif record.kind in (Kind.REPLY, Kind.ERROR):
-            unsettled.pop(record.path, None)
+            in_flight.pop(record.path, None)
     lost = {"error": "lost", "detail": "The process ended before the reply was recorded."}
-    return {path: {**lost, **at_reservation(reserve)} for path, reserve in unsettled.items()}
+    return {path: {**lost, **at_reservation(reserve)} for path, reserve in in_flight.items()}

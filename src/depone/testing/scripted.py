@@ -13,29 +13,23 @@ from depone.models.base import Model, Reply, Request
 
 
 def call(tool: str, /, **arguments: Any) -> ToolCall:
-    """A step that calls a tool. A list of these is one step of parallel calls."""
+    """Make a step that calls a tool. A list of these is one step of parallel calls."""
     return ToolCall("", tool, as_text(plain(arguments)))
 
 
 def claim(text: str, source: str, quote: str) -> dict[str, Any]:
-    """A claim with one citation, as a model writes it."""
+    """Make a claim with one citation, as a model writes it."""
     return {"text": text, "citations": [{"source": source, "quote": quote}]}
 
 
 def prompt_text(request: Request) -> str:
-    """Every word of a request's system prompt and messages, to assert on what a model could see."""
+    """Return a request's system prompt and messages as one text, to assert on what a model could see."""
     calls = (call.arguments for message in request.messages for call in message.calls)
     return "\n".join([request.system, *(message.content for message in request.messages), *calls])
 
 
 class Script:
-    """Steps, given out in order.
-
-    A step is a text, a `call(...)`, a list of calls, any other value (sent as JSON), a whole Reply, an exception to
-    raise, or a function from the Request to any of these, sync or async. In place of a list of steps, give one
-    function to answer every request. In place of either, give a mapping from words in an agent's instructions to
-    that agent's own script.
-    """
+    """The steps of a ScriptedModel or a ScriptedServer, given out in order."""
 
     def __init__(self, steps: Iterable[Any] | Callable[[Request], Any] | Mapping[str, Any]) -> None:
         self._routes = {words: Script(own) for words, own in steps.items()} if isinstance(steps, Mapping) else {}
@@ -71,8 +65,13 @@ def reply_from(step: Any, request: Request) -> Reply:
 
 
 class ScriptedModel(Model):
-    """See Script for what `script` may be. As a context manager, it fails the test if steps are left over.
+    """A model that replies from a script, and keeps what it was asked in `requests`.
 
+    `script` is a list of steps, a function from a Request to a step, or a mapping from words in an agent's
+    instructions to that agent's script. A step is a text, a `call(...)`, a list of calls, any other value (sent as
+    JSON), a whole Reply, an exception to raise, or a sync or async function from the Request to any of these.
+
+    As a context manager, it fails the test if steps are left over.
     `price` is in US dollars for a million input tokens and a million output tokens.
     """
 

@@ -60,7 +60,7 @@ class Stall:
 
 
 class ScriptedServer:
-    """See Script for what `script` may be; Raw, Events, Cut and Stall are steps too.
+    """A loopback server that replies from a script like that of ScriptedModel, or with Raw, Events, Cut and Stall.
 
     It runs on a thread of its own inside a `with` block, and so do the script's functions. On leaving the block it
     raises what they raised, and fails the test if steps ran out or are left over.
@@ -87,7 +87,7 @@ class ScriptedServer:
 
     def __enter__(self) -> Self:
         listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
-        # Wires remember a server's habits by its address, and a port may be given out again.
+        # Wires remember a server's quirks by its address, and a port may be given out again.
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}/{secrets.token_hex(4)}/v1"
         started: Future[Callable[[], object]] = Future()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._serve(listener, started)), daemon=True)

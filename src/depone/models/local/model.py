@@ -11,10 +11,11 @@ from depone.core.errors import ConfigError, require
 from depone.core.usage import Usage
 from depone.models import background, hub
 from depone.models.base import Model, ModelError, Reply, Request
-from depone.models.chat import ChatModel
 from depone.models.local import server, tiny
 from depone.models.local.server import Server
+from depone.models.names import resolve
 from depone.models.settings import Settings, check_settings
+from depone.models.wires.chat import ChatModel
 
 DEFAULT, TINY = "local", "local:tiny"
 _DEFAULT_REPO, _DEFAULT_FILE = "Qwen/Qwen3-4B-GGUF", "Qwen3-4B-Q4_K_M.gguf"
@@ -28,14 +29,12 @@ _MODULES = ("xllamacpp", "huggingface_hub", "gguf", "tokenizers", "psutil", "thr
 
 
 class LocalModel(Model):
-    """`spec` is `local`, `local:tiny`, `local:FILE.gguf` or `local:ORG/REPO/FILE.gguf`. See Settings for the keywords.
+    """A model that llama.cpp runs here: `local`, `local:tiny`, `local:FILE.gguf` or `local:ORG/REPO/FILE.gguf`.
 
     After `prepare`, `name` is that of the model really in use, and `server` has its `url` and `key`.
     """
 
     def __init__(self, spec: str = DEFAULT, **settings: Unpack[Settings]) -> None:
-        from depone.models.names import resolve
-
         if spec not in (DEFAULT, TINY) and not re.fullmatch(r"local:.+\.gguf", spec, re.IGNORECASE):
             raise ConfigError(
                 f'Unknown model "{spec}". Use local, local:tiny, local:FILE.gguf or local:ORG/REPO/FILE.gguf.'
@@ -100,7 +99,7 @@ class LocalModel(Model):
 
 
 def _choose(notify: Callable[[str], None]) -> str:
-    """The model that `local` means here."""
+    """Return the model that `local` stands for on this machine."""
     try:
         if (free := _free_memory()) < _DEFAULT_NEEDS_BYTES:
             raise ConfigError(
@@ -122,7 +121,7 @@ def _free_memory() -> int:
 
 
 def _locate(name: str) -> Path | tuple[str, str]:
-    """A file on this machine, or else a repository and a file in it."""
+    """Return the path of a local file, or else a Hugging Face repository and a file in it."""
     place = name.removeprefix("local:")
     path = Path(place).expanduser()
     if path.is_file():

@@ -16,7 +16,7 @@ from depone.core.errors import ConfigError
 from depone.tools.sources.index import Index, Passage, in_context
 
 if TYPE_CHECKING:
-    from depone.models.embeddings import Embedder
+    from depone.models.encoders.embeddings import Embedder
 
 CANDIDATES = 50
 PATIENCE_SECONDS = 4.0
@@ -124,7 +124,7 @@ class Meaning:
             return {self._keys[row]: float(found[row]) for row in rows}
 
     def _work(self) -> None:
-        from depone.models.embeddings import Embedder
+        from depone.models.encoders.embeddings import Embedder
 
         try:
             embedder = Embedder.load(self._tell)

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from depone.core.claims import Claim
 from depone.core.messages import Message
 from depone.evidence.quotes import fold
+from depone.guided import words
+from depone.guided.facts import Fact
+from depone.guided.spotter import Span, Spotter
 from depone.models.base import Request
-from depone.models.reranker import Reranker
-from depone.models.spotter import Span, Spotter
-from depone.runtime.guided import words
-from depone.runtime.guided.facts import Fact
+from depone.models.encoders.reranker import Reranker
 
 SYSTEM = "Answer the question with a few words copied from the text."
 PROMPT = "Question: {question}\nText: {text}\nQuestion: {question}"

@@ -1,4 +1,4 @@
-"""What the three wires share: settings, keys, the request, and learning what a server will not take."""
+"""What all wires share: settings, keys, sending a request, and adapting to what a server refuses."""
 
 import dataclasses
 import functools
@@ -13,54 +13,58 @@ from depone.core.encoding import Json, digest
 from depone.core.errors import ConfigError
 from depone.core.messages import Message, ToolSpec
 from depone.core.usage import Usage
-from depone.models import transport
 from depone.models.base import Model, ModelError, Reply, Request
-from depone.models.failures import ServerError, one_line, redact
-from depone.models.history import to_bytes
 from depone.models.keys import KeySource
+from depone.models.names import resolve
 from depone.models.prices import Price, listed_price, price_from_environment
-from depone.models.reading import MALFORMED, Assembler, ReplyReader
 from depone.models.services import SERVICES, Address, address_of
 from depone.models.settings import Settings, check_settings
+from depone.models.wires import transport
+from depone.models.wires.failures import ServerError, one_line, redact
+from depone.models.wires.history import to_bytes
+from depone.models.wires.reading import MALFORMED, Assembler, ReplyReader
 
 if TYPE_CHECKING:
     import aiohttp
 
 REASONING_MAX_TOKENS = 16_000
 """Reasoning counts against the output cap, and the usual cap can run out before the answer starts."""
-_REASONS = re.compile(
+_REASONING_MODELS = re.compile(
     r"\b(o\d|gpt-([5-9]|oss)|claude|gemini|grok|qwen3|qwq|deepseek|magistral|glm|kimi)|think|reason", re.IGNORECASE
 )
 _SILENCE_SECONDS = 600.0
 _KEY_HEADERS = {"authorization", "x-api-key", "api-key"}
 _REAL_KEY_CHARS = 20
-"""A shorter key may be a stand-in, such as "ollama", which an answer is free to contain."""
+"""A shorter key may be a placeholder, such as "ollama", which an answer may legitimately contain."""
 _CACHED = 256
 
-_learnt: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-"""Each server's habits, by address and model. They outlive a run, so that a batch pays for a lesson once."""
+_known_quirks: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+"""What each server has refused, by address and model. It outlives a run, so that a batch is refused only once."""
 
 
 class WireModel(Model):
-    _prefixes: ClassVar[tuple[str, ...]]
-    """The services that speak this wire. A name with no prefix belongs to the first."""
+    """A model behind an HTTP API. Each subclass writes and reads the JSON of one API."""
+
+    _default_service: ClassVar[str]
+    """The service of a name that has no prefix."""
     _path: str
     _optional: ClassVar[Mapping[str, str]]
-    """The fields that a request can do without, and the words by which a server's refusal points to each."""
+    """The fields that a request can do without, each with a pattern that matches a server's refusal of it."""
 
     def __init__(self, name: str, **settings: Unpack[Settings]) -> None:
-        from depone.models.names import resolve
-
         prefix, colon, rest = name.partition(":")
-        self._prefix, self._id = (prefix, rest) if colon and prefix in self._prefixes else (self._prefixes[0], name)
+        has_prefix = colon and prefix in SERVICES and SERVICES[prefix].wire == SERVICES[self._default_service].wire
+        self._prefix, self._id = (prefix, rest) if has_prefix else (self._default_service, name)
         self.name = f"{self._prefix}:{self._id}"
         if not self._id.strip():
             raise ConfigError(f'"{self.name}" needs the name of a model after the colon.')
         check_settings(self.name, settings)
         self._settings = settings
         effort = settings.get("reasoning_effort")
-        self._reasons = effort != "none" if effort else _REASONS.search(self._id) is not None
-        self.max_tokens = settings.get("max_tokens") or (REASONING_MAX_TOKENS if self._reasons else Model.max_tokens)
+        self._is_reasoning = effort != "none" if effort else _REASONING_MODELS.search(self._id) is not None
+        self.max_tokens = settings.get("max_tokens") or (
+            REASONING_MAX_TOKENS if self._is_reasoning else Model.max_tokens
+        )
         self.context_window = settings.get("context_window")
         self.fallback = resolve(fallback) if (fallback := settings.get("fallback")) else None
         self._by_identity: dict[int, tuple[ToolSpec, bytes]] = {}
@@ -94,24 +98,24 @@ class WireModel(Model):
             except ServerError as error:
                 if error.kind == "rate_limit":
                     throttle.refused(error.retry_after)
-                failure = self._refused(error, request, fields, key)
+                failure = self._refusal_error(error, request, fields, key)
             except (aiohttp.ClientError, OSError, transport.ReplyTooLargeError) as error:
-                failure = self._broken(error, key)
+                failure = self._connection_error(error, key)
             else:
                 throttle.succeeded()
-                return _without(key, reply)
+                return _redacted(key, reply)
         failure.usage, failure.uncounted = self._usage(reader.counts), reader.generated
-        raise failure  # out here it has no context, which would hold the request's headers
+        raise failure  # raised outside `except`, so that no chained exception holds the request's headers
 
     # What each wire supplies.
 
     @abstractmethod
     def _fields(self, request: Request) -> Mapping[str, Any]:
-        """The body, less the messages and tools."""
+        """Return the request body, without the messages and tools."""
 
     @abstractmethod
     def _lists(self, request: Request) -> Mapping[str, Iterable[bytes]]:
-        """The messages and tools, already encoded."""
+        """Return the messages and tools, each encoded as JSON."""
 
     @abstractmethod
     def _assembler(self, on_text: Callable[[str], None]) -> Assembler: ...
@@ -127,7 +131,7 @@ class WireModel(Model):
         return {"authorization": f"Bearer {key}"} if key else {}
 
     def _advice(self, status: int | None) -> str:
-        """What to do about an error status, or, for None, about a server that cannot be reached."""
+        """Say what to do about an error status. None stands for a server that cannot be reached."""
         source = "base_url" if self._settings.get("base_url") else SERVICES[self._prefix].url_variable
         if status is None:
             return f"check that the server is running, and that {source} is right"
@@ -151,18 +155,18 @@ class WireModel(Model):
         return fields, b"".join([*parts, b"}"])
 
     def _encoded(
-        self, messages: Sequence[Message], setting: str, encode: Callable[[Message, Json], Sequence[object]]
+        self, messages: Sequence[Message], prompt: str, encode: Callable[[Message, Json], Sequence[object]]
     ) -> list[bytes]:
-        """Each message's items, encoded once.
+        """Encode each message, and cache the result on it.
 
-        Signed reasoning holds only for the model that made it, in the `setting` in which it did. So `encode` is
-        given a message's private fields there, and none anywhere else.
+        Signed reasoning is valid only for the model that wrote it, under the same prompt. So `encode` gets a
+        message's private fields only if the model and the `prompt` hash both match.
         """
-        key = f"{self.name} {setting}"
+        key = f"{self.name} {prompt}"
 
         def first_time(message: Message) -> bytes:
             private = self._private(message)
-            items = encode(message, private if private.get("setting") == setting else {})
+            items = encode(message, private if private.get("setting") == prompt else {})
             data = message.encoded[key] = to_bytes(items)[1:-1]
             return data
 
@@ -172,7 +176,7 @@ class WireModel(Model):
         return message.private if message.model == self.name and isinstance(message.private, dict) else {}
 
     def _tools(self, tools: Sequence[ToolSpec], encode: Callable[[ToolSpec, Json], object]) -> list[bytes]:
-        """A spec is built afresh for each request, but its schema is the same object every time."""
+        """Encode each tool. The cache is keyed by the schema object, which stays the same between requests."""
         encoded = []
         for tool in tools:
             known = self._by_identity.get(id(tool.parameters))
@@ -210,20 +214,20 @@ class WireModel(Model):
             return reply
         return dataclasses.replace(reply, uncounted=reader.generated)
 
-    def _refused(self, error: ServerError, request: Request, fields: Json, key: str) -> ModelError:
-        said = one_line(error.message, self._secrets(key))
-        said = f": {said}" if said else ""
+    def _refusal_error(self, error: ServerError, request: Request, fields: Json, key: str) -> ModelError:
+        detail = one_line(error.message, self._secrets(key))
+        detail = f": {detail}" if detail else ""
         if error.status < 300:
-            message = f"{self.name}: {self._address.base} sent a reply that is not of this API{said}."
+            message = f"{self.name}: {self._address.base} sent a reply that is not of this API{detail}."
             return ModelError("interrupted", message)
         advice = self._advice(error.status)
-        message = f"{self.name} failed with HTTP {error.status}{said}{f'; {advice}' if advice else ''}."
+        message = f"{self.name} failed with HTTP {error.status}{detail}{f'; {advice}' if advice else ''}."
         if error.status in (400, 422, 500, 501) and self._learn(error, request, fields):
             return ModelError("unsupported", message, retry_after=0.001)
         return ModelError(error.kind, message, retry_after=error.retry_after)
 
     def _learn(self, error: ServerError, request: Request, fields: Json) -> bool:
-        """Says whether the next request will leave out something that the server refused in this one."""
+        """Adapt to a refusal, and return whether the next request will differ from this one."""
         is_our_cap = request.max_tokens > Model.max_tokens and not self._settings.get("max_tokens")
         if is_our_cap and re.search(rf"\b{request.max_tokens}\b", error.message):
             self.max_tokens = Model.max_tokens
@@ -233,11 +237,11 @@ class WireModel(Model):
         for name, words in self._optional.items():
             is_ours = name in fields and name not in (self._settings.get("extra_body") or {})
             if is_ours and re.search(words, error.message + " " + error.location, re.IGNORECASE):
-                self._habits.add(f"no {name}")
+                self._quirks.add(f"no {name}")
                 return bool(self._fields(request).get(name) != fields[name])
         return False
 
-    def _broken(self, error: Exception, key: str) -> ModelError:
+    def _connection_error(self, error: Exception, key: str) -> ModelError:
         import aiohttp
 
         where = self._address.base + (" through the proxy" if "proxy" in self._route.options else "")
@@ -273,8 +277,8 @@ class WireModel(Model):
         return transport.Route.to(self._address, self._settings.get("timeout") or _SILENCE_SECONDS)
 
     @functools.cached_property
-    def _habits(self) -> set[str]:
-        return _learnt[self._address.base, self.name]
+    def _quirks(self) -> set[str]:
+        return _known_quirks[self._address.base, self.name]
 
     @functools.cached_property
     def _own_price(self) -> Price | None:
@@ -295,13 +299,13 @@ class WireModel(Model):
 
 
 @functools.lru_cache(maxsize=_CACHED)
-def setting_of(*parts: str | bytes) -> str:
-    """A short name for what reasoning was signed over."""
+def prompt_hash(*parts: str | bytes) -> str:
+    """Return a short hash of the prompt under which reasoning was signed."""
     return digest(list(map(repr, parts)), 8)
 
 
-def _without(key: str, reply: Reply) -> Reply:
-    """The reply is about to be recorded, and a server that echoes its request would put the key in it."""
+def _redacted(key: str, reply: Reply) -> Reply:
+    """Remove the key from a reply before it is recorded, in case the server echoed the request."""
     if len(key) < _REAL_KEY_CHARS or key not in (text := json.dumps(reply.message.__plain__())):
         return reply
     return dataclasses.replace(reply, message=Message.from_plain(json.loads(redact(text, [key]))))

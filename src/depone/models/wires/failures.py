@@ -1,4 +1,4 @@
-"""What a server says when it will not answer: read, sorted by what a retry could do, and cleared of secrets."""
+"""Servers' error replies: reading them, classifying them for retries, and removing secrets from them."""
 
 import html
 import json
@@ -38,7 +38,7 @@ class ServerError(Exception):
 
     @classmethod
     def within(cls, error: Any) -> "ServerError":
-        """The status that such an error would have had, if it had come before the reply began."""
+        """Wrap an error that arrived inside a successful response, with the HTTP status that it stands for."""
         fields = error if isinstance(error, dict) else {}
         code, label = fields.get("code"), f"{fields.get('type')} {fields.get('code')}"
         named = next((status for words, status in _STATUS_OF.items() if words in label), 500)
@@ -112,6 +112,6 @@ def redact(text: str, secrets: Iterable[str]) -> str:
 
 
 def one_line(text: str, secrets: Iterable[str]) -> str:
-    """Someone else's words, fit for an error. Secrets go first, so that the cut cannot leave half of one."""
+    """Shorten a server's text for an error. Secrets are removed first, so the cut cannot leave half of one."""
     line = " ".join("".join(c if c.isprintable() else " " for c in redact(text, secrets)).split())
     return (line if len(line) <= _SHOWN_CHARS else line[:_SHOWN_CHARS] + "…").rstrip(".")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from depone.core.claims import Citation, Claim, Evidence
 from depone.evidence import numbers, quotes
-from depone.runtime.guided import words
-from depone.runtime.guided.lines import Line, lines_of, shortened, unwrapped
-from depone.runtime.guided.tables import Row, rows_in
+from depone.guided import words
+from depone.guided.lines import Line, lines_of, shortened, unwrapped
+from depone.guided.tables import Row, rows_in
 
 MAX_QUOTED_CHARS = 600
 _PIECE_CHARS = 400

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from depone.core.errors import ConfigError, require
 from depone.models import hub
-from depone.models.wordpiece import WordPiece
+from depone.models.encoders.wordpiece import WordPiece
 
 if TYPE_CHECKING:
     import numpy as np

@@ -1,4 +1,4 @@
-"""A reply's JSON, whole or from a stream, and its fields, of which none can be trusted to have the right type."""
+"""Reading a reply's JSON, whole or from a stream. No field can be trusted to have the right type."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Protocol
 
 from depone.core.encoding import Json
-from depone.models import transport
-from depone.models.failures import ServerError
+from depone.models.wires import transport
+from depone.models.wires.failures import ServerError
 
 if TYPE_CHECKING:
     import aiohttp
@@ -29,7 +29,7 @@ class Assembler(Protocol):
     def add(self, event: Json) -> None: ...
 
     def document(self, *, saw_done: bool) -> Json | None:
-        """None if the stream stopped early."""
+        """Return the document, or None if the stream stopped early."""
 
 
 class ReplyReader:
@@ -129,7 +129,7 @@ def text_in(value: Any) -> str:
 
 
 def arguments_in(value: Any) -> str:
-    """A call's arguments as text, whether they came as that or as an object."""
+    """Return a call's arguments as text, whether they came as text or as an object."""
     return text_in(value) if value is None or isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 from depone.core.encoding import Json
 from depone.core.tokens import estimate_tokens
-from depone.models import transport
 from depone.models.base import ModelError, Reply, Request
-from depone.models.chat import ChatModel
-from depone.models.reading import count_in
+from depone.models.wires import transport
+from depone.models.wires.chat import ChatModel
+from depone.models.wires.reading import count_in
 
 _USUAL_WINDOW = 4096
 _SMALLEST_CUT = 1_000
@@ -18,9 +18,9 @@ _WIDEN = "For more, start Ollama with OLLAMA_CONTEXT_LENGTH=32768."
 
 
 class OllamaModel(ChatModel):
-    """`ollama:` models. See Settings for the keywords."""
+    """A model served by Ollama, such as `ollama:qwen3`. The keywords are `Settings`."""
 
-    _prefixes: ClassVar[tuple[str, ...]] = ("ollama",)
+    _default_service = "ollama"
     _path = "/v1/chat/completions"
 
     async def prepare(self, notify: Callable[[str], None]) -> None:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from depone.models import hub, safetensors
-from depone.models.bert import Bert
-from depone.models.wordpiece import WordPiece
+from depone.models.encoders.bert import Bert
+from depone.models.encoders.wordpiece import WordPiece
 
 _REPO = "cross-encoder/ms-marco-MiniLM-L6-v2"
 _MAX_TOKENS = 256

@@ -1,4 +1,4 @@
-"""Any history, as one that every provider accepts.
+"""Repairs that make any message history acceptable to every provider.
 
 A history may come from another model, another agent or the user's own code. What is sent has one result for each
 call, straight after it; ids that are unique; arguments that are a JSON object; and no empty message.
@@ -26,7 +26,7 @@ def to_bytes(value: Any) -> bytes:
 
 
 def paired(messages: Sequence[Message], model: str) -> list[Message]:
-    """The messages with calls and results matched up. One that needs no change is passed on, with its encodings."""
+    """Pair each call with its result. Unchanged messages are passed on, so that they keep their cached encodings."""
     sent: list[Message] = []
     used: set[str] = set()
     unanswered: dict[str, str] = {}
@@ -71,19 +71,19 @@ def _with_ids(message: Message, ids: list[str]) -> Message:
 
 
 def text_of(message: Message) -> str:
-    """Empty only for a message that holds calls and nothing else."""
+    """Return the text to send, which is empty only for a message that holds nothing but calls."""
     if message.content.strip():
         return message.content
     return "" if message.calls else _PLACEHOLDERS[message.role]
 
 
 def name_of(call: ToolCall) -> str:
-    """A model may have made the name up."""
+    """Return a tool name that servers accept, even if the model made it up."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "unnamed"
 
 
 def arguments_of(call: ToolCall) -> tuple[Json, str]:
-    """The arguments as an object, and as its text: the model's own, where that is sound."""
+    """Return the arguments as an object and as text. The text is the model's own if that is a JSON object."""
     text = call.arguments.strip() or "{}"
     try:
         if isinstance(value := json.loads(text), dict):

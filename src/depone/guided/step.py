@@ -8,22 +8,18 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from depone.core.claims import Claim
-from depone.core.encoding import Json, digest, dumps, plain
+from depone.core.encoding import Json, dumps, plain
 from depone.core.errors import ConfigError, Ending
 from depone.core.messages import Message, ToolCall
-from depone.core.records import Kind
 from depone.core.status import Reason
-from depone.core.tokens import estimate_tokens
+from depone.guided import phrases, ranking, shapes, words
+from depone.guided.brief import Brief
+from depone.guided.facts import Fact, facts_in
+from depone.guided.spotter import Spotter
 from depone.models import background
-from depone.models.reranker import Reranker
-from depone.models.spotter import Spotter
-from depone.runtime.agent import Agent
-from depone.runtime.conversation import Conversation
-from depone.runtime.guided import phrases, ranking, shapes, words
-from depone.runtime.guided.brief import Brief
-from depone.runtime.guided.facts import Fact, facts_in
-from depone.runtime.model_calls import call_model
-from depone.runtime.node import Node
+from depone.models.base import Request
+from depone.models.encoders.reranker import Reranker
+from depone.runtime.proposals import Step
 from depone.runtime.tool import Tool
 
 T = TypeVar("T")
@@ -33,44 +29,33 @@ _PASSAGES = 8
 _QUERY_NAMES = ("query", "question", "q", "keywords")
 
 
-async def propose(node: Node, path: str, agent: Agent[Any], conversation: Conversation) -> Json:
-    """The record of the step's reply. Raises Ending for work that needs a stronger model."""
-    return await _Step(node, path, agent, conversation).propose()
+class GuidedStep:
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._results = [message for message in step.turn if message.role == "tool"]
+        self._was_refused = any(message.role == "assistant" and not message.calls for message in step.turn)
 
-
-class _Step:
-    def __init__(self, node: Node, path: str, agent: Agent[Any], conversation: Conversation) -> None:
-        self._node, self._path, self._agent, self._conversation = node, path, agent, conversation
-        self._journal = node.execution.journal
-        self._role = conversation.role
-        opening = (self._journal.get(node.path, Kind.AGENT) or {}).get("opening")
-        self._opening = Message.from_plain(opening) if opening else Message("user")
-        messages = conversation.messages
-        start = max((at + 1 for at, message in enumerate(messages) if message == self._opening), default=len(messages))
-        self._results = [message for message in messages[start:] if message.role == "tool"]
-        self._was_refused = any(m.role == "assistant" and not m.calls for m in messages[start:])
-
-    async def propose(self) -> Json:
-        schema, tools = self._role.schema, self._role.tools.values()
+    async def propose(self) -> Message | Request:
+        step = self._step
+        schema, tools = step.role.schema, step.role.tools.values()
         searches = self._searches(tools)
-        if not self._agent.cites and (schema or not (searches or self._opening.evidence)):
+        if not step.agent.cites and (schema or not (searches or step.opening.evidence)):
             if tools:
                 raise self._too_weak("has to turn what its tools find into a typed output")
-            return await self._free_reply()
+            # Nothing is to be cited, so the model writes the reply itself, held to the schema if there is one.
+            return dataclasses.replace(step.request, schema=shapes.bounded(schema, insist=self._was_refused))
         places = shapes.places(schema) if schema else []
         if other := next((place for place in places if place.holds == "other"), None):
             raise self._too_weak(f'has to write "{".".join(other.keys)}" in its own words')
 
-        if inherited := self._inherited():
-            return inherited
-        brief = await asyncio.to_thread(Brief.of, self._opening)
+        brief = await asyncio.to_thread(Brief.of, step.opening)
         questions = [_question(brief.question, place, places) for place in places] or [brief.question]
         if searches and not self._results:
-            return self._record(Message("assistant", calls=self._calls(searches, questions)))
+            return Message("assistant", calls=self._calls(searches, questions))
         if self._results and all(result.is_error for result in self._results):
             raise Ending(Reason.TOOL_ERROR, f"The search failed. {self._results[0].content}")
         text = dumps(await self._output(brief, places, questions)) if schema else await self._text(brief)
-        return self._record(Message("assistant", text))
+        return Message("assistant", text)
 
     def _searches(self, tools: Iterable[Tool]) -> list[Tool]:
         """Other tools that only read can be left alone. To ignore one that acts would pass undone work off as done."""
@@ -86,17 +71,8 @@ class _Step:
             limit = {"limit": _PASSAGES} if "limit" in tool.parameters["properties"] else {}
             for query in dict.fromkeys(part for question in questions for part in words.parts(question)):
                 arguments = dumps({tool.parameters["required"][0]: query, **limit})
-                calls.append(ToolCall(f"call_{digest([self._path, len(calls)], 16)}", tool.name, arguments))
+                calls.append(ToolCall("", tool.name, arguments))
         return tuple(calls)
-
-    async def _free_reply(self) -> Json:
-        """Nothing is to be cited, so the model writes the reply itself, held to the schema if there is one."""
-        conversation = self._conversation
-        request = conversation.request(None)
-        request = dataclasses.replace(request, schema=shapes.bounded(request.schema, insist=self._was_refused))
-        return await call_model(
-            self._node, self._path, self._role.model, request, conversation.tokens, conversation.hash
-        )
 
     async def _text(self, brief: Brief) -> str:
         claims = await self._claims(brief, brief.question, "slot", shorten=True)
@@ -130,7 +106,7 @@ class _Step:
         for at, fact in enumerate(itertools.takewhile(lambda fact: phrases.may_shorten(question, fact), facts)):
             judges = await self._load(Reranker), await self._load(Spotter)
             if choices := await asyncio.to_thread(phrases.choices, *judges, question, fact):
-                phrase = await self._choose(question, fact, choices, slot)
+                phrase = await self._step.choose(slot, phrases.request(question, fact, choices), choices)
                 return phrases.leading(phrase, claims.pop(at), claims) if phrase in choices else claims
         return claims
 
@@ -146,36 +122,17 @@ class _Step:
         except ranking.NeedsEveryRowError:
             raise self._too_weak("has to compare or add up the rows of a table") from None
 
-    async def _choose(self, question: str, fact: Fact, choices: list[str], slot: str) -> str:
-        request, model = phrases.request(question, fact, choices), self._role.model
-        prompt = [request.system, *(message.content for message in request.messages)]
-        estimate = sum(estimate_tokens(text) + 8 for text in prompt)
-        input = digest([model.name, prompt, choices], 12)
-        record = await call_model(self._node, f"{self._path}.{slot}", model, request, estimate, input)
-        return Message.from_plain(record["message"]).content.strip()
-
     async def _load(self, kind: Callable[[Callable[[str], None]], T]) -> T:
         try:
-            return await background.once(kind.__name__, lambda: kind(self._node.execution.notify))
+            return await background.once(kind.__name__, lambda: kind(self._step.notify))
         except ConfigError as error:
             raise Ending(Reason.MODEL_ERROR, str(error)) from error
 
-    def _inherited(self) -> Json | None:
-        """A fork that reaches this step unchanged takes its reply, and so the results of its searches."""
-        earlier = self._journal.inherited(self._path, Kind.REPLY)
-        if earlier is None or earlier["input"] != self._conversation.hash or earlier.get("by") != "code":
-            return None
-        return self._journal.add(self._path, Kind.REPLY, {**earlier, "reused": True})
-
-    def _record(self, message: Message) -> Json:
-        body = {"message": plain(message), "input": self._conversation.hash, "by": "code"}
-        return self._journal.add(self._path, Kind.REPLY, body)
-
     def _too_weak(self, work: str) -> Ending:
-        name = self._agent.name
+        name = self._step.agent.name
         return Ending(
             Reason.WEAK_MODEL,
-            f'"{name}" {work}, which {self._role.model.name} cannot do. '
+            f'"{name}" {work}, which {self._step.role.model.name} cannot do. '
             f"Use a model that can drive tools, such as --model ollama:qwen3.",
         )
 

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from depone.evidence.quotes import fold
-from depone.models.reranker import Reranker
-from depone.runtime.guided import words
-from depone.runtime.guided.facts import MAX_QUOTED_CHARS, Fact
+from depone.guided import words
+from depone.guided.facts import MAX_QUOTED_CHARS, Fact
+from depone.models.encoders.reranker import Reranker
 
 _RANKED = 32
 _MAX_FACTS = 3

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from depone.core.encoding import Json, compact
 from depone.core.messages import Message, ToolCall, ToolSpec
 from depone.core.usage import Usage
-from depone.models import history
 from depone.models.base import Reply, Request, StopReason
-from depone.models.failures import ServerError
-from depone.models.reading import Assembler, arguments_in, count_in, text_in
-from depone.models.strict import strict_schema
-from depone.models.think_tags import AnswerStream, answer_in
-from depone.models.wire import WireModel, setting_of
+from depone.models.wires import history
+from depone.models.wires.failures import ServerError
+from depone.models.wires.reading import Assembler, arguments_in, count_in, text_in
+from depone.models.wires.strict import strict_schema
+from depone.models.wires.think_tags import AnswerStream, answer_in
+from depone.models.wires.wire import WireModel, prompt_hash
 
 if TYPE_CHECKING:
     from openai.types.responses import FunctionToolParam, ResponseFunctionToolCallParam, ResponseInputItemParam
@@ -24,9 +24,9 @@ _SMALLEST_CAP = 16
 
 
 class ResponsesModel(WireModel):
-    """`openai:` models. See Settings for the keywords."""
+    """A model on OpenAI's Responses API, such as `openai:gpt-5`. The keywords are `Settings`."""
 
-    _prefixes: ClassVar[tuple[str, ...]] = ("openai",)
+    _default_service = "openai"
     _path = "/responses"
     _optional: ClassVar[Mapping[str, str]] = {
         "text": r"text\.format|response_format|json_schema",
@@ -40,17 +40,17 @@ class ResponsesModel(WireModel):
             "max_output_tokens": max(request.max_tokens, _SMALLEST_CAP),
             "store": False,
             # Sends the calls that share a prefix to the machine that has it cached.
-            "prompt_cache_key": setting_of(request.system),
+            "prompt_cache_key": prompt_hash(request.system),
         }
         if request.system:
             fields["instructions"] = request.system
-        if self._reasons:
+        if self._is_reasoning:
             fields["include"] = ["reasoning.encrypted_content"]
         if effort := self._settings.get("reasoning_effort"):
             fields["reasoning"] = {"effort": effort}
         if request.schema and (strict := strict_schema(request.schema, require_all=True, recursion=True)):
             fields["text"] = {"format": {"type": "json_schema", "name": "output", "schema": strict, "strict": True}}
-        accepted = {name: value for name, value in fields.items() if f"no {name}" not in self._habits}
+        accepted = {name: value for name, value in fields.items() if f"no {name}" not in self._quirks}
         return accepted | compact(stream=request.on_text is not None)
 
     def _lists(self, request: Request) -> Mapping[str, Iterable[bytes]]:
@@ -58,7 +58,7 @@ class ResponsesModel(WireModel):
         if not messages or messages[-1].role == "assistant":
             messages.append(history.CONTINUE)
         return {
-            "input": self._encoded(messages, setting_of(request.system), _items),
+            "input": self._encoded(messages, prompt_hash(request.system), _items),
             "tools": self._tools(request.tools, _tool),
         }
 
@@ -98,7 +98,7 @@ class ResponsesModel(WireModel):
         # A reasoning item is refused without the item that followed it.
         is_whole = bool(output) and output[-1].get("type") != "reasoning"
         has_private = any(item.get("type") == "reasoning" or item.get("phase") for item in output)
-        private = {"items": output, "setting": setting_of(request.system)} if is_whole and has_private else None
+        private = {"items": output, "setting": prompt_hash(request.system)} if is_whole and has_private else None
         return Reply(Message("assistant", text, calls, private=private), usage, stop)
 
 

@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 from depone.core.encoding import Json, compact
 from depone.core.messages import Message, ToolSpec
 from depone.core.usage import Usage
-from depone.models import history
 from depone.models.base import Reply, Request
-from depone.models.chat_replies import ChatAssembler, content_of, read_reply, read_usage
-from depone.models.failures import ServerError
-from depone.models.reading import Assembler
-from depone.models.strict import strict_schema
-from depone.models.think_tags import AnswerStream, is_unopened
-from depone.models.wire import WireModel, setting_of
+from depone.models.wires import history
+from depone.models.wires.chat_replies import ChatAssembler, content_of, read_reply, read_usage
+from depone.models.wires.failures import ServerError
+from depone.models.wires.reading import Assembler
+from depone.models.wires.strict import strict_schema
+from depone.models.wires.think_tags import AnswerStream, is_unopened
+from depone.models.wires.wire import WireModel, prompt_hash
 
 if TYPE_CHECKING:
     from openai.types.chat import (
@@ -32,17 +32,17 @@ _UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}
 """Gemini refuses a call that it did not sign, unless it is marked so."""
 _NOTED = Message("assistant", "Noted.")
 _UNKNOWN = r"(?s)\A(?=.*(unknown|unsupported|unrecognized|extra|not (supported|permitted|allowed)))"
-"""The field's name is at fault, and not just its value."""
-_HISTORY_HABITS = {
+"""Matches a refusal of a field's name, as opposed to its value."""
+_HISTORY_QUIRKS = {
     "no reasoning": r"\breasoning(_content|_details)?\b.{0,80}(unsupported|not (supported|permitted|allowed))",
     "alternates": r"role 'user' after role 'tool'|roles must alternate",
 }
 
 
 class ChatModel(WireModel):
-    """`chat:`, `gemini:` and `openrouter:` models. See Settings for the keywords."""
+    """A model on the Chat Completions API, such as a `chat:` or `gemini:` one. The keywords are `Settings`."""
 
-    _prefixes: ClassVar[tuple[str, ...]] = ("chat", "gemini", "openrouter")
+    _default_service = "chat"
     _path = "/chat/completions"
     _optional: ClassVar[Mapping[str, str]] = {
         "stream_options": r"stream_options|include_usage",
@@ -52,20 +52,20 @@ class ChatModel(WireModel):
     }
 
     def _fields(self, request: Request) -> Mapping[str, Any]:
-        habits = self._habits
+        quirks = self._quirks
         fields: CompletionCreateParamsBase = {"model": self._id, "messages": ()}
-        # Servers that know only the old name ignore the new one in silence. Those that want the new one say so.
-        if "no max_completion_tokens" not in habits and (self._is_openai or "no max_tokens" in habits):
+        # Servers that know only the old name silently ignore the new one. Those that want the new one say so.
+        if "no max_completion_tokens" not in quirks and (self._is_openai or "no max_tokens" in quirks):
             fields["max_completion_tokens"] = request.max_tokens
         else:
             fields["max_tokens"] = request.max_tokens
         if effort := self._settings.get("reasoning_effort"):
             fields["reasoning_effort"] = effort
-        if request.on_text and "no stream_options" not in habits:
+        if request.on_text and "no stream_options" not in quirks:
             fields["stream_options"] = {"include_usage": True}
         # Most servers enforce the format from the first token, which leaves the model no way to call a tool.
         can_format = (self._is_openai or not request.tools) and not request.grammar
-        if request.schema and can_format and "no response_format" not in habits:
+        if request.schema and can_format and "no response_format" not in quirks:
             fields["response_format"] = self._format(request.schema)
         ours = {name: value for name, value in fields.items() if name != "messages"}
         return ours | compact(stream=request.on_text is not None, grammar=request.grammar)
@@ -81,12 +81,12 @@ class ChatModel(WireModel):
         # Under a grammar the caller may have begun the reply on purpose.
         if not messages or (messages[-1].role == "assistant" and not request.grammar):
             messages.append(history.CONTINUE)
-        if "alternates" in self._habits:
+        if "alternates" in self._quirks:
             messages = _alternating(messages)
-        setting = "unwanted" if "no reasoning" in self._habits else setting_of(request.system)
+        prompt = "unwanted" if "no reasoning" in self._quirks else prompt_hash(request.system)
         system = [history.to_bytes({"role": "system", "content": request.system})] if request.system else []
         return {
-            "messages": system + self._encoded(messages, setting, self._message),
+            "messages": system + self._encoded(messages, prompt, self._message),
             "tools": self._tools(request.tools, _tool),
         }
 
@@ -112,20 +112,20 @@ class ChatModel(WireModel):
         return [cast("ChatCompletionMessageParam", {**assistant, **compact(tool_calls=calls), **beyond_openai})]
 
     def _assembler(self, on_text: Callable[[str], None]) -> Assembler:
-        return ChatAssembler(AnswerStream(on_text, unopened="unopened reasoning" in self._habits))
+        return ChatAssembler(AnswerStream(on_text, unopened="unopened reasoning" in self._quirks))
 
     def _reply(self, document: Json, request: Request) -> Reply:
         if is_unopened(content_of(document)):
-            self._habits.add("unopened reasoning")
-        return read_reply(document, setting_of(request.system), self._usage(document.get("usage")))
+            self._quirks.add("unopened reasoning")
+        return read_reply(document, prompt_hash(request.system), self._usage(document.get("usage")))
 
     def _usage(self, counts: Any) -> Usage | None:
         return read_usage(counts, takes_cost=self._prefix == "openrouter" and not self._own_price)
 
     def _learn(self, error: ServerError, request: Request, fields: Json) -> bool:
-        for habit, words in _HISTORY_HABITS.items():
+        for quirk, words in _HISTORY_QUIRKS.items():
             if re.search(words, f"{error.location} {error.message}", re.IGNORECASE):
-                self._habits.add(habit)
+                self._quirks.add(quirk)
                 return True
         return super()._learn(error, request, fields)
 
@@ -146,7 +146,7 @@ def _tool(tool: ToolSpec, parameters: Json) -> ChatCompletionFunctionToolParam:
 
 
 def _alternating(messages: list[Message]) -> list[Message]:
-    """For chat templates that let the user speak only after the assistant."""
+    """Insert assistant messages for chat templates that require the roles to alternate."""
     spaced: list[Message] = []
     for message in messages:
         if message.role == "user" and spaced and spaced[-1].role != "assistant":

@@ -15,7 +15,7 @@ class _NotExpressibleError(Exception):
 
 
 def strict_schema(schema: Json, *, require_all: bool, recursion: bool) -> Json | None:
-    """None where a strict form would shut out valid outputs, as for a free mapping, a tuple or a value of any type."""
+    """Return None if a strict schema would exclude valid outputs, as for a free mapping, a tuple or `Any`."""
     definitions = schema.get("$defs", {})
     used: Json = {}
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 
 from depone.models import hub, safetensors
-from depone.models.bert import Bert
-from depone.models.wordpiece import WordPiece
+from depone.models.encoders.bert import Bert
+from depone.models.encoders.wordpiece import WordPiece
 
 _REPO = "distilbert/distilbert-base-cased-distilled-squad"
 _LEAD_TOKENS, _MAX_TOKENS = 128, 384

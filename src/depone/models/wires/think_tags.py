@@ -7,7 +7,7 @@ _OPEN, _CLOSE = "<think>", "</think>"
 
 
 def answer_in(text: str) -> str:
-    """The text after the reasoning. The opening tag may be missing: some templates put it in the prompt."""
+    """Return the text after the reasoning. The opening tag may be missing: some templates put it in the prompt."""
     before, closed, after = text.partition(_CLOSE)
     if before.lstrip().startswith(_OPEN):
         return after.lstrip()
@@ -28,7 +28,7 @@ def _is_json(text: str) -> bool:
 
 
 class AnswerStream:
-    """Passes on a stream's text, less its reasoning. `unopened` is for a model known to leave the opening tag out."""
+    """Passes on a stream's text without its reasoning. `unopened` is for a model that omits the opening tag."""
 
     def __init__(self, on_text: Callable[[str], None], *, unopened: bool) -> None:
         self._on_text = on_text

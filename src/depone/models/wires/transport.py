@@ -1,4 +1,4 @@
-"""HTTP for every wire: one session an event loop, proxies and certificates, and replies of bounded size."""
+"""HTTP for every wire: one session per event loop, proxies and certificates, and replies of bounded size."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from urllib.parse import unquote, urlsplit
 
 from depone.core.errors import ConfigError
 from depone.models.services import Address
-from depone.models.throttle import Throttle
+from depone.models.wires.throttle import Throttle
 
 if TYPE_CHECKING:
     import ssl
@@ -63,7 +63,7 @@ async def _close_with(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, N
 
 @dataclass(frozen=True, slots=True)
 class Route:
-    """How an address is reached. It is worked out once: aiohttp's `trust_env` would use a thread for each request."""
+    """Proxy and TLS options, computed once: aiohttp's `trust_env` would use a thread for each request."""
 
     options: dict[str, Any] = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)

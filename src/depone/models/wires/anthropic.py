@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from depone.core.encoding import Json, compact
 from depone.core.messages import Message, ToolCall, ToolSpec
 from depone.core.usage import Usage
-from depone.models import history
 from depone.models.base import ModelError, Reply, Request, StopReason
-from depone.models.reading import Assembler, arguments_in, count_in, text_in
-from depone.models.strict import strict_schema
-from depone.models.think_tags import AnswerStream, answer_in
-from depone.models.wire import WireModel, setting_of
+from depone.models.wires import history
+from depone.models.wires.reading import Assembler, arguments_in, count_in, text_in
+from depone.models.wires.strict import strict_schema
+from depone.models.wires.think_tags import AnswerStream, answer_in
+from depone.models.wires.wire import WireModel, prompt_hash
 
 if TYPE_CHECKING:
     from anthropic.types import ContentBlockParam, OutputConfigParam, ToolParam, ToolUseBlockParam
@@ -34,11 +34,11 @@ _DELTA_FIELDS = {
 
 
 class AnthropicModel(WireModel):
-    """`anthropic:` models. See Settings for the keywords."""
+    """A model on Anthropic's Messages API, such as `anthropic:claude-sonnet-4-5`. The keywords are `Settings`."""
 
     fixed_tools = True
     tool_prompt_tokens = 700
-    _prefixes: ClassVar[tuple[str, ...]] = ("anthropic",)
+    _default_service = "anthropic"
     _path = "/v1/messages"
     _optional: ClassVar[Mapping[str, str]] = {
         "output_config": r"output_config(?!\.effort)|output.format|structured.output|grammar|schema is too complex",
@@ -53,7 +53,7 @@ class AnthropicModel(WireModel):
         # Two of the four breakpoints: one that agents of a role share, and one that follows the conversation's end.
         if request.system.strip():
             fields["system"] = [{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}]
-        if "no cache_control" not in self._habits:
+        if "no cache_control" not in self._quirks:
             fields["cache_control"] = {"type": "ephemeral"}
 
         output: OutputConfigParam = {}
@@ -63,7 +63,7 @@ class AnthropicModel(WireModel):
         elif effort:
             fields["thinking"] = {"type": "adaptive"}
             output["effort"] = "low" if effort == "minimal" else effort
-        can_format = request.schema and "no output_config" not in self._habits
+        can_format = request.schema and "no output_config" not in self._quirks
         if can_format and (strict := strict_schema(request.schema or {}, require_all=False, recursion=False)):
             output["format"] = {"type": "json_schema", "schema": strict}
         if output:
@@ -77,18 +77,18 @@ class AnthropicModel(WireModel):
         messages = history.paired(request.messages, self.name)
         if not messages or messages[0].role == "assistant":
             messages.insert(0, history.CONTINUE)
-        # Ending on the assistant is a prefill, which is refused, unless it is a paused turn to go on with.
+        # Ending on the assistant is a prefill, which is refused, unless it is a paused turn to resume.
         if messages[-1].role == "assistant" and not self._private(messages[-1]).get("paused"):
             messages.append(history.CONTINUE)
-        blocks = zip(messages, self._encoded(messages, self._setting(request), _blocks), strict=True)
+        blocks = zip(messages, self._encoded(messages, self._prompt_hash(request), _blocks), strict=True)
         turns = [
             b'{"role":"%s","content":[%s]}' % (b"assistant" if is_model else b"user", b",".join(b for _, b in turn))
             for is_model, turn in itertools.groupby(blocks, lambda pair: pair[0].role == "assistant")
         ]
         return {"messages": turns, "tools": self._tools(request.tools or _past_tools(request), _tool)}
 
-    def _setting(self, request: Request) -> str:
-        return setting_of(request.system, *self._tools(request.tools, _tool))
+    def _prompt_hash(self, request: Request) -> str:
+        return prompt_hash(request.system, *self._tools(request.tools, _tool))
 
     def _usage(self, counts: Any) -> Usage | None:
         read, written = count_in(counts, "cache_read_input_tokens"), count_in(counts, "cache_creation_input_tokens")
@@ -118,7 +118,7 @@ class AnthropicModel(WireModel):
         is_paused = reason == "pause_turn"
         # Thinking that led to nothing cannot be sent back: a turn may not end with it.
         if is_paused or ((text.strip() or calls) and any(b.get("type") not in ("text", "tool_use") for b in blocks)):
-            private = {"blocks": blocks, "setting": self._setting(request), **compact(paused=is_paused)}
+            private = {"blocks": blocks, "setting": self._prompt_hash(request), **compact(paused=is_paused)}
         return Reply(Message("assistant", text, calls, private=private), usage, _STOPS.get(reason, "end"))
 
 

@@ -10,15 +10,15 @@ from depone.core.encoding import Json, compact
 from depone.core.messages import Message, ToolCall
 from depone.core.usage import Usage
 from depone.models.base import Reply, StopReason
-from depone.models.failures import ServerError
-from depone.models.reading import arguments_in, count_in, text_in
-from depone.models.think_tags import AnswerStream, answer_in
+from depone.models.wires.failures import ServerError
+from depone.models.wires.reading import arguments_in, count_in, text_in
+from depone.models.wires.think_tags import AnswerStream, answer_in
 
 _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 _STOPS: dict[str, StopReason] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 
 
-def read_reply(document: Json, setting: str, usage: Usage | None) -> Reply:
+def read_reply(document: Json, prompt: str, usage: Usage | None) -> Reply:
     choice = _first_choice(document)
     message = choice.get("message") or {}
     listed = message.get("tool_calls") or []
@@ -37,7 +37,7 @@ def read_reply(document: Json, setting: str, usage: Usage | None) -> Reply:
     text = answer_in(content_of(document)) or refusal
     finish = text_in(choice.get("finish_reason")).partition(":")[0]  # Gemini adds the filter's name
     return Reply(
-        Message("assistant", text, calls, private={**private, "setting": setting} if private else None),
+        Message("assistant", text, calls, private={**private, "setting": prompt} if private else None),
         usage,
         "refusal" if refusal else _STOPS.get(finish, "end"),
     )

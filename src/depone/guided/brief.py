@@ -1,18 +1,16 @@
-"""What an agent was asked and given, read back from the message that opened its turn."""
+"""The question that an agent was asked, and the facts that it was given."""
 
 import contextlib
-import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from depone.core.claims import Claim, Evidence
-from depone.core.messages import Message
 from depone.evidence.check import check_claims
-from depone.runtime.guided.facts import Fact, facts_in, subject_of
+from depone.guided.facts import Fact, facts_in, subject_of
+from depone.runtime.prompts import Opening
 
-_DATA = re.compile(r"<data([^>\n]*)>\n(.*?)\n</data>\s*", re.DOTALL)
 _QUESTION_CHARS = 400
 
 
@@ -25,19 +23,16 @@ class Brief:
     """Every claim and passage that was given."""
 
     @classmethod
-    def of(cls, opening: Message) -> Self:
+    def of(cls, opening: Opening) -> Self:
         findings: list[Fact] = []
         claimed: list[Fact] = []
-        end = 0
-        while block := _DATA.match(opening.content, end):
-            end = block.end()
-            with contextlib.suppress(ValueError, RecursionError):
-                found = _checked(json.loads(block[2]), opening.evidence)
-                claimed += found
-                findings += found if block[1] == ' name="findings"' else []
+        for label, value in opening.given:
+            found = _checked(value, opening.evidence)
+            claimed += found
+            findings += found if label == "findings" else []
         quoted = {citation.quote for fact in claimed for citation in fact.citations}
         passages = facts_in(passage for passage in opening.evidence if passage.text not in quoted)
-        return cls(_question(opening.content[end:].strip()), findings, [*dict.fromkeys(claimed), *passages])
+        return cls(_question(opening.task.strip()), findings, [*dict.fromkeys(claimed), *passages])
 
 
 def _question(task: str) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from depone.runtime.guided.lines import Line
+from depone.guided.lines import Line
 
 _CSV = re.compile(r"\.[ct]sv(?:\.gz)?$", re.IGNORECASE)
 _FIGURE = re.compile(r"\W*\d[\d\W]*")

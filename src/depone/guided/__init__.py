@@ -1,0 +1,16 @@
+"""Guided mode, for models that cannot drive tools.
+
+Code proposes the search and ranks what it finds, and the model fills one constrained slot. Whatever is proposed here
+goes through the same loop and the same checks as a model's own reply.
+"""
+
+from depone.core.messages import Message
+from depone.models.base import Request
+from depone.runtime.proposals import Step
+
+
+async def propose(step: Step) -> Message | Request:
+    """Propose one step of a guided agent. This is the runtime's `Proposer`."""
+    from depone.guided.step import GuidedStep  # loaded on first use, because it needs numpy
+
+    return await GuidedStep(step).propose()

@@ -1,0 +1,1 @@
+"""Small local models that embed and rank text, for search."""
