@@ -168,3 +168,34 @@ async def test_a_missing_extra_gives_the_install_command(monkeypatch):
     with pytest.raises(Exception, match=r"pip install '\.\[postgres\]'"):
         async with open_store("postgresql://127.0.0.1/runs"):
             pass
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        "connect_timeout=5&channel_binding=prefer&sslmode=prefer&gssencmode=disable",
+        "keepalives=1&keepalives_idle=30&keepalives_interval=5&keepalives_count=3&tcp_user_timeout=1000&sslsni=1",
+        "application_name=shop&fallback_application_name=x&client_encoding=LATIN1&options=-c%20search_path%3Dpublic",
+        "connect_timeout=0&target_session_attrs=read-write&load_balance_hosts=disable&hostaddr=127.0.0.1&",
+    ],
+)
+async def test_a_url_with_libpq_parameters_connects(postgres_url, parameters, caplog):
+    outcome = await Agent("a", "").run("żółć", model=ScriptedModel(["ok"]), store=f"{postgres_url}?{parameters}")
+    assert (outcome.output, caplog.text) == ("ok", "")
+
+
+async def test_a_protection_that_the_driver_lacks_is_not_dropped_in_silence(postgres_url, caplog):
+    async with open_store(f"{postgres_url}?channel_binding=require"):
+        assert "cannot enforce channel_binding" in caplog.text
+    for parameter, cause in (("gssencmode=require", "GSSAPI"), ("connect_timeout=soon", "number of seconds")):
+        with pytest.raises(StoreError, match=cause):
+            async with open_store(f"{postgres_url}?{parameter}"):
+                pass
+
+
+async def test_runs_can_be_read_over_a_read_only_connection(postgres_url):
+    await Agent("a", "").run("go", model=ScriptedModel(["ok"]), store=postgres_url, run_id="r")
+    async with open_store(f"{postgres_url}?options=-c%20default_transaction_read_only%3Don") as store:
+        assert (await store.get("r")).status == "completed"
+        with pytest.raises(StoreError, match="read-only"):
+            await store.delete(["r"])

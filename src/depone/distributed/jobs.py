@@ -143,12 +143,14 @@ def clear(run_id: str) -> Script[None]:
 
 
 def _take(owner: Owner) -> Script[bool]:
-    taken = yield (
-        "INSERT INTO owners VALUES (?,?,?) ON CONFLICT (run_id, path) "
-        "DO UPDATE SET epoch = excluded.epoch WHERE owners.epoch < excluded.epoch RETURNING epoch",
+    held = yield "SELECT epoch FROM owners WHERE run_id = ? AND path = ?", [owner.run_id, owner.path]
+    if held and held[0][0] >= owner.epoch:
+        return False
+    yield (
+        "INSERT INTO owners VALUES (?,?,?) ON CONFLICT (run_id, path) DO UPDATE SET epoch = excluded.epoch",
         [owner.run_id, owner.path, owner.epoch],
     )
-    return bool(taken)
+    return True
 
 
 def _close(run_id: str, which: str, *parameters: str | int, ending: Json | None = None) -> Script[int]:

@@ -11,7 +11,7 @@ from depone.core.outcome import Outcome
 from depone.core.records import Record
 from depone.store import schema
 from depone.store.database import Script, insert
-from depone.store.store import Store, content_hash, keep_contents
+from depone.store.store import Store, content_hash, keep_contents, lock_run
 from depone.store.trace import Trace
 
 MAX_BYTES = 1 << 30
@@ -71,13 +71,14 @@ async def import_run(store: Store, data: bytes, name: str, run_id: str | None = 
     summary = archive.summary and {**archive.summary, "run_id": run_id}
 
     def script() -> Script[None]:
-        added = yield (
-            "INSERT INTO runs VALUES (?,?,?,NULL,?,?,?,?,?,?,?) ON CONFLICT DO NOTHING RETURNING run_id",
+        yield lock_run(run_id)
+        if (yield "SELECT 1 FROM runs WHERE run_id = ?", [run_id]):
+            raise ConfigError(f'The store already has a run "{run_id}". Import it under another id, with --run-id.')
+        yield (
+            "INSERT INTO runs VALUES (?,?,?,NULL,?,?,?,?,?,?,?)",
             [run_id, archive.team, dumps(archive.task), archive.status, archive.reason, archive.created,
              archive.updated, len(archive.records), dumps(setup), summary and dumps(summary)],
         )  # fmt: skip
-        if not added:
-            raise ConfigError(f'The store already has a run "{run_id}". Import it under another id, with --run-id.')
         rows = [(run_id, seq, *row[:3], dumps(row[3]), None) for seq, row in enumerate(archive.records, 1)]
         yield from insert("records", rows)
         yield from keep_contents(run_id, archive.contents)

@@ -11,8 +11,7 @@ from typing import Any, TypeAlias
 
 from depone.core.errors import ConfigError, require
 from depone.core.folders import data_folder
-from depone.store import schema
-from depone.store.database import Database
+from depone.store.database import Database, query
 from depone.store.sqlite import Sqlite
 from depone.store.store import Store
 
@@ -23,7 +22,7 @@ Location: TypeAlias = str | os.PathLike[str] | Store | None
 class _Shared:
     connection: Any
     users: int = 0
-    migrated: bool = False
+    is_checked: bool = False
 
 
 _open: dict[Hashable, _Shared] = {}
@@ -42,9 +41,9 @@ async def open_store(location: Location = None) -> AsyncIterator[Store]:
         return
     async with _share(*_database_at(os.fspath(location or default_location()))) as shared:
         database: Database = shared.connection
-        if not shared.migrated:
-            await database.write(schema.migrate(database.location))
-            shared.migrated = True
+        if not shared.is_checked:  # so that a store that cannot be used is reported at once
+            await database.read(query("SELECT 1"))
+            shared.is_checked = True
         if not (url := os.environ.get("DEPONE_REDIS_URL")):
             yield Store(database)
             return

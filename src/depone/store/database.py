@@ -22,13 +22,17 @@ class Database(Protocol):
     location: str
     """For messages. Never holds a password."""
 
-    async def read(self, script: Script[T]) -> T: ...
+    async def read(self, script: Script[T]) -> T:
+        """Run a script that changes nothing. It waits for no writer, and needs no right to write."""
 
     async def write(self, script: Script[T]) -> T:
         """Run the script atomically, and return once it is durable."""
 
     def own(self, name: str) -> AbstractAsyncContextManager[bool]:
-        """Try for a lock that dies with this process. Gives whether it was had, and never waits."""
+        """Try to take a lock that is released when this process dies. Yield whether it was taken, without waiting."""
+
+    async def is_owned(self, name: str) -> bool:
+        """Return whether any process holds that lock."""
 
     async def close(self) -> None: ...
 

@@ -15,14 +15,14 @@ import asyncpg
 
 from depone.core.encoding import digest
 from depone.core.errors import StoreError
+from depone.store import schema
 from depone.store.conflicts import ConflictError
-from depone.store.database import LOCK, Row, Script
-from depone.store.urls import without_secrets
+from depone.store.database import LOCK, Row, Script, query
+from depone.store.urls import for_asyncpg, without_secrets
 
 T = TypeVar("T")
 
 _CONNECTIONS = 4
-_CONNECT_SECONDS = 10
 _PATIENCE_SECONDS = 60
 """How long an operation waits for a server that has been reached before, or for a lock."""
 _STALL_SECONDS = 3
@@ -95,8 +95,8 @@ class _Transcript:
 class Postgres:
     def __init__(self, url: str) -> None:
         self.location = without_secrets(url)
-        self._url = url
-        self._reached = False
+        self._url, self._connect_seconds = for_asyncpg(url)
+        self._reached = self._is_current = self._has_receipts = False
         self._lanes: asyncio.LifoQueue[_Lane] = asyncio.LifoQueue()
         for _ in range(_CONNECTIONS):
             self._lanes.put_nowait(_Lane())
@@ -122,6 +122,10 @@ class Postgres:
         finally:
             await asyncio.shield(self._spawn(self._give_back(key, taking)))
 
+    async def is_owned(self, name: str) -> bool:
+        rows = await self.read(query("SELECT pg_try_advisory_xact_lock_shared(?)", _lock_key(f"own {name}")))
+        return not rows[0][0]
+
     async def close(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
@@ -142,9 +146,19 @@ class Postgres:
         return task
 
     async def _run(self, script: Script[Any], *, writes: bool) -> Any:
+        if not self._is_current:
+            if await self._execute(_stored_version(self.location), writes=False) < schema.VERSION:
+                await self._execute(schema.migrate(self.location), writes=True)
+            self._is_current = True
+        return await self._execute(script, writes=writes)
+
+    async def _execute(self, script: Script[Any], *, writes: bool) -> Any:
         transcript = _Transcript(script)
         lane = await self._lanes.get()
         try:
+            if writes and not self._has_receipts:
+                await self._persist(lane, lambda connection: connection.execute(_RECEIPTS))
+                self._has_receipts = True
             lane.serial += writes
             await self._persist(lane, functools.partial(_transact, lane, transcript) if writes else transcript.run)
         finally:
@@ -175,7 +189,7 @@ class Postgres:
         try:
             connection = await asyncpg.connect(
                 self._url,
-                timeout=_CONNECT_SECONDS,
+                timeout=self._connect_seconds,
                 command_timeout=_PATIENCE_SECONDS,
                 server_settings={"application_name": "depone"},
             )
@@ -185,9 +199,7 @@ class Postgres:
                 "with any special character in the password percent-encoded."
             ) from None
         lane.connection = connection
-        if not self._reached:
-            await connection.execute(_RECEIPTS)
-            self._reached = True
+        self._reached = True
         await connection.execute(_SETTINGS)
         # PostgreSQL's text cannot hold NUL, which a model can put in a key. A noncharacter stands in for it.
         await connection.set_type_codec(
@@ -233,6 +245,11 @@ class Postgres:
         else:
             cause = f"{str(error).partition(chr(10))[0].rstrip('.')}."
         return StoreError(f"The store {self.location} cannot be used: {cause}")
+
+
+def _stored_version(location: str) -> Script[int]:
+    ((exists,),) = yield "SELECT to_regclass('depone_schema') IS NOT NULL", []
+    return (yield from schema.stored_version(location)) if exists else 0
 
 
 async def _transact(lane: _Lane, transcript: _Transcript, connection: Any) -> None:

@@ -1,6 +1,8 @@
 """The store's tables, in SQL that SQLite and PostgreSQL share.
 
-A released migration is never edited. A change appends one, and a fixture that the new version wrote.
+A released migration is never edited. A change appends one, and a fixture that the new version wrote. A migration adds
+tables and indexes rather than columns, so that `stand_ins` can show an older store without changing it. All SQL must
+work on SQLite 3.34.
 """
 
 from depone.core.errors import StoreError
@@ -62,15 +64,29 @@ def shared_space(name: str) -> str:
     return f"shared:{name}"
 
 
-def migrate(location: str) -> Script[None]:
-    yield LOCK, ["schema"]
-    yield "CREATE TABLE IF NOT EXISTS depone_schema (version BIGINT PRIMARY KEY)", []
+def stored_version(location: str) -> Script[int]:
+    """Return the format of a store whose `depone_schema` table exists, unless it is too new to read."""
     ((found,),) = yield "SELECT COALESCE(MAX(version), 0) FROM depone_schema", []
     if found > VERSION:
         raise StoreError(
             f"The store {location} has format {found}, and this Depone reads up to {VERSION}. Upgrade Depone."
         )
+    return int(found)
+
+
+def migrate(location: str) -> Script[None]:
+    yield LOCK, ["schema"]
+    yield "CREATE TABLE IF NOT EXISTS depone_schema (version BIGINT PRIMARY KEY)", []
+    found = yield from stored_version(location)
     for version, statements in enumerate(MIGRATIONS[found:], found + 1):
         for statement in statements:
             yield statement, []
         yield "INSERT INTO depone_schema VALUES (?)", [version]
+
+
+def stand_ins(version: int) -> Script[None]:
+    """Create temporary tables in place of those that a store of this format lacks."""
+    for statements in MIGRATIONS[version:]:
+        for statement in statements:
+            if not statement.startswith(("CREATE INDEX", "CREATE UNIQUE INDEX")):
+                yield statement.replace("CREATE TABLE", "CREATE TEMP TABLE"), []

@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 from depone.core.encoding import digest
 from depone.core.errors import StoreError
+from depone.store import schema
 from depone.store.database import LOCK, Script
 
 T = TypeVar("T")
@@ -21,7 +22,7 @@ T = TypeVar("T")
 _BUSY_SECONDS = 60
 _ADVICE = {
     sqlite3.SQLITE_FULL: "the disk is full. Free some space and resume: what was recorded is safe",
-    sqlite3.SQLITE_IOERR: "the disk failed or is full. Mend that and resume: what was recorded is safe",
+    sqlite3.SQLITE_IOERR: "the disk failed or is full. Fix that and resume: what was recorded is safe",
     sqlite3.SQLITE_READONLY: "it is read-only. Make it writable, or choose another with --store",
     sqlite3.SQLITE_CANTOPEN: "it cannot be opened. Check the path and its permissions",
     sqlite3.SQLITE_CORRUPT: "it is corrupt. Restore it from a backup, or choose another with --store",
@@ -52,6 +53,8 @@ class Sqlite:
         self.location = str(path)
         self._path = path
         self._connection: sqlite3.Connection | None = None
+        self._is_current = False
+        """Whether the connection is ready to write, and the store has today's format."""
         self._jobs: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._serve, name="depone-store", daemon=True)
         self._thread.start()
@@ -65,11 +68,11 @@ class Sqlite:
     @contextlib.asynccontextmanager
     async def own(self, name: str) -> AsyncIterator[bool]:
         # An exclusive lock on an empty database: portable, and the system drops it when its owner dies.
-        file = self._path.with_name(f"{self._path.name}-{digest(name, 16)}.lock")
+        file = self._lock_file(name)
         try:
             lock = sqlite3.connect(file, timeout=0, isolation_level=None)
         except sqlite3.Error as error:
-            raise self._explain(error) from error
+            raise self._explain(error, sqlite3.SQLITE_READONLY if _is_read_only(self._path) else 0) from error
         with contextlib.closing(lock):
             try:
                 lock.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
@@ -84,9 +87,21 @@ class Sqlite:
                     with contextlib.suppress(OSError):
                         file.unlink()
 
+    async def is_owned(self, name: str) -> bool:
+        try:
+            uri = f"{self._lock_file(name).as_uri()}?mode=ro"
+            with contextlib.closing(sqlite3.connect(uri, timeout=0, uri=True)) as lock:
+                lock.execute("SELECT 1 FROM sqlite_master")
+        except sqlite3.Error as error:
+            return _code(error) == sqlite3.SQLITE_BUSY
+        return False
+
     async def close(self) -> None:
         self._jobs.put(None)
         await asyncio.to_thread(self._thread.join)
+
+    def _lock_file(self, name: str) -> Path:
+        return self._path.with_name(f"{self._path.name}-{digest(name, 16)}.lock")
 
     def _submit(self, script: Script[Any], *, writes: bool) -> asyncio.Future[Any]:
         future = asyncio.get_running_loop().create_future()
@@ -104,15 +119,15 @@ class Sqlite:
                 with contextlib.suppress(RuntimeError):  # its event loop has closed
                     job.future.get_loop().call_soon_threadsafe(job.deliver)
             if None in waiting:
-                if self._connection:
-                    self._connection.close()
+                self._disconnect()
                 return
 
     def _transact(self, jobs: list[_Job]) -> None:
         """Everything that is waiting shares one commit. A script that raises undoes only its own writes."""
+        writes = any(job.writes for job in jobs)
         try:
-            self._connection = connection = self._connection or self._connect()
-            connection.execute("BEGIN IMMEDIATE" if any(job.writes for job in jobs) else "BEGIN")
+            connection = self._connect(writes=writes)
+            connection.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
             for job in jobs:
                 shares = job.writes and len(jobs) > 1
                 if shares:
@@ -133,31 +148,73 @@ class Sqlite:
             if self._connection:
                 with contextlib.suppress(sqlite3.Error):
                     self._connection.rollback()
+        finally:
+            if not self._is_current:  # another process may upgrade the store, or write to a read-only one
+                self._disconnect()
 
-    def _connect(self) -> sqlite3.Connection:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with contextlib.suppress(FileExistsError):
-            os.close(os.open(self._path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
-        # Few cached statements, because a many-row insert is large and seldom recurs at the same size.
-        connection = sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None, cached_statements=16)
-        try:
-            tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-            if tables and ("depone_schema",) not in tables:
-                raise StoreError(f"{self._path} is another program's database. Choose another file with --store.")
-            if not tables:
-                connection.execute("PRAGMA page_size=1024")  # records are small, and each commit writes whole pages
+    def _connect(self, *, writes: bool) -> sqlite3.Connection:
+        """Return the connection. An existing store is upgraded by its first write, and never by a read."""
+        if not self._connection:
+            self._connection = _open(self._path)
+            self._prepare(self._connection, writes=writes)
+        return self._connection
+
+    def _prepare(self, connection: sqlite3.Connection, *, writes: bool) -> None:
+        tables = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        if tables and ("depone_schema",) not in tables:
+            raise StoreError(f"{self._path} is another program's database. Choose another file with --store.")
+        version = _drive(schema.stored_version(self.location), connection) if tables else 0
+        is_ready = version == schema.VERSION and connection.execute("PRAGMA journal_mode").fetchone() == ("wal",)
+        if not writes and (_is_read_only(self._path) or (tables and not is_ready)):
+            connection.execute("PRAGMA temp_store=MEMORY")
+            _drive(schema.stand_ins(version), connection)
+            return
+        if _is_read_only(self._path):
+            raise self._explain(PermissionError(), sqlite3.SQLITE_READONLY)
+        if not tables:
+            connection.execute("PRAGMA page_size=1024")  # records are small, and each commit writes whole pages
+        connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA wal_autocheckpoint=4000")
+        if not is_ready:
             _enter_wal_mode(connection)
-            connection.executescript("PRAGMA synchronous=FULL; PRAGMA secure_delete=ON; PRAGMA wal_autocheckpoint=4000")
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+            connection.execute("BEGIN IMMEDIATE")
+            _drive(schema.migrate(self.location), connection)
+            connection.commit()
+        self._is_current = True
 
-    def _explain(self, error: Exception) -> StoreError:
+    def _disconnect(self) -> None:
+        if self._connection:
+            self._connection.close()
+        self._connection = None
+
+    def _explain(self, error: Exception, code: int = 0) -> StoreError:
         if isinstance(error, StoreError):
             return error
-        advice = _ADVICE.get(_code(error)) or getattr(error, "strerror", None) or error
+        advice = _ADVICE.get(code or _code(error)) or getattr(error, "strerror", None) or error
         return StoreError(f"The store {self._path} cannot be used: {advice}.")
+
+
+def _is_read_only(path: Path) -> bool:
+    as_this_user = os.access in os.supports_effective_ids
+    may_write = [os.access(place, os.W_OK, effective_ids=as_this_user) for place in (path, path.parent)]
+    return os.path.isfile(path) and not all(may_write)  # noqa: PTH113
+
+
+def _open(path: Path) -> sqlite3.Connection:
+    # Few statements are cached, because a many-row insert is large and seldom recurs at the same size.
+    options: dict[str, Any] = {"timeout": _BUSY_SECONDS, "isolation_level": None, "cached_statements": 16}
+    if not _is_read_only(path):
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with contextlib.suppress(FileExistsError):
+            os.close(os.open(path, os.O_CREAT | os.O_EXCL | os.O_WRONLY, 0o600))
+        return cast("sqlite3.Connection", sqlite3.connect(path, **options))
+    # SQLite reads a WAL database through its -wal and -shm files, and cannot create them here. If one is missing, no
+    # writer is at work, so it is safe to read the main file alone, or the log without locks and shared memory.
+    has_log, has_index = (Path(f"{path}-{suffix}").exists() for suffix in ("wal", "shm"))
+    mode = "immutable=1" if not has_log else "mode=ro" if has_index else "mode=ro&vfs=unix-none"
+    connection: sqlite3.Connection = sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True, **options)
+    if not has_index:
+        connection.execute("PRAGMA locking_mode=EXCLUSIVE")
+    return connection
 
 
 def _code(error: Exception) -> int:

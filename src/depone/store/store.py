@@ -100,8 +100,7 @@ class Store:
         """The run's status, or `interrupted` if it was running and its process is gone."""
         if info.status != RUNNING or info.is_on_workers:
             return info.status
-        async with self.database.own(info.run_id) as was_free:
-            return INTERRUPTED if was_free else RUNNING
+        return RUNNING if await self.database.is_owned(info.run_id) else INTERRUPTED
 
     async def begin(self, run_id: str, team: str, task: Any, batch: str | None, setup: Json) -> Owner:
         """Create the run, or mark it as running again, and take it over."""
@@ -115,11 +114,11 @@ class Store:
                 [run_id, team, dumps(task), batch, RUNNING, now, now, dumps(setup)],
             )
             yield "DELETE FROM signals WHERE run_id = ? AND id = ?", [run_id, CANCEL]
-            ((epoch,),) = yield (
-                "INSERT INTO owners VALUES (?,'',1) ON CONFLICT (run_id, path) "
-                "DO UPDATE SET epoch = owners.epoch + 1 RETURNING epoch",
+            yield (
+                "INSERT INTO owners VALUES (?,'',1) ON CONFLICT (run_id, path) DO UPDATE SET epoch = owners.epoch + 1",
                 [run_id],
             )
+            ((epoch,),) = yield "SELECT epoch FROM owners WHERE run_id = ? AND path = ''", [run_id]
             return Owner(run_id, "", epoch)
 
         return await self.database.write(script())
@@ -147,9 +146,16 @@ class Store:
         return self._decode(rows[0][0]) if rows else None
 
     async def signal(self, run_id: str, id: str, body: Json) -> bool:
-        """Leave word for whichever process owns the run, now or later. The first word under an id stands."""
-        sql = "INSERT INTO signals VALUES (?,?,?) ON CONFLICT DO NOTHING RETURNING id"
-        return bool(await self.database.write(query(sql, run_id, id, dumps(body))))
+        """Store a signal for the process that owns the run, now or later. Return False if the id already has one."""
+
+        def script() -> Script[bool]:
+            yield LOCK, [f"signals {run_id}"]
+            if (yield "SELECT 1 FROM signals WHERE run_id = ? AND id = ?", [run_id, id]):
+                return False
+            yield "INSERT INTO signals VALUES (?,?,?)", [run_id, id, dumps(body)]
+            return True
+
+        return await self.database.write(script())
 
     async def signals(self, run_id: str) -> dict[str, Json]:
         rows = await self.database.read(query("SELECT id, body FROM signals WHERE run_id = ?", run_id))
@@ -192,10 +198,13 @@ def appending(
 
     def script() -> Script[None]:
         yield lock_run(owner.run_id)
+        yield (
+            "UPDATE runs SET last_seq = last_seq + ?, updated = ? WHERE run_id = ?",
+            [len(rows), time.time(), owner.run_id],
+        )
         current = yield (
-            "UPDATE runs SET last_seq = last_seq + ?, updated = ? WHERE run_id = ? AND EXISTS "
-            "(SELECT 1 FROM owners WHERE run_id = ? AND path = ? AND epoch = ?) RETURNING last_seq",
-            [len(rows), time.time(), owner.run_id, owner.run_id, owner.path, owner.epoch],
+            "SELECT last_seq FROM runs JOIN owners USING (run_id) WHERE run_id = ? AND path = ? AND epoch = ?",
+            [owner.run_id, owner.path, owner.epoch],
         )
         if not current:
             raise RunBusyError(f'Run "{owner.run_id}" was taken over by another process, or deleted.')
