@@ -1,10 +1,14 @@
 """The docs stay true: their code runs, their links lead somewhere, and their commands and flags exist."""
 
+import csv
+import importlib
 import os
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +19,8 @@ from depone.cli.app import app
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 CLI = typer.main.get_command(app)
+MODULE_TABLE = (ROOT / "docs" / "python.md").read_text(encoding="utf-8").partition("```")[0]
+PUBLIC_MODULES = re.findall(r"`(depone[\w.]*)`", MODULE_TABLE)
 
 
 def blocks(page, language):
@@ -51,6 +57,33 @@ def test_shell_examples_use_commands_and_flags_that_exist(page):
         name, *words = shlex.split(line, comments=True)
         flags = {flag for parameter in CLI.commands[name].params for flag in parameter.opts}
         assert {word.partition("=")[0] for word in words if word.startswith("--")} <= flags | {"--help"}, line
+
+
+@pytest.mark.parametrize("module", PUBLIC_MODULES)
+def test_every_public_name_is_described_outside_the_examples(module):
+    prose = re.sub(r"```.*?```", "", "\n".join(page.read_text(encoding="utf-8") for page in PAGES), flags=re.DOTALL)
+    described = set(re.findall(r"`(?:await |@)?(?:\w+\.)*(\w+)[`(]", prose))
+    assert set(importlib.import_module(module).__all__) - described == set()
+
+
+def test_the_tutorial_works_as_written(tmp_path):
+    """With the real `local:tiny`. A block is a file to save, commands to run, or what those commands print."""
+    tutorial = (ROOT / "docs" / "tutorial.md").read_text(encoding="utf-8")
+    script, printed = [f'depone() {{ {shlex.quote(sys.executable)} -m depone "$@" || echo "exit $?"; }}'], []
+    for file, language, text in re.findall(r"(?:as `(\S+)`:\n\n)?^```(\w+)\n(.*?)^```$", tutorial, re.M | re.DOTALL):
+        if file:
+            script.append(f"printf %s {shlex.quote(text)} > {file}")
+        else:
+            (script if language == "sh" else printed).append(text)
+    output = subprocess.check_output(
+        ["sh", "-ec", "\n".join(script)], cwd=tmp_path, stderr=subprocess.STDOUT, text=True
+    )
+
+    assert [text for text in printed if text not in output] == []
+    assert re.findall(r"^exit \d+$", output, re.MULTILINE) == ["exit 2"]  # the misspelt copy
+    assert "[1] warranty.md:" in output
+    with (tmp_path / "replies.csv").open(encoding="utf-8-sig", newline="") as results:
+        assert [(row["status"], bool(row["citations"])) for row in csv.DictReader(results)] == [("completed", True)] * 2
 
 
 def test_the_command_reference_is_what_help_prints():
