@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from depone.core.encoding import Json
-from depone.core.errors import DeponeError
+from depone.core.errors import ConfigError, DeponeError
 from depone.core.messages import Message, ToolSpec
 from depone.core.usage import Usage
 
@@ -18,6 +18,8 @@ ErrorKind: TypeAlias = Literal[
 
 @dataclass(frozen=True, slots=True)
 class Request:
+    """One call to a model: the system prompt, the conversation, the tools that it may call and the output cap."""
+
     system: str
     messages: Sequence[Message]
     tools: Sequence[ToolSpec] = ()
@@ -25,51 +27,65 @@ class Request:
     """The output's JSON Schema, always of an object. `system` states it too, for servers that cannot enforce it."""
     max_tokens: int = 4096
     on_text: Callable[[str], None] | None = None
-    """Set only when someone is reading the stream."""
+    """Call it with each piece of text as it arrives. It is None unless the run is streamed."""
     grammar: str | None = None
     """A GBNF grammar for the reply. Only guided models are sent one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
+    """A model's answer to one request. To call tools, put `ToolCall`s in the message's `calls`."""
+
     message: Message
     usage: Usage | None = None
     """The token counts, or None if the server gave none. The runtime adds calls and cost."""
     stop: StopReason = "end"
+    uncounted: str = ""
+    """Everything that the model wrote, reasoning included, if `usage` does not count it. It is charged by estimate."""
 
 
 class ModelError(DeponeError):
     """One failed request. The runtime decides from `kind` whether to try again.
 
     `interrupted` means that the server may have done the work, so the call is charged at its reservation.
-    `rejected` covers what no retry can mend: a bad request, a bad key, an exhausted quota.
+    `rejected` covers what no retry can fix: a bad request, a bad key, an exhausted quota.
     `unsupported` means that the server refused an optional field, which the next request will leave out.
     """
 
     def __init__(
-        self, kind: ErrorKind, message: str, *, retry_after: float | None = None, usage: Usage | None = None
+        self,
+        kind: ErrorKind,
+        message: str,
+        *,
+        retry_after: float | None = None,
+        usage: Usage | None = None,
+        uncounted: str = "",
     ) -> None:
         super().__init__(message)
         self.kind = kind
         self.retry_after = retry_after
         self.usage = usage
         """What the server counted, if it did some work before it failed."""
+        self.uncounted = uncounted
+        """The text that had arrived when the request failed. It is charged by estimate."""
 
 
 class Model(ABC):
+    """The base class of all models. To add your own, set `name` and implement `complete`."""
+
     name: str
     """The model string, such as `ollama:qwen3`."""
     max_tokens: int = 4096
     """The output cap of one call, when the budget allows it."""
     context_window: int | None = None
     guided: bool = False
-    """It cannot drive tools: code runs the search, and the model fills one constrained slot."""
+    """True if it cannot drive tools: code runs the search, and the model fills one constrained slot."""
     fixed_tools: bool = False
-    """Its tool list must not change during a conversation."""
+    """True if its tool list must not change during a conversation."""
     tool_prompt_tokens: int = 50
-    """What the provider adds to a prompt that has tools."""
+    """The tokens that the provider adds to a prompt that has tools."""
     fallback: "Model | None" = None
-    """Takes a call over once retries are used up."""
+    """The model that takes over a call once retries are used up."""
     backoff: float = 0.5
     """Seconds before the first retry. Each later one waits twice as long."""
 
@@ -80,9 +96,44 @@ class Model(ABC):
         """Get ready, or raise ConfigError. Awaited once in each run, before the attributes above are read."""
 
     def price(self, usage: Usage) -> float | None:
-        """The cost in US dollars, or None if the price is unknown."""
+        """Return the cost in US dollars, or None if the price is unknown."""
         return None
 
     @abstractmethod
     async def complete(self, request: Request) -> Reply:
         """Send exactly one request, or raise ModelError. Retries belong to the runtime, which charges each."""
+
+
+def with_fallbacks(model: Model) -> list[Model]:
+    """Return the model, followed by each model that may take over one of its calls."""
+    chain = [model]
+    while (fallback := chain[-1].fallback) is not None:
+        if not isinstance(fallback, Model):
+            raise ConfigError(f"The fallback of {chain[-1].name} must be a Model. Make one with build_model.")
+        if any(fallback is earlier for earlier in chain):
+            raise ConfigError(f"The fallbacks of {model.name} lead back to {fallback.name}, so they would never end.")
+        chain.append(fallback)
+    return chain
+
+
+def check_model(model: Model) -> None:
+    """Raise ConfigError if the model or one of its fallbacks is known to be misconfigured."""
+    for each in with_fallbacks(model):
+        each.check()
+
+
+async def prepare_model(model: Model, notify: Callable[[str], None]) -> None:
+    """Check the model and its fallbacks, and get them ready for a run."""
+    check_model(model)
+    for each in with_fallbacks(model):
+        await each.prepare(notify)
+
+
+def require_price(model: Model) -> None:
+    """Raise ConfigError unless the model and all of its fallbacks have a price, which a limit on cost needs."""
+    for each in with_fallbacks(model):
+        if each.price(Usage(input_tokens=1)) is None:
+            role = "" if each is model else f", a fallback of {model.name},"
+            raise ConfigError(
+                f'The budget limits cost, but the price of "{each.name}"{role} is unknown. Give it, or limit tokens.'
+            )

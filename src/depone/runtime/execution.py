@@ -10,13 +10,12 @@ import math
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from depone.core.errors import ConfigError, Ending
+from depone.core.errors import Ending
 from depone.core.events import Event
 from depone.core.messages import Message
 from depone.core.records import Kind, Record
-from depone.core.usage import Usage
 from depone.evidence.provenance import Provenance
-from depone.models.base import Model
+from depone.models.base import Model, prepare_model
 from depone.models.names import resolve
 from depone.runtime.activity import Activity, cancel_and_wait
 from depone.runtime.agent import Agent, by_name
@@ -24,6 +23,7 @@ from depone.runtime.budget import Ledger
 from depone.runtime.inheritance import Inheritance
 from depone.runtime.options import DEFAULT_CONCURRENCY, Options
 from depone.runtime.people import People
+from depone.runtime.prompts import Opening
 from depone.runtime.settling import team_scope
 from depone.runtime.tool import Tool, Toolset
 from depone.store.journal import Journal
@@ -66,7 +66,7 @@ class Execution:
         """Why the whole run must stop now."""
         self.replays_to: Callable[[str], Ending] | None = None
         """Set in a replay: how it ends if the team asks for a path that has no recorded result."""
-        self.hand_out: Callable[[Node, Agent[Any], Sequence[Message], Message, bool], Awaitable[None]] | None = None
+        self.hand_out: Callable[[Node, Agent[Any], Sequence[Message], Opening, bool], Awaitable[None]] | None = None
         """Set where other processes can run agents. If it leaves an agent without an outcome, that one runs here."""
         self.ends_at = math.inf
         """When the run's seconds are used up, on the event loop's clock."""
@@ -142,7 +142,7 @@ class Execution:
 
     async def _prepare(self, choice: str | Model, ready: asyncio.Future[Any]) -> None:
         model = resolve(choice)
-        await prepare(model, self.notify)
+        await prepare_model(model, self.notify)
         ready.set_result(model)
 
     async def _hold_open(self, toolset: Toolset, ready: asyncio.Future[Any]) -> None:
@@ -165,17 +165,3 @@ class Execution:
 
 def chosen_model(agent: Agent[Any], options: Options) -> str | Model:
     return options.roles.get(agent.name) or agent.model or options.model or "local"
-
-
-async def prepare(model: Model, notify: Callable[[str], None]) -> None:
-    model.check()
-    await model.prepare(notify)
-    if model.fallback:
-        await prepare(model.fallback, notify)
-
-
-def require_price(model: Model) -> None:
-    if model.price(Usage(input_tokens=1)) is None:
-        raise ConfigError(
-            f'The budget limits cost, but the price of "{model.name}" is unknown. Give it, or limit tokens.'
-        )

@@ -1,0 +1,154 @@
+"""One step of a guided agent, chosen by the shape of its tools and output."""
+
+import asyncio
+import dataclasses
+import functools
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+from depone.core.claims import Claim
+from depone.core.encoding import Json, dumps, plain
+from depone.core.errors import ConfigError, Ending
+from depone.core.messages import Message, ToolCall
+from depone.core.status import Reason
+from depone.guided import phrases, ranking, shapes, words
+from depone.guided.brief import Brief
+from depone.guided.facts import Fact, facts_in
+from depone.guided.spotter import Spotter
+from depone.models import background
+from depone.models.base import Request
+from depone.models.encoders.reranker import Reranker
+from depone.runtime.proposals import Step
+from depone.runtime.tool import Tool
+
+T = TypeVar("T")
+
+_NOT_FOUND = "Nothing in the sources answers this."
+_PASSAGES = 8
+_QUERY_NAMES = ("query", "question", "q", "keywords")
+
+
+class GuidedStep:
+    def __init__(self, step: Step) -> None:
+        self._step = step
+        self._results = [message for message in step.turn if message.role == "tool"]
+        self._was_refused = any(message.role == "assistant" and not message.calls for message in step.turn)
+
+    async def propose(self) -> Message | Request:
+        step = self._step
+        schema, tools = step.role.schema, step.role.tools.values()
+        searches = self._searches(tools)
+        if not step.agent.cites and (schema or not (searches or step.opening.evidence)):
+            if tools:
+                raise self._too_weak("has to turn what its tools find into a typed output")
+            # Nothing is to be cited, so the model writes the reply itself, held to the schema if there is one.
+            return dataclasses.replace(step.request, schema=shapes.bounded(schema, insist=self._was_refused))
+        places = shapes.places(schema) if schema else []
+        if other := next((place for place in places if place.holds == "other"), None):
+            raise self._too_weak(f'has to write "{".".join(other.keys)}" in its own words')
+
+        brief = await asyncio.to_thread(Brief.of, step.opening)
+        questions = [_question(brief.question, place, places) for place in places] or [brief.question]
+        if searches and not self._results:
+            return Message("assistant", calls=self._calls(searches, questions))
+        if self._results and all(result.is_error for result in self._results):
+            raise Ending(Reason.TOOL_ERROR, f"The search failed. {self._results[0].content}")
+        text = dumps(await self._output(brief, places, questions)) if schema else await self._text(brief)
+        return Message("assistant", text)
+
+    def _searches(self, tools: Iterable[Tool]) -> list[Tool]:
+        """Other tools that only read can be left alone. To ignore one that acts would pass undone work off as done."""
+        searches = [tool for tool in tools if _is_search(tool)]
+        for tool in tools:
+            if not searches or tool.effect != "read" or tool.final:
+                raise self._too_weak(f'has to use the tool "{tool.name}"')
+        return searches
+
+    def _calls(self, searches: list[Tool], questions: list[str]) -> tuple[ToolCall, ...]:
+        calls: list[ToolCall] = []
+        for tool in searches:
+            limit = {"limit": _PASSAGES} if "limit" in tool.parameters["properties"] else {}
+            for query in dict.fromkeys(part for question in questions for part in words.parts(question)):
+                arguments = dumps({tool.parameters["required"][0]: query, **limit})
+                calls.append(ToolCall("", tool.name, arguments))
+        return tuple(calls)
+
+    async def _text(self, brief: Brief) -> str:
+        claims = await self._claims(brief, brief.question, "slot", shorten=True)
+        if not claims:
+            raise Ending(Reason.MISSING_EVIDENCE, _NOT_FOUND)
+        return "\n".join(f"{claim.text} ({claim.citations[0].place})" for claim in claims)
+
+    async def _output(self, brief: Brief, places: list[shapes.Place], questions: list[str]) -> Any:
+        output: Json = {}
+        for number, (place, question) in enumerate(zip(places, questions, strict=True)):
+            # A list from an agent that searched is findings, for another to answer from. Those stay whole.
+            shorten = place.holds == "claim" or not self._results
+            claims = await self._claims(brief, question, f"slot{number or ''}", shorten=shorten)
+            if place.holds == "claim" and not claims:
+                if place.required:
+                    raise Ending(Reason.MISSING_EVIDENCE, _NOT_FOUND)
+                continue
+            *parents, key = "output", *place.keys
+            holder = functools.reduce(lambda parent, name: parent.setdefault(name, {}), parents, output)
+            holder[key] = plain(claims if place.holds == "claims" else claims[0])
+        return output.get("output", {})
+
+    async def _claims(self, brief: Brief, question: str, slot: str, *, shorten: bool) -> list[Claim]:
+        facts = await self._facts(brief, question)
+        claims = [fact.claim(question) for fact in facts]
+        if len(claims) > 1:  # they are read one after another, and a row or a log's line has no full stop
+            claims = [c if c.text[-1] in ".!?。" else c.model_copy(update={"text": f"{c.text}."}) for c in claims]
+        # If the user's checks refused a short answer, the whole sentence is the only other thing to say.
+        if not shorten or self._was_refused:
+            return claims
+        for at, fact in enumerate(itertools.takewhile(lambda fact: phrases.may_shorten(question, fact), facts)):
+            judges = await self._load(Reranker), await self._load(Spotter)
+            if choices := await asyncio.to_thread(phrases.choices, *judges, question, fact):
+                phrase = await self._step.choose(slot, phrases.request(question, fact, choices), choices)
+                return phrases.leading(phrase, claims.pop(at), claims) if phrase in choices else claims
+        return claims
+
+    async def _facts(self, brief: Brief, question: str) -> list[Fact]:
+        if brief.findings and not self._results and question == brief.question:
+            return ranking.within_limit(brief.findings)
+        found = [passage for result in self._results for passage in result.evidence]
+        facts = [*brief.facts, *await asyncio.to_thread(facts_in, found)]
+        if not facts:
+            return []
+        try:
+            return await asyncio.to_thread(ranking.select, await self._load(Reranker), question, facts)
+        except ranking.NeedsEveryRowError:
+            raise self._too_weak("has to compare or add up the rows of a table") from None
+
+    async def _load(self, kind: Callable[[Callable[[str], None]], T]) -> T:
+        try:
+            return await background.once(kind.__name__, lambda: kind(self._step.notify))
+        except ConfigError as error:
+            raise Ending(Reason.MODEL_ERROR, str(error)) from error
+
+    def _too_weak(self, work: str) -> Ending:
+        name = self._step.agent.name
+        return Ending(
+            Reason.WEAK_MODEL,
+            f'"{name}" {work}, which {self._step.role.model.name} cannot do. '
+            f"Use a model that can drive tools, such as --model ollama:qwen3.",
+        )
+
+
+def _is_search(tool: Tool) -> bool:
+    """A source that takes a question in plain words, and needs nothing else."""
+    required = tool.parameters.get("required", ())
+    if not tool.source or len(required) != 1 or tool.parameters["properties"][required[0]].get("type") != "string":
+        return False
+    return "search" in tool.name or (
+        required[0] in _QUERY_NAMES and "sql" not in f"{tool.name} {tool.description}".lower()
+    )
+
+
+def _question(task: str, place: shapes.Place, places: list[shapes.Place]) -> str:
+    """Where several fields hold the same kind of thing, each asks its own question."""
+    if sum(other.holds == place.holds for other in places) == 1:
+        return task
+    return place.about if place.about.endswith("?") else f"{task} {place.about or place.keys[-1].replace('_', ' ')}"

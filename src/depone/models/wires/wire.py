@@ -1,0 +1,311 @@
+"""What all wires share: settings, keys, sending a request, and adapting to what a server refuses."""
+
+import dataclasses
+import functools
+import json
+import re
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
+
+from depone.core.encoding import Json, digest
+from depone.core.errors import ConfigError
+from depone.core.messages import Message, ToolSpec
+from depone.core.usage import Usage
+from depone.models.base import Model, ModelError, Reply, Request
+from depone.models.keys import KeySource
+from depone.models.names import resolve
+from depone.models.prices import Price, listed_price, price_from_environment
+from depone.models.services import SERVICES, Address, address_of
+from depone.models.settings import Settings, check_settings
+from depone.models.wires import transport
+from depone.models.wires.failures import ServerError, one_line, redact
+from depone.models.wires.history import to_bytes
+from depone.models.wires.reading import MALFORMED, Assembler, ReplyReader
+
+if TYPE_CHECKING:
+    import aiohttp
+
+REASONING_MAX_TOKENS = 16_000
+"""Reasoning counts against the output cap, and the usual cap can run out before the answer starts."""
+_REASONING_MODELS = re.compile(
+    r"\b(o\d|gpt-([5-9]|oss)|claude|gemini|grok|qwen3|qwq|deepseek|magistral|glm|kimi)|think|reason", re.IGNORECASE
+)
+_SILENCE_SECONDS = 600.0
+_KEY_HEADERS = {"authorization", "x-api-key", "api-key"}
+_REAL_KEY_CHARS = 20
+"""A shorter key may be a placeholder, such as "ollama", which an answer may legitimately contain."""
+_CACHED = 256
+
+_known_quirks: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+"""What each server has refused, by address and model. It outlives a run, so that a batch is refused only once."""
+
+
+class WireModel(Model):
+    """A model behind an HTTP API. Each subclass writes and reads the JSON of one API."""
+
+    _default_service: ClassVar[str]
+    """The service of a name that has no prefix."""
+    _path: str
+    _optional: ClassVar[Mapping[str, str]]
+    """The fields that a request can do without, each with a pattern that matches a server's refusal of it."""
+
+    def __init__(self, name: str, **settings: Unpack[Settings]) -> None:
+        prefix, colon, rest = name.partition(":")
+        has_prefix = colon and prefix in SERVICES and SERVICES[prefix].wire == SERVICES[self._default_service].wire
+        self._prefix, self._id = (prefix, rest) if has_prefix else (self._default_service, name)
+        self.name = f"{self._prefix}:{self._id}"
+        if not self._id.strip():
+            raise ConfigError(f'"{self.name}" needs the name of a model after the colon.')
+        check_settings(self.name, settings)
+        self._settings = settings
+        effort = settings.get("reasoning_effort")
+        self._is_reasoning = effort != "none" if effort else _REASONING_MODELS.search(self._id) is not None
+        self.max_tokens = settings.get("max_tokens") or (
+            REASONING_MAX_TOKENS if self._is_reasoning else Model.max_tokens
+        )
+        self.context_window = settings.get("context_window")
+        self.fallback = resolve(fallback) if (fallback := settings.get("fallback")) else None
+        self._by_identity: dict[int, tuple[ToolSpec, bytes]] = {}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
+
+    def check(self) -> None:
+        _ = self._route, self._own_price
+        self._keys.check()
+        if self.fallback:
+            self.fallback.check()
+
+    def price(self, usage: Usage) -> float | None:
+        price = self._own_price or self._listed_price
+        return price.of(usage) if price else None
+
+    async def complete(self, request: Request) -> Reply:
+        import aiohttp
+
+        key = await self._keys.get()
+        client = await transport.client()
+        throttle = client.throttles[self._address.base]
+        reader = ReplyReader()
+        async with throttle:
+            fields, body = self._body(request)
+            url, headers = self._address.url(self._path), self._headers(key)
+            try:
+                async with client.session.post(url, data=body, headers=headers, **self._route.options) as response:
+                    reply = await self._receive(response, request, reader)
+            except ServerError as error:
+                if error.kind == "rate_limit":
+                    throttle.refused(error.retry_after)
+                failure = self._refusal_error(error, request, fields, key)
+            except (aiohttp.ClientError, OSError, transport.ReplyTooLargeError) as error:
+                failure = self._connection_error(error, key)
+            else:
+                throttle.succeeded()
+                return _redacted(key, reply)
+        failure.usage, failure.uncounted = self._usage(reader.counts), reader.generated
+        raise failure  # raised outside `except`, so that no chained exception holds the request's headers
+
+    # What each wire supplies.
+
+    @abstractmethod
+    def _fields(self, request: Request) -> Mapping[str, Any]:
+        """Return the request body, without the messages and tools."""
+
+    @abstractmethod
+    def _lists(self, request: Request) -> Mapping[str, Iterable[bytes]]:
+        """Return the messages and tools, each encoded as JSON."""
+
+    @abstractmethod
+    def _assembler(self, on_text: Callable[[str], None]) -> Assembler: ...
+
+    @abstractmethod
+    def _reply(self, document: Json, request: Request) -> Reply: ...
+
+    @abstractmethod
+    def _usage(self, counts: Any) -> Usage | None:
+        """Read the server's token counts. Return None if it reported none."""
+
+    def _key_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    def _advice(self, status: int | None) -> str:
+        """Say what to do about an error status. None stands for a server that cannot be reached."""
+        source = "base_url" if self._settings.get("base_url") else SERVICES[self._prefix].url_variable
+        if status is None:
+            return f"check that the server is running, and that {source} is right"
+        if status in (401, 403):
+            return f"check {self._keys.label}"
+        return f"check the model's name and {source}" if status in (404, 405) or 300 <= status < 400 else ""
+
+    # The request.
+
+    def _body(self, request: Request) -> tuple[Json, bytes]:
+        fields = dict(self._fields(request))
+        if (temperature := self._settings.get("temperature")) is not None:
+            fields["temperature"] = temperature
+        for name, value in (self._settings.get("extra_body") or {}).items():
+            both_objects = isinstance(value, Mapping) and isinstance(fields.get(name), dict)
+            fields[name] = {**fields[name], **value} if both_objects else value
+        parts = [to_bytes(fields)[:-1]]
+        for name, items in self._lists(request).items():
+            if joined := b",".join(items):
+                parts += (b',"%s":[' % name.encode(), joined, b"]")
+        return fields, b"".join([*parts, b"}"])
+
+    def _encoded(
+        self, messages: Sequence[Message], prompt: str, encode: Callable[[Message, Json], Sequence[object]]
+    ) -> list[bytes]:
+        """Encode each message, and cache the result on it.
+
+        Signed reasoning is valid only for the model that wrote it, under the same prompt. So `encode` gets a
+        message's private fields only if the model and the `prompt` hash both match.
+        """
+        key = f"{self.name} {prompt}"
+
+        def first_time(message: Message) -> bytes:
+            private = self._private(message)
+            items = encode(message, private if private.get("setting") == prompt else {})
+            data = message.encoded[key] = to_bytes(items)[1:-1]
+            return data
+
+        return [message.encoded.get(key) or first_time(message) for message in messages]
+
+    def _private(self, message: Message) -> Json:
+        return message.private if message.model == self.name and isinstance(message.private, dict) else {}
+
+    def _tools(self, tools: Sequence[ToolSpec], encode: Callable[[ToolSpec, Json], object]) -> list[bytes]:
+        """Encode each tool. The cache is keyed by the schema object, which stays the same between requests."""
+        encoded = []
+        for tool in tools:
+            known = self._by_identity.get(id(tool.parameters))
+            if known is None or known[0] != tool:
+                if len(self._by_identity) >= _CACHED:
+                    self._by_identity.clear()
+                parameters = {"type": "object", "properties": {}, **tool.parameters}
+                known = self._by_identity[id(tool.parameters)] = (tool, to_bytes(encode(tool, parameters)))
+            encoded.append(known[1])
+        return encoded
+
+    def _headers(self, key: str) -> dict[str, str]:
+        headers = {"content-type": "application/json", "user-agent": "depone", **self._key_headers(key)}
+        if self._address.basic_auth:
+            headers["authorization"] = self._address.basic_auth
+        return headers | self._own_headers
+
+    # The reply.
+
+    async def _receive(self, response: "aiohttp.ClientResponse", request: Request, reader: ReplyReader) -> Reply:
+        if response.status >= 300:
+            raise ServerError(response.status, await transport.read(response), response.headers)
+        is_stream = response.content_type == "text/event-stream"
+        try:
+            if is_stream:
+                document = await reader.streamed(response, self._assembler(request.on_text or (lambda text: None)))
+            else:
+                document = await reader.whole(response)
+            reply = self._reply(document, request)
+        except MALFORMED:
+            raise ServerError(response.status, reader.body) from None
+        if request.on_text and reply.message.content and not is_stream:  # it was asked to stream, and did not
+            request.on_text(reply.message.content)
+        if reply.usage and reply.usage.output_tokens:
+            return reply
+        return dataclasses.replace(reply, uncounted=reader.generated)
+
+    def _refusal_error(self, error: ServerError, request: Request, fields: Json, key: str) -> ModelError:
+        detail = one_line(error.message, self._secrets(key))
+        detail = f": {detail}" if detail else ""
+        if error.status < 300:
+            message = f"{self.name}: {self._address.base} sent a reply that is not of this API{detail}."
+            return ModelError("interrupted", message)
+        advice = self._advice(error.status)
+        message = f"{self.name} failed with HTTP {error.status}{detail}{f'; {advice}' if advice else ''}."
+        if error.status in (400, 422, 500, 501) and self._learn(error, request, fields):
+            return ModelError("unsupported", message, retry_after=0.001)
+        return ModelError(error.kind, message, retry_after=error.retry_after)
+
+    def _learn(self, error: ServerError, request: Request, fields: Json) -> bool:
+        """Adapt to a refusal, and return whether the next request will differ from this one."""
+        is_our_cap = request.max_tokens > Model.max_tokens and not self._settings.get("max_tokens")
+        if is_our_cap and re.search(rf"\b{request.max_tokens}\b", error.message):
+            self.max_tokens = Model.max_tokens
+            return True
+        if error.kind == "context":
+            return False
+        for name, words in self._optional.items():
+            is_ours = name in fields and name not in (self._settings.get("extra_body") or {})
+            if is_ours and re.search(words, error.message + " " + error.location, re.IGNORECASE):
+                self._quirks.add(f"no {name}")
+                return bool(self._fields(request).get(name) != fields[name])
+        return False
+
+    def _connection_error(self, error: Exception, key: str) -> ModelError:
+        import aiohttp
+
+        where = self._address.base + (" through the proxy" if "proxy" in self._route.options else "")
+        if isinstance(error, transport.ReplyTooLargeError):
+            return ModelError("rejected", f"{self.name} sent a reply of over {transport.MAX_REPLY_BYTES >> 20} MB.")
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            advice = "set SSL_CERT_FILE to the certificate of the authority that signed it"
+            return ModelError("rejected", f"{self.name}: the certificate of {where} is not trusted; {advice}.")
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            return ModelError("unreachable", f"{self.name}: the proxy refused to connect, with HTTP {error.status}.")
+        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.InvalidURL):
+            return ModelError("unreachable", f"Cannot reach {self.name} at {where}: {self._advice(None)}.")
+        if isinstance(error, TimeoutError):
+            seconds = self._route.options["timeout"].sock_read
+            return ModelError(
+                "interrupted", f"{self.name} sent nothing for {seconds:g} s; its timeout setting allows more."
+            )
+        cause = one_line(str(error), self._secrets(key)) or type(error).__name__
+        return ModelError("interrupted", f"The connection to {self.name} at {where} broke: {cause}.")
+
+    def _secrets(self, key: str) -> list[str]:
+        in_headers = (word for value in self._own_headers.values() for word in value.split() if len(word) >= 8)
+        return [key, *in_headers, *self._address.secrets, *self._route.secrets]
+
+    # Worked out on first use, so that a model can be built before the environment is set.
+
+    @functools.cached_property
+    def _address(self) -> Address:
+        return address_of(self._prefix, self.name, self._settings.get("base_url"))
+
+    @functools.cached_property
+    def _route(self) -> transport.Route:
+        return transport.Route.to(self._address, self._settings.get("timeout") or _SILENCE_SECONDS)
+
+    @functools.cached_property
+    def _quirks(self) -> set[str]:
+        return _known_quirks[self._address.base, self.name]
+
+    @functools.cached_property
+    def _own_price(self) -> Price | None:
+        return Price.flat(rates) if (rates := self._settings.get("price")) else price_from_environment(self.name)
+
+    @functools.cached_property
+    def _listed_price(self) -> Price | None:
+        return listed_price(self._prefix, self._id, self._address)
+
+    @functools.cached_property
+    def _own_headers(self) -> dict[str, str]:
+        return {name.lower(): value for name, value in (self._settings.get("headers") or {}).items()}
+
+    @functools.cached_property
+    def _keys(self) -> KeySource:
+        has_other_login = bool(self._address.basic_auth or _KEY_HEADERS & self._own_headers.keys())
+        return KeySource(self.name, SERVICES[self._prefix], self._settings, has_other_login)
+
+
+@functools.lru_cache(maxsize=_CACHED)
+def prompt_hash(*parts: str | bytes) -> str:
+    """Return a short hash of the prompt under which reasoning was signed."""
+    return digest(list(map(repr, parts)), 8)
+
+
+def _redacted(key: str, reply: Reply) -> Reply:
+    """Remove the key from a reply before it is recorded, in case the server echoed the request."""
+    if len(key) < _REAL_KEY_CHARS or key not in (text := json.dumps(reply.message.__plain__())):
+        return reply
+    return dataclasses.replace(reply, message=Message.from_plain(json.loads(redact(text, [key]))))
