@@ -8,6 +8,7 @@ import pytest
 import xlsxwriter
 
 from depone import ToolError
+from depone.documents.ocr import ocr_advice
 from depone.evidence.quotes import locate
 from depone.tools import files
 
@@ -36,13 +37,13 @@ def pdf(*pages, trailer=""):
     return f"%PDF-1.4\n{body}trailer<</Root 1 0 R{trailer}>>\n%%EOF".encode()
 
 
-async def test_a_pdf_is_cited_by_page_and_its_scanned_pages_are_named(tmp_path):
+async def test_a_pdf_is_cited_by_page_and_its_scanned_pages_are_named(tmp_path, without_ocr):
     (tmp_path / "a.pdf").write_bytes(pdf("Cover", None, "Refunds take five days."))
     assert cite(tmp_path, "take five days") == "a.pdf, page 3"
-    assert await notices(tmp_path) == ['Not read: "a.pdf": scanned page 2; run OCR on it first.']
+    assert await notices(tmp_path) == [f'Not read: "a.pdf": scanned page 2; {ocr_advice()}.']
 
 
-async def test_scanned_encrypted_damaged_and_oversized_files_are_named_and_the_rest_go_on(tmp_path):
+async def test_scanned_encrypted_damaged_and_oversized_files_are_named_and_the_rest_go_on(tmp_path, without_ocr):
     lock = f"/ID[<00><00>]/Encrypt<</Filter/Standard/V 1/R 2/P -4/O<{'11' * 32}>/U<{'22' * 32}>>>"
     ole = b"\xd0\xcf\x11\xe0" + "EncryptedPackage".encode("utf-16-le")
     cases = {

@@ -46,7 +46,7 @@ def test_naming_one_tool_does_not_load_the_others():
         ({}, "There is no folder or file at"),
         ({".env": "hidden"}, "There are no files to read"),
         ({"a.txt": " \n"}, r'can be read \("a.txt": it is empty\)'),
-        ({"a.png": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0"}, "it is not text"),
+        ({"a.bin": b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0"}, "it is not text"),
     ],
 )
 async def test_a_folder_with_nothing_to_read_is_refused_in_one_sentence(write, opened, contents, message):

@@ -5,10 +5,11 @@ from pathlib import Path
 
 from depone.documents.blocks import Block, Warn
 from depone.documents.limits import UnreadableError, format_of, reading
+from depone.documents.ocr import IMAGES, image_blocks
+from depone.documents.pdf import pdf_blocks
 from depone.documents.readers.html import html_blocks
 from depone.documents.readers.mail import mail_blocks
 from depone.documents.readers.office import slide_blocks, word_blocks
-from depone.documents.readers.pdf import pdf_blocks
 from depone.documents.readers.tables import WORKBOOKS, csv_blocks, workbook_blocks
 from depone.documents.readers.text import markdown_blocks, plain_blocks
 
@@ -19,6 +20,7 @@ _READERS: dict[str, Callable[[Path, Warn], Iterator[Block]]] = {
     **dict.fromkeys((".html", ".htm", ".xhtml"), html_blocks),
     ".eml": mail_blocks,
     ".pdf": pdf_blocks,
+    **dict.fromkeys(IMAGES, image_blocks),
     ".docx": word_blocks,
     ".pptx": slide_blocks,
 }

@@ -1,0 +1,107 @@
+"""The faithful reading of a PDF, one page at a time."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from depone.documents.blocks import Block, Warn
+from depone.documents.layout.geometry import UNREADABLE
+from depone.documents.layout.page import OpenTable, PageLayout, read_page
+from depone.documents.limits import UnreadableError
+from depone.documents.ocr import LONGEST_SIDE, ocr_advice, ocr_available, recognize
+from depone.documents.pdf.annotations import read_annotations
+from depone.documents.pdf.document import count_pages, left_out, open_page, open_pdf
+from depone.documents.pdf.sheets import read_sheets
+from depone.documents.pdf.words import PageState, page_problems, read_words
+
+_MAX_PAGES_BACK = 60
+"""How far back the header of a long table is looked for."""
+_VOCABULARY_PAGES = 3
+_WORD = re.compile(r"[^\W\d_]+(?:[-\ufffe][^\W\d_]+)*")
+_UNREADABLE_RUN = re.compile(rf"{re.escape(UNREADABLE)}(?: {re.escape(UNREADABLE)})+")
+
+
+class _Reader:
+    """An open PDF, and the tables that are known to run over the ends of its pages."""
+
+    def __init__(self, document: Any) -> None:
+        self._document = document
+        self._open_tables: dict[int, OpenTable | None] = {0: None}
+        self._vocabulary = functools.lru_cache(4 * _VOCABULARY_PAGES)(self._words_on)
+
+    def layout(self, number: int, pages_back: int = _MAX_PAGES_BACK) -> PageLayout:
+        with open_page(self._document, number) as (page, layer):
+            annotations = read_annotations(page)
+            sheets = read_sheets(page, layer, annotations)
+        is_word = functools.partial(self._is_word, number)
+        layout = read_page(sheets, number, is_word, lambda: self._table_ending(number - 1, pages_back))
+        self._open_tables[number] = layout.open_table
+        blocks = [replace(block, text=_UNREADABLE_RUN.sub(UNREADABLE, block.text)) for block in layout.blocks]
+        notes = [Block(note, page=number) for note in annotations.notes]
+        return replace(layout, blocks=blocks + notes, words=layout.words + [[] for _ in notes])
+
+    def recognize(self, number: int) -> PageLayout:
+        with open_page(self._document, number) as (page, _):
+            notes = [Block(note, page=number) for note in read_annotations(page).notes]
+            picture = page.render(scale=LONGEST_SIDE / max(*page.get_size(), 1)).to_pil().convert("RGB")
+        layout = recognize(picture, number, self._open_tables.get(number - 1))
+        self._open_tables[number] = layout.open_table
+        return replace(layout, blocks=layout.blocks + notes, words=layout.words + [[] for _ in notes])
+
+    def _table_ending(self, number: int, pages_back: int) -> OpenTable | None:
+        if number not in self._open_tables and pages_back:
+            self.layout(number, pages_back - 1)
+        return self._open_tables.get(number)
+
+    def _is_word(self, number: int, word: str) -> bool:
+        first, last = max(number - _VOCABULARY_PAGES, 1), min(number + _VOCABULARY_PAGES, count_pages(self._document))
+        return any(word in self._vocabulary(near) for near in (number, *range(first, last + 1)))
+
+    def _words_on(self, number: int) -> set[str]:
+        with open_page(self._document, number) as (_, layer):
+            return set(_WORD.findall(layer.get_text_range().lower()))
+
+
+def page_layout(path: Path, page: int, *, ocr: bool = False) -> PageLayout:
+    """Return the blocks of one page with the boxes of their words. Raises UnreadableError."""
+    with open_pdf(path) as document:
+        reader = _Reader(document)
+        return reader.recognize(page) if ocr else reader.layout(page)
+
+
+def page_blocks(path: Path, page: int) -> list[Block]:
+    """Return the blocks of one page from its text layer. Raises UnreadableError."""
+    return page_layout(path, page).blocks
+
+
+def ocr_blocks(path: Path, page: int) -> list[Block]:
+    """Return the blocks of one page as OCR reads its picture, which takes seconds. Raises UnreadableError."""
+    return page_layout(path, page, ocr=True).blocks
+
+
+def pdf_blocks(path: Path, warn: Warn) -> Iterator[Block]:
+    """Yield the blocks of every page, with OCR for those that need it, if it is installed."""
+    states: dict[int, PageState] = {}
+    with open_pdf(path) as document:
+        reader = _Reader(document)
+        has_text = False
+        for number in range(1, count_pages(document) + 1):
+            _, text, state = read_words(document, number)
+            if state in ("scan", "unmapped") and ocr_available():
+                blocks = reader.recognize(number).blocks
+                text = "".join(block.text for block in blocks)
+            else:
+                blocks, states[number] = reader.layout(number).blocks, state
+            has_text = has_text or bool(text)
+            yield from blocks
+        if not has_text and "scan" in states.values():
+            raise UnreadableError(f"it is a scan, with no text in it; {ocr_advice()}")
+        if not has_text and len(states) < count_pages(document):
+            raise UnreadableError("it is a scan in which OCR found no text")
+        for problem in (*page_problems(states), *left_out(document)):
+            warn(problem)
