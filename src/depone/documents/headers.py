@@ -1,5 +1,6 @@
 """Finding the rows of a table that name its columns. Readers, SQL and the checks all use this one finder."""
 
+import itertools
 import re
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
@@ -11,6 +12,10 @@ Grid: TypeAlias = Sequence[Sequence[str]]
 
 TOP_ROWS = 30
 """Only this many rows are looked at, so the size of a table does not matter."""
+NO_VALUE = frozenset(
+    {"", "-", "–", "—", "na", "n/a", "null", "none", "nan", "#n/a", "#div/0!", "#ref!", "#value!", "#name?", "#num!"}
+)
+"""What a cell holds, in lower case, in place of a value that is missing."""
 _MAX_HEADER_ROWS = 6
 
 _CURRENCY = r"(?:[A-Z]{0,3}[$€£¥₹]|USD|EUR|GBP|CHF|JPY|RMB)"
@@ -46,18 +51,19 @@ def find_header(grid: Grid) -> Header:
     start = _first_row_after_titles(top)
     if start == len(top) or has_figures(top[start]):
         return Header(start, start)
-    limit = min(start + _MAX_HEADER_ROWS + 1, len(top))
+    first_data = next((index for index in range(start + 1, len(top)) if has_figures(top[index])), None)
+    if first_data is None or first_data > start + _MAX_HEADER_ROWS:
+        # With no figures to show where the data start, only names under a merged name are more header.
+        names, below = top[start], top[start + 1] if start + 1 < len(top) else ()
+        is_merged = any(left and left == right for left, right in itertools.pairwise(names))
+        return Header(start, start + 1 + bool(is_merged and below and below[0] in ("", names[0]) and all(below[1:])))
+    amounts = {column for row in top[first_data:] for column, cell in enumerate(row) if is_figure(cell)}
     end = start + 1
-    for index in range(start + 1, limit):
-        if has_figures(top[index]):
-            break
-        if _continues_header(top[start:index], top[index]):
+    for index in range(start + 1, first_data):
+        if _continues_header(top[start:index], top[index], amounts):
             end = index + 1
         elif any(top[index][1:]):
             break
-    else:
-        # With no figures to show where the data start, only a row under merged or blank names is more header.
-        end = min(end, start + 1 + _has_gaps(top[start : start + 1]))
     return Header(start, end)
 
 
@@ -74,13 +80,17 @@ def _first_row_after_titles(top: Grid) -> int:
     return 0
 
 
-def _continues_header(above: Grid, row: Sequence[str]) -> bool:
-    names = [cell for cell in row[1:] if cell]
-    if not names:  # A lone first cell is a note of scale, or else the label of a section of the data.
+def _continues_header(above: Grid, row: Sequence[str], amounts: set[int]) -> bool:
+    """Whether a row without figures still names columns. `amounts` are the columns that hold figures further down."""
+    if not any(row[1:]):  # A lone first cell is a note of scale, or else the label of a section of the data.
         return any(map(is_scale_note, row[:1]))
-    if not row[0] or is_scale_note(row[0]) or all(_UNIT.fullmatch(cell) or is_scale_note(cell) for cell in names):
+    names = [cell for column, cell in enumerate(row) if column in amounts and cell.lower() not in NO_VALUE]
+    if not names:
+        return False
+    if all(_UNIT.fullmatch(cell) or is_scale_note(cell) for cell in names) or is_scale_note(row[0]):
         return True
-    return _has_gaps(above) or (len(above[-1]) > 0 and row[0] == above[-1][0])
+    first_names = {cells[0] for cells in above if cells}
+    return row[0] in {"", *first_names} or (first_names == {""} and len(names) == len(amounts)) or _has_gaps(above)
 
 
 def _has_gaps(header: Grid) -> bool:

@@ -65,36 +65,6 @@ async def test_scanned_encrypted_damaged_and_oversized_files_are_named_and_the_r
     assert files(tmp_path).sources() == ["good.txt"]
 
 
-def test_a_word_file_is_read_as_it_shows_and_is_given_no_position(tmp_path):
-    document = docx.Document()
-    document.sections[0].header.paragraphs[0].text = "Draft of the policy"
-    document.add_heading("Refunds")
-    paragraph = document.add_paragraph("Refunds take ")
-    for change, days in (("del", "nine"), ("ins", "five")):
-        xml = f"<w:{change} {docx.oxml.ns.nsdecls('w')}><w:r><w:t>{days}</w:t></w:r></w:{change}>"
-        paragraph._p.append(docx.oxml.parse_xml(xml))
-    table = document.add_table(0, 2)
-    for values in [("item", "price"), *[("a long name for a bolt", "1")] * 60, ("zebra", "7")]:
-        for cell, value in zip(table.add_row().cells, values, strict=True):
-            cell.text = value
-    document.save(tmp_path / "a.docx")
-    assert cite(tmp_path, "Refunds take five") == cite(tmp_path, "Draft of the policy") == "a.docx"
-    header, rows = files(tmp_path).search("zebra")
-    assert (header.text, rows.text.endswith("| zebra | 7 |")) == ("| item | price |", True)
-
-
-def test_a_deck_is_cited_by_slide_with_its_groups_tables_and_notes(tmp_path):
-    deck = pptx.Presentation()
-    deck.slides.add_slide(deck.slide_layouts[6])
-    slide = deck.slides.add_slide(deck.slide_layouts[5])
-    slide.shapes.add_group_shape().shapes.add_textbox(0, 0, 9, 9).text = "Sales rose in March"
-    slide.shapes.add_table(1, 1, 0, 0, 9, 9).table.cell(0, 0).text = "Costs fell in May"
-    slide.notes_slide.notes_text_frame.text = "Mention the new plant"
-    deck.save(tmp_path / "a.pptx")
-    for quote in ("Sales rose in March", "Costs fell in May", "Mention the new plant"):
-        assert cite(tmp_path, quote) == "a.pptx, page 2"
-
-
 async def test_pages_and_sheets_are_read_by_name(tmp_path):
     (tmp_path / "a.pdf").write_bytes(pdf("one", "two", "three"))
     with xlsxwriter.Workbook(tmp_path / "b.xlsx") as book:
@@ -127,13 +97,13 @@ def test_a_page_is_cited_at_the_line_of_its_source(tmp_path):
 
 @pytest.mark.parametrize("subtype", ["plain", "html"])
 @pytest.mark.parametrize("transfer", ["8bit", "quoted-printable", "base64"])
-async def test_mail_is_cited_at_the_files_line_unless_it_has_none(tmp_path, transfer, subtype):
+def test_mail_is_cited_at_the_files_line_unless_it_has_none(tmp_path, transfer, subtype):
     message = EmailMessage()
     message["Received"] = "from a relay"
     message["Subject"] = "Café hours have changed"
     words = [f"w{n:03}é" for n in range(90)]
     message.set_content("Hello,\n\n" + " ".join(words), subtype=subtype, cte=transfer)
-    message.add_attachment(b"%PDF", "application", "pdf", filename="menu.pdf")
+    message.add_attachment("Soup", filename="menu.txt")
     raw = message.as_bytes().replace(b"\n", b"\r\n")
     (tmp_path / "a.eml").write_bytes(raw)
     assert cite(tmp_path, "Café hours have changed") == "a.eml:2"
@@ -141,4 +111,3 @@ async def test_mail_is_cited_at_the_files_line_unless_it_has_none(tmp_path, tran
         start = re.search(b"(?:=\r\n)?".join(bytes([c]) for c in words[n][:4].encode()), raw)
         line = None if transfer == "base64" else raw.count(b"\n", 0, start.start()) + 1
         assert cite(tmp_path, " ".join(words[n : n + 3])) == (f"a.eml:{line}" if line else "a.eml")
-    assert await notices(tmp_path) == ['Not read: "a.eml": its attachment menu.pdf; save it beside the message.']

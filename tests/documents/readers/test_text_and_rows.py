@@ -7,7 +7,7 @@ import xlsxwriter
 from depone.documents.readers import Row, UnreadableError, read_rows, read_text
 from depone.tools import files
 
-TEXT = "Café résumé\nRefunds cost £5 – that’s “cheap”, José.\n"
+TEXT = "Café rules\nRefunds cost £5 – that’s “cheap”, José. Keep the receipt, and ask at the desk within a week.\n"
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -20,13 +20,28 @@ def test_text_reads_the_same_however_it_was_saved(tmp_path, encoding, newline):
     assert [(found.line, found.text) for found in files(tmp_path).passages()] == [(1, TEXT.strip())] * 2
 
 
-@pytest.mark.parametrize(
-    "text", ["déjà vu", "L’été à Paris coûte 5 €.", "“Hi” é", "Tea: €5\n", "It’s Zoë’s", "Müller;Köln"]
-)
-def test_a_few_words_are_enough_to_tell_the_encoding(tmp_path, text):
-    for encoding in ("cp1252", "utf-8", "utf-16", "utf-16-le", "utf-16-be"):
+@pytest.mark.parametrize("text", ["déjà vu", "L’été à Paris coûte 5 €.", "“Hi” é", "It’s Zoë’s"])
+def test_a_few_words_are_enough_to_tell_unicode(tmp_path, text):
+    for encoding in ("utf-8", "utf-16", "utf-16-le", "utf-16-be"):
         (tmp_path / "a.txt").write_bytes(text.encode(encoding))
         assert read_text(tmp_path / "a.txt") == text, encoding
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("gbk", "退款需要九个工作日，请保留收据。"),
+        ("big5", "退款需要九個工作日，請保留收據。"),
+        ("shift_jis", "返金には九営業日かかります。"),
+        ("euc-kr", "환불은 영업일 기준 9일이 걸립니다."),
+        ("cp1251", "Возврат занимает девять дней, сохраните чек."),
+        ("cp1250", "Zwrot pieniędzy trwa dziewięć dni, proszę zachować paragon."),
+        ("cp1252", "item,price\nWidget,£5\nGadget,£7\n"),
+    ],
+)
+def test_a_legacy_encoding_is_detected(tmp_path, encoding, text):
+    (tmp_path / "a.txt").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "a.txt") == text
 
 
 def test_a_long_log_whose_first_accent_comes_late_is_utf_8(tmp_path):

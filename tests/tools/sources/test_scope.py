@@ -150,31 +150,27 @@ async def test_other_roots_keep_the_filters(write, opened):
 
 
 async def test_what_cannot_be_read_is_told_to_the_user_and_the_model_on_every_run(write, opened):
-    root = write({"good.txt": "words", "bad.docx": "not a zip", "old.doc": "x", "logo.bin": bytes(range(256))})
+    root = write({"good.txt": "words", "bad.docx": "not a zip", "old.pages": "x", "logo.bin": bytes(range(256))})
     for _ in range(2):
         tools = await opened(root)
         assert tools.notices == [
             'Not read: "bad.docx": it is damaged (File is not a zip file).',
-            'Not read: "old.doc": .doc files are not supported; save it as .docx.',
+            'Not read: "old.pages": .pages files are not supported; save it as .docx.',
             "Skipped as not text: logo.bin.",
         ]
         assert all(notice in tools.search("words").text for notice in tools.notices)
 
 
 def test_without_the_extra_a_document_is_named_and_is_read_once_it_is_installed(write):
-    import docx
-
     root = write({"a.txt": "words"})
-    document = docx.Document()
-    document.add_paragraph("Zebras graze here.")
-    document.save(root / "b.docx")
+    (root / "b.rtf").write_text(r"{\rtf1 Zebras graze here.}")
     code = (
-        "import asyncio, sys; sys.modules['docx'] = None; from depone.tools import files\n"
+        "import asyncio, sys; sys.modules['anydoc'] = None; from depone.tools import files\n"
         "async def main():\n async with files(sys.argv[1]).open(print): pass\nasyncio.run(main())"
     )
     said = subprocess.check_output([sys.executable, "-c", code, root], text=True)
-    assert "b.docx" in said and "pip install '.[docs]'" in said
-    assert files(root).search("zebra")[0].source == "b.docx"
+    assert "b.rtf" in said and "pip install '.[docs]'" in said
+    assert files(root).search("zebra")[0].source == "b.rtf"
 
 
 async def test_every_tool_takes_a_name_with_odd_characters(write, opened, monkeypatch, tmp_path):

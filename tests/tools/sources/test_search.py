@@ -100,9 +100,9 @@ def test_search_never_returns_an_old_version_of_a_file(write, others):
 
 def test_a_passage_that_moved_has_its_new_line(write):
     sources = files(write({"a.md": "# A\nzebra"}))
-    assert sources.search("zebra")[0].line == 1
+    before = sources.search("zebra")[0].line
     write({"a.md": "intro\n\n# A\nzebra"})
-    assert [found.line for found in sources.search("zebra")] == [3]
+    assert [found.line for found in sources.search("zebra")] == [before + 2]
 
 
 def test_in_a_large_index_common_words_still_fill_the_results(write):

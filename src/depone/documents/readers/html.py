@@ -1,92 +1,283 @@
-"""The visible text of a page, each word on the line where the file has it."""
+"""The visible text of an HTML page, with the line of the markup where each part of it stands."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from html.parser import HTMLParser
 from pathlib import Path
 
-from depone.documents.blocks import Block, Outline, Warn, one_line
-from depone.documents.limits import read_bytes
+from depone.documents.blocks import Block, Kind, Warn, one_line
+from depone.documents.limits import UnreadableError, read_bytes
+from depone.documents.readers.css import Stylesheet
+from depone.documents.readers.flow import (
+    BULLET,
+    PICTURES_ONLY,
+    Node,
+    Paragraph,
+    Run,
+    Shift,
+    Table,
+    TableCell,
+    flow_blocks,
+    join_runs,
+    numeral,
+    text_of,
+)
 from depone.documents.readers.text import decode
 
-_UNSEEN = {"script", "style", "template"}
-_HEADINGS = {"title": 0, "h1": 1, "h2": 2, "h3": 3, "h4": 4, "h5": 5, "h6": 6}
-_INLINE = frozenset(
-    "a abbr b bdi cite code del em font i ins kbd mark q s samp small span strong time tt u var wbr".split()  # noqa: SIM905
+
+def _tags(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+_UNSEEN = _tags("script style template annotation annotation-xml rp rt datalist ix:header")
+_VOID = _tags("area base br col embed hr img input link meta param source track wbr")
+_INLINE = _tags(
+    "a abbr acronym b bdi bdo big cite code data del dfn em font i ins kbd mark nobr q rb ruby s samp small span strike"
+    " strong sub sup time tt u var wbr"
 )
+_HEADINGS = {"title": 0, "h1": 1, "h2": 2, "h3": 3, "h4": 4, "h5": 5, "h6": 6}
+_BLOCKS = _HEADINGS.keys() | _tags(
+    "address article aside blockquote body caption center dd details div dl dt fieldset figcaption figure footer form"
+    " header hr legend li main nav ol p pre section summary table tbody td tfoot th thead tr ul"
+)
+_ROW_PARTS = _tags("td th tr thead tbody tfoot caption")
+# An end tag may be left out. Each of these start tags ends the open elements named, looking no further up than a table.
+_ENDS = {
+    **dict.fromkeys(("td", "th"), _tags("td th caption")),
+    "tr": _tags("td th tr caption"),
+    **dict.fromkeys(("thead", "tbody", "tfoot"), _ROW_PARTS),
+    **dict.fromkeys(("dd", "dt"), _tags("dd dt p")),
+    **dict.fromkeys(_HEADINGS, _tags("p").union(_HEADINGS)),
+    "li": _tags("li p"),
+    "option": _tags("option"),
+}
 _ESCAPED_NEWLINE = re.compile(r"&#(?:0*10(?!\d)|[xX]0*[aA](?![0-9a-fA-F]));?|&NewLine;")
-_MAX_GAP_LINES = 200
+# Markup in which this can be read is not UTF-16, whatever it says.
+_CHARSET = re.compile(rb"""<(?:meta[^<>]*charset|\?xml[^<>]*encoding)\s*=\s*["']?(?!utf-16|unicode)([\w-]+)""", re.I)
+_DATA_URL = re.compile(r"data:[^\"')\s]*")
+_MAX_LINE_CHARS = 20_000
+_MAX_DEPTH = 200
 
 
 def html_blocks(path: Path, warn: Warn) -> Iterator[Block]:
-    return html_blocks_of(decode(read_bytes(path)))
+    markup = decode_html(read_bytes(path))
+    # In minified markup a line is no help in finding anything, so headings and paragraphs give the place.
+    has_lines = all(len(_DATA_URL.sub("", line)) < _MAX_LINE_CHARS for line in markup.split("\n"))
+    blocks = list(flow_blocks(html_nodes(markup, 1 if has_lines else None)))
+    if not blocks and re.search(r"<img\b", markup, re.IGNORECASE):
+        raise UnreadableError(PICTURES_ONLY)
+    return iter(blocks)
 
 
-def html_blocks_of(markup: str, first_line: int = 1) -> Iterator[Block]:
-    parser = _Parser(first_line)
+def decode_html(data: bytes) -> str:
+    declared = _CHARSET.search(data[:4_096])
+    return decode(data, declared[1].decode() if declared else None)
+
+
+def html_nodes(markup: str, first_line: int | None = None, css: str = "", *, with_title: bool = True) -> list[Node]:
+    """Parse markup that starts at `first_line` of its file, or whose lines are not to be cited."""
+    parser = _Parser(first_line, css)
     parser.feed(_ESCAPED_NEWLINE.sub(" ", markup))
-    parser.close()
-    parser.end_block()
-    return iter(parser.blocks)
+    nodes = parser.finish()
+    return [node for node in nodes if with_title or isinstance(node, Table) or node.kind != "heading" or node.level]
+
+
+@dataclass(slots=True)
+class _Element:
+    """An open element, with all that it inherits."""
+
+    tag: str
+    content: list[Node]
+    hidden: bool = False
+    struck: bool = False
+    shift: Shift = ""
+    bold: bool = False
+    preformatted: bool = False
+    kind: Kind = "paragraph"
+    level: int = 0
+    table: Table | None = None
+    on_end: Callable[[], object] | None = None
+    numbering: str = ""
+    count: int = 0
+    """For a list, the number of its last item. For other elements, how many children they have had."""
 
 
 class _Parser(HTMLParser):
-    """The standard library's parser, because it alone tells the line of every piece of text."""
+    """Built on the standard library's parser, because it alone tells the line of every piece of text."""
 
-    def __init__(self, first_line: int) -> None:
+    def __init__(self, first_line: int | None, css: str) -> None:
         super().__init__()
-        self.blocks: list[Block] = []
-        self._above = first_line - 1
-        self._outline = Outline()
-        self._pieces: list[str] = []
+        self._first_line = first_line
+        self._styles = Stylesheet()
+        self._styles.add(css)
+        self._open = [_Element("", [])]
+        self._runs: list[Run] = []
         self._first = self._last = 0
-        self._unseen = ""
-        self._title: list[str] | None = None
-        self._has_body = False
+        self._is_bold = True
+        self._marker = ""
+
+    def finish(self) -> list[Node]:
+        self.close()
+        self._close_from(1)
+        self._end_paragraph()
+        return self._open[0].content
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag in _UNSEEN:
-            self._unseen = self._unseen or tag
-        elif tag in _HEADINGS and not self._unseen:
-            if self._has_body and self.getpos()[0] > self._last:  # no line is in two blocks
-                self.end_block()
-            self._title = []
-        self._separate(tag)
+        attributes = {name: value or "" for name, value in attrs}
+        if tag in _BLOCKS or tag in _ENDS:
+            self._close_implied(tag)
+        parent = self._open[-1]
+        look = self._styles.look(tag, attributes.get("class", "").split(), attributes.get("style", ""))
+        is_unselected = tag == "option" and "selected" not in attributes
+        is_tooltip = tag == "title" and parent.tag not in ("", "html", "head")
+        # A page that hides its whole body shows it again once its scripts have run.
+        is_hidden = (look.hidden or "hidden" in attributes) and tag not in ("html", "body")
+        element = replace(parent, tag=tag, on_end=None, numbering="", count=0)
+        element.hidden |= is_hidden or tag in _UNSEEN or is_unselected or is_tooltip
+        element.struck |= look.struck or tag in ("s", "strike", "del")
+        element.bold = (parent.bold or tag in ("b", "strong")) if look.bold is None else look.bold
+        if tag in _INLINE:
+            element.shift = "raised" if tag == "sup" else "lowered" if tag == "sub" else look.shift or parent.shift
+        if not element.hidden:
+            self._separate("br" if look.block and tag in _INLINE else tag)
+            self._begin(element, parent, attributes)
+        if tag not in _VOID and (len(self._open) < _MAX_DEPTH or tag in _UNSEEN):
+            self._open.append(element)
+
+    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        self.handle_starttag(tag, attrs)
+        if tag not in _VOID:
+            self.handle_endtag(tag)
 
     def handle_endtag(self, tag: str) -> None:
-        if tag == self._unseen:
-            self._unseen = ""
-        elif tag in _HEADINGS and self._title is not None:
-            if not self._has_body:
-                self._outline.enter(_HEADINGS[tag], one_line("".join(self._title)))
-            self._title = None
+        for depth in range(len(self._open) - 1, 0, -1):
+            found = self._open[depth].tag
+            if found == tag or (found in _HEADINGS and tag in _HEADINGS):
+                self._close_from(depth)
+                return
+            if found == "table" or (found in ("td", "th") and tag != "table" and tag not in _ROW_PARTS):
+                break
         self._separate(tag)
 
     def handle_data(self, data: str) -> None:
-        if self._unseen:
+        element = self._open[-1]
+        if element.tag == "style":
+            self._styles.add(data)
+        elif not (element.hidden or element.struck):
+            self._write(data, element)
+
+    def _begin(self, element: _Element, parent: _Element, attributes: dict[str, str]) -> None:
+        tag = element.tag
+        if tag in _HEADINGS:
+            element.kind, element.level = "heading", _HEADINGS[tag]
+        elif tag == "table":
+            element.table = table = Table([], lines=[])
+            element.on_end = lambda: parent.content.append(table)
+        elif tag in _ROW_PARTS and element.table:
+            self._begin_row_part(element, element.table, attributes)
+        elif tag == "ol":
+            element.numbering, element.count = attributes.get("type") or "1", _number(attributes, "start", 1) - 1
+        elif tag == "li":
+            element.kind, parent.count = "item", _number(attributes, "value", parent.count + 1)
+            self._marker = f"{numeral(parent.count, parent.numbering)}." if parent.numbering else BULLET
+        elif tag == "pre":
+            element.preformatted = True
+        elif tag == "input":
+            self._write(_field(attributes), element)
+        elif tag == "math" and attributes.get("alttext"):
+            self._write(one_line(attributes["alttext"]), element)
+            element.hidden = True
+        elif parent.tag in ("mfrac", "msup", "msub", "msubsup", "msqrt"):
+            parent.count += 1
+            if parent.tag == "mfrac" or (parent.tag == "msqrt" and parent.count == 1):
+                self._write("√(" if parent.tag == "msqrt" else "/(" if parent.count > 1 else "(", parent)
+                (parent if parent.tag == "msqrt" else element).on_end = lambda: self._write(")", parent)
+            elif parent.count == {"msup": 2, "msubsup": 3}.get(parent.tag):
+                element.shift = "raised"
+
+    def _begin_row_part(self, element: _Element, table: Table, attributes: dict[str, str]) -> None:
+        is_cell = element.tag in ("td", "th")
+        if element.tag == "tr" or (is_cell and not table.rows):
+            table.rows.append([])
+            if self._first_line and isinstance(table.lines, list):
+                table.lines.append(self._line())
+        if is_cell:
+            cell = TableCell([], _number(attributes, "colspan", 1), _number(attributes, "rowspan", 1))
+            table.rows[-1].append(cell)
+            element.content, element.kind = cell.content, "paragraph"
+        elif element.tag == "thead":
+            element.on_end = lambda: setattr(table, "header_rows", len(table.rows))
+        elif element.tag == "caption":
+            start = len(element.content)
+            element.on_end = lambda: setattr(table, "caption", text_of(element.content[start:]))
+
+    def _close_implied(self, tag: str) -> None:
+        ended = _ENDS.get(tag, ("p",))
+        outermost = None
+        for depth in range(len(self._open) - 1, 0, -1):
+            found = self._open[depth].tag
+            if found in ended:
+                outermost = depth
+            elif found == "table" or (found in _BLOCKS and tag not in _ROW_PARTS):
+                break
+        if outermost:
+            self._close_from(outermost)
+
+    def _close_from(self, depth: int) -> None:
+        while len(self._open) > depth:
+            if not (element := self._open[-1]).hidden:
+                self._separate(element.tag)
+            if element.on_end:
+                element.on_end()
+            self._open.pop()
+
+    def _line(self) -> int:
+        return self.getpos()[0] + (self._first_line or 1) - 1
+
+    def _write(self, data: str, element: _Element) -> None:
+        if not (visible := data.lstrip()):
+            self._separate("br")
             return
-        if not data.strip():
-            self._separate("")
-            return
-        line = self.getpos()[0]
-        if line - self._last > _MAX_GAP_LINES:
-            self.end_block()
-        if not self._pieces:
-            self._first = self._last = line
-        self._pieces += ["\n" * (line - self._last), data]
-        self._last = line + data.count("\n")
-        if self._title is None:
-            self._has_body = True
+        if not self._runs:
+            self._first = self._last = self._line() + data.count("\n", 0, len(data) - len(visible))
+            self._runs.append((f"{self._marker} " if self._marker else "", ""))
+            self._is_bold, self._marker, data = True, "", visible
         else:
-            self._title.append(data)
+            self._runs.append(("\n" * (self._line() - self._last), ""))
+            self._last = max(self._line(), self._last)
+        self._runs.append((data, element.shift))
+        self._last += data.count("\n")
+        self._is_bold &= element.bold
 
     def _separate(self, tag: str) -> None:
+        if tag in _BLOCKS:
+            self._end_paragraph()
         # A namespaced tag, such as a filing's <ix:nonFraction>, marks up words within a sentence.
-        if self._pieces and tag not in _INLINE and ":" not in tag:
-            self._pieces.append(" ")
+        elif self._runs and tag not in _INLINE and ":" not in tag:
+            self._runs.append((" ", self._open[-1].shift))
 
-    def end_block(self) -> None:
-        if self._pieces:
-            text = "\n".join(map(one_line, "".join(self._pieces).split("\n")))
-            self.blocks.append(Block(text.rstrip(), self._first + self._above, heading=str(self._outline)))
-        self._pieces, self._has_body = [], False
+    def _end_paragraph(self) -> None:
+        if not self._runs:
+            return
+        element, text = self._open[-1], join_runs(self._runs)
+        lines = [line.rstrip() if element.preformatted else one_line(line) for line in text.split("\n")]
+        if self._first_line or not element.preformatted:
+            lines = ["\n".join(lines).rstrip() if self._first_line else one_line(text)]
+        line = self._first if self._first_line else None
+        element.content += [Paragraph(text, element.kind, element.level, line, self._is_bold) for text in lines]
+        self._runs = []
+
+
+def _number(attributes: dict[str, str], name: str, default: int) -> int:
+    digits = re.match(r"\s*(\d{1,9})", attributes.get(name, ""))
+    return int(digits[1]) if digits else default
+
+
+def _field(attributes: dict[str, str]) -> str:
+    """Return what a form's input shows."""
+    kind = attributes.get("type", "text").lower()
+    if kind in ("checkbox", "radio"):
+        return "☒ " if "checked" in attributes else "☐ "
+    is_shown = kind not in ("hidden", "password", "submit", "reset", "button", "image", "file")
+    return one_line(attributes.get("value", "")) + " " if is_shown else ""

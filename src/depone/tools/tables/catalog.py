@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from depone.documents.limits import format_of
-from depone.documents.readers.tables import WORKBOOKS
+from depone.documents.readers.office.workbook import WORKBOOKS
 
 SHEETS = (".csv", ".tsv", *WORKBOOKS)
 JSON = (".json", ".jsonl", ".ndjson")

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, time
 from decimal import Decimal
 
-_MISSING = frozenset({"", "-", "–", "—", "na", "n/a", "#n/a", "null", "none", "nan"})
+from depone.documents.headers import NO_VALUE
+
 _UNITS = "$€£¥₹%"
 _UNIT = re.compile(f"[{_UNITS}]")
 _ASCII = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
@@ -51,7 +52,7 @@ class Column:
 
 def columns_of(names: Sequence[str], cells: Sequence[Collection[str]], mark: str | None) -> list[Column]:
     """`cells` has each column's distinct values. `mark` is the decimal mark to assume if no column shows one."""
-    filled = [[cell for cell in column if cell.lower() not in _MISSING] for column in cells]
+    filled = [[cell for cell in column if cell.lower() not in NO_VALUE] for column in cells]
     numbers = [{style: read for style in _STYLES if (read := _numbers(column, style))} for column in filled]
     if shown := {style for readings in numbers if len(readings) == 1 for style in readings}:
         mark = shown.pop() if len(shown) == 1 else None

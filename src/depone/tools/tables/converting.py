@@ -9,15 +9,17 @@ import re
 import secrets
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation, InvalidInputException
 
+from depone.documents.headers import column_labels, is_scale_note
 from depone.documents.limits import MAX_FILE_BYTES, reading
-from depone.documents.readers import Row, UnreadableError, read_rows, read_text
+from depone.documents.readers import Row, UnreadableError, read_text
 from depone.documents.readers.formats import read_blocks
-from depone.documents.readers.tables import csv_delimiter
+from depone.documents.readers.tables import csv_delimiter, header_of, read_rows_as_seen
 from depone.tools.tables.catalog import JSON, SQLITE, distinct, open_sqlite
 from depone.tools.tables.cells import columns_of
 from depone.tools.tables.querying import connect
@@ -64,11 +66,19 @@ def _from_sqlite(connection: DuckDBPyConnection, path: Path, inner: str, scratch
 
 
 def _from_sheet(connection: DuckDBPyConnection, path: Path, scratch: Path, notes: list[str]) -> DuckDBPyRelation:
-    if not (rows := read_rows(path)):
+    if not (rows := read_rows_as_seen(path, lambda problem: notes.append(f"Not read: {problem}."))):
         raise UnreadableError("it is empty")
-    header, *body = rows
+    start, end = header_of(rows)
+    header_rows, body = rows[start:end], rows[end:]
+    header = replace(rows[start], cells=tuple(column_labels([row.cells for row in header_rows])))
     if header.sheet:
         notes.append(f'Only the sheet "{header.sheet}" is in this table.')
+    if len(header_rows) > 1:
+        notes.append(f"Lines {header.number} to {header_rows[-1].number} are the header, and give the columns' names.")
+    titles = (cell for row in rows[:start] for cell in dict.fromkeys(row.cells))
+    notes += [f'A note above the table says "{title}".' for title in titles if is_scale_note(title)]
+    repeated = {row.cells for row in header_rows}
+    body = [row for row in body if row.cells not in repeated]
     width = len(header.cells)
     if long := next((row for row in body if any(row.cells[width:])), None):
         raise UnreadableError(f"line {long.number} has {len(long.cells)} cells, but the header has {width}")
@@ -85,9 +95,8 @@ def _from_sheet(connection: DuckDBPyConnection, path: Path, scratch: Path, notes
     return _read(connection, scratch, {name: column.type for name, column in zip(names, columns, strict=True)}, null)
 
 
-def _data(header: Row, body: list[Row], notes: list[str]) -> list[Row]:
-    """Without the repeated headers, and the totals and remarks at the foot, that would be counted as records."""
-    rows = [row for row in body if row.cells != header.cells]
+def _data(header: Row, rows: list[Row], notes: list[str]) -> list[Row]:
+    """Return the rows without the totals and remarks at the foot, which would be counted as records."""
     while len(rows) > 1:
         filled = [cell for cell in rows[-1].cells if cell]
         is_remark = len(filled) == 1 and len(header.cells) > 2 and " " in filled[0] and _stands_apart(rows)

@@ -1,0 +1,1 @@
+"""Readers for Word documents, slides and workbooks."""
