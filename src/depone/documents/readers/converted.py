@@ -15,7 +15,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from depone.core.errors import require
-from depone.documents.blocks import Block, Warn, one_line, superscript
+from depone.documents.blocks import Block, Kind, Warn, one_line, superscript
 from depone.documents.limits import ENCRYPTED, UnreadableError, read_archive, read_bytes
 from depone.documents.readers.flow import (
     BULLET,
@@ -40,6 +40,8 @@ _RTF_LEFT_OUT = {
     rb"\\annotation\b": "its comments; save it as .docx",
     rb"\\objemb\b": EMBEDDED,
 }
+_LOWERED = "\u2062"
+"""An invisible character, put before lowered text."""
 _STYLE_NAME = "{urn:oasis:names:tc:opendocument:xmlns:text:1.0}style-name"
 
 
@@ -64,6 +66,8 @@ def _rtf_control(control: re.Match[bytes]) -> bytes:
         return rb"\strike0" if number == b"0" else rb"\strike1"
     if name == b"i":
         return rb"\shad0"  # Any control word without effect will do. Removing it would let its delimiter show.
+    if name == b"sub":
+        return rb"{\uc0\u%d}\i0" % ord(_LOWERED)
     return rb"\i1" if name == b"super" or (name == b"up" and int(number or 6) >= 5) else rb"\i0"
 
 
@@ -113,10 +117,7 @@ def _edit(element: Element, looks: dict[str, str], comments: list[str]) -> None:
         text = ""
     elif tag == "span" and look in ("raised", "lowered") and element.find(".//{*}note") is None:
         words = "".join(element.itertext())
-        if look == "raised":
-            text = join_runs([(words, "raised")])
-        elif words.isdigit():
-            text = f"_{{{words}}}"
+        text = join_runs([(words, "raised")]) if look == "raised" else _LOWERED + words
     if text is not None:
         element.text, element[:] = text, []
     for child in element:
@@ -153,10 +154,10 @@ class _Reader:
     def nodes(self, blocks: Iterable[Any]) -> Iterator[Node]:
         for block in blocks:
             if block.kind == "heading":
-                yield Paragraph(one_line(join_runs(self._runs(block.content))), "heading", block.level)
+                yield Paragraph(self._text(block.content), "heading", block.level)
             elif block.kind == "paragraph":
                 is_bold = all(each.style.bold for each in block.content if each.kind == "text" and each.text.strip())
-                yield Paragraph(one_line(join_runs(self._runs(block.content))), bold=is_bold)
+                yield Paragraph(self._text(block.content), bold=is_bold)
             elif block.kind == "list":
                 yield from self._items(block.list)
             elif block.kind == "table":
@@ -172,9 +173,13 @@ class _Reader:
             label = BULLET if items.marker == "bullet" else f"{numeral(number, _NUMERALS.get(items.marker, '1'))}."
             nodes = list(self.nodes(item.blocks))
             if nodes and item.blocks[0].kind != "list" and isinstance(first := nodes[0], Paragraph) and first.text:
-                kind = "heading" if first.kind == "heading" else "item"
-                nodes[0] = Paragraph(f"{item.marker_label or label} {first.text}", kind, first.level)  # type: ignore[arg-type]
+                kind: Kind = "heading" if first.kind == "heading" else "item"
+                nodes[0] = Paragraph(f"{item.marker_label or label} {first.text}", kind, first.level)
             yield from nodes
+
+    def _text(self, inlines: Iterable[Any]) -> str:
+        text = re.sub(rf"(?<=\d){_LOWERED}+(\d+)", r"_{\1}", join_runs(self._runs(inlines)))
+        return one_line(text.replace(_LOWERED, ""))
 
     def _runs(self, inlines: Iterable[Any]) -> Iterator[Run]:
         for inline in inlines:

@@ -55,15 +55,14 @@ _ENDS = {
 _ESCAPED_NEWLINE = re.compile(r"&#(?:0*10(?!\d)|[xX]0*[aA](?![0-9a-fA-F]));?|&NewLine;")
 # Markup in which this can be read is not UTF-16, whatever it says.
 _CHARSET = re.compile(rb"""<(?:meta[^<>]*charset|\?xml[^<>]*encoding)\s*=\s*["']?(?!utf-16|unicode)([\w-]+)""", re.I)
-_DATA_URL = re.compile(r"data:[^\"')\s]*")
-_MAX_LINE_CHARS = 20_000
+_MAX_ELEMENTS_IN_LINE = 1_000
 _MAX_DEPTH = 200
 
 
 def html_blocks(path: Path, warn: Warn) -> Iterator[Block]:
     markup = decode_html(read_bytes(path))
     # In minified markup a line is no help in finding anything, so headings and paragraphs give the place.
-    has_lines = all(len(_DATA_URL.sub("", line)) < _MAX_LINE_CHARS for line in markup.split("\n"))
+    has_lines = all(line.count("</") < _MAX_ELEMENTS_IN_LINE for line in markup.split("\n"))
     blocks = list(flow_blocks(html_nodes(markup, 1 if has_lines else None)))
     if not blocks and re.search(r"<img\b", markup, re.IGNORECASE):
         raise UnreadableError(PICTURES_ONLY)

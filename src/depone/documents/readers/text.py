@@ -53,7 +53,7 @@ def _encoding(data: bytes) -> str:
     era = chardet.EncodingEra.MODERN_WEB
     found = chardet.detect(data, encoding_era=era, max_bytes=len(data) + 1, prefer_superset=True)["encoding"]
     # `data` may be only the start of a file, and one that starts in ASCII most likely goes on in UTF-8.
-    encoding = found if found and found != "ascii" else "utf-8"
+    encoding = found if found and not (data.isascii() and found == "Windows-1252") else "utf-8"
     # Its own verdict of binary also falls on a coloured log, and on any text that starts with "BM".
     head = data[:2_000].decode(encoding, "replace")
     if head.count("\0") > 1 + len(head) // 200 or head.count("\ufffd") * 5 > len(head):

@@ -31,7 +31,7 @@ from depone.documents.readers.office.drawings import EMBEDDED
 Part: TypeAlias = dict[str, Any]
 
 _SHIFTS: dict[str | None, Shift] = {"superscript": "raised", "subscript": "lowered"}
-_LABEL = re.compile(r"((?:\w+ )??\S*[\d.)]) (.+)")
+_MAX_LABEL_CHARS = 30
 _EMBEDDED_OBJECT = "\x01CompObj".encode("utf-16-le")
 # The drawing property that marks a group of shapes as a table ([MS-ODRAW], tableProperties).
 _SLIDE_TABLE = re.compile(rb"\x22\xf1.{4}\x9f\x03", re.DOTALL)
@@ -50,7 +50,7 @@ def doc_blocks(path: Path, warn: Warn) -> Iterator[Block]:
         nodes = _with_labels(nodes, data, warn)
     notes = [part for part in parts if part["type"] in ("footnote", "endnote")]
     remarks = [note for note in notes if note.get("marker") == "comment"]
-    footnotes = (f"{superscript(str(note.get('id', '')))} {_text(note)}" for note in notes if note not in remarks)
+    footnotes = (f"{superscript(str(at))} {_text(note)}" for at, note in enumerate(notes, 1) if note not in remarks)
     margins = (part for each in sections for name, part in each.items() if name.endswith(("header", "footer")) and part)
     nodes += appendix("Footnotes", footnotes)
     nodes += appendix("Comments", (comment(note.get("author") or "", _text(note)) for note in remarks))
@@ -86,26 +86,22 @@ def _sections(data: bytes, format: str, warn: Warn) -> list[Part]:
 
 def _with_labels(nodes: list[Node], data: bytes, warn: Warn) -> list[Node]:
     """Add the clause numbers, which office-oxide leaves out. anydoc has them, though it misreads the text."""
-    labels: dict[str, deque[str]] = defaultdict(deque)
+    labelled: dict[str, deque[str]] = defaultdict(deque)
     for node in converted_nodes(data, "doc"):
-        if isinstance(node, Paragraph) and node.kind != "paragraph" and (found := _LABEL.fullmatch(node.text)):
-            labels[_opening(found[2])].append(found[1])
+        if isinstance(node, Paragraph) and node.kind != "paragraph":
+            labelled[_ending(node.text)].append(node.text)
     for index, node in enumerate(nodes):
-        if isinstance(node, Paragraph) and node.kind != "paragraph" and (own := labels.get(_opening(node.text))):
-            nodes[index] = replace(node, text=f"{own.popleft()} {node.text}")
-    if any(
-        node.kind == "item" and node.text[:1] != BULLET and not _LABEL.match(node.text) for node in _paragraphs(nodes)
-    ):
-        warn("the numbers of some clauses; save the file as .docx")
+        if isinstance(node, Paragraph) and node.kind != "paragraph" and not node.text.startswith(BULLET):
+            text = twins.popleft() if (twins := labelled.get(_ending(node.text))) else ""
+            if 0 < (start := text.find(node.text[:10])) <= _MAX_LABEL_CHARS:
+                nodes[index] = replace(node, text=text[:start] + node.text)
+            elif node.kind == "item":
+                warn("the numbers of some clauses; save the file as .docx")
     return nodes
 
 
-def _paragraphs(nodes: Iterable[Node]) -> Iterator[Paragraph]:
-    return (node for node in nodes if isinstance(node, Paragraph) and node.text)
-
-
-def _opening(text: str) -> str:
-    return "".join(filter(str.isalpha, text))[:16]
+def _ending(text: str) -> str:
+    return "".join(filter(str.isalpha, text))[-4:]
 
 
 def _text(part: Part) -> str:
@@ -148,7 +144,5 @@ def _runs(inlines: Iterable[Part]) -> Iterator[Run]:
         if inline["type"] == "text":
             if not inline.get("strikethrough"):
                 yield inline["text"], _SHIFTS.get(inline.get("vertical_align"), "")
-        elif inline["type"] in ("footnote_ref", "endnote_ref"):
-            yield str(inline.get("note_id", "*")), "raised"
         elif inline["type"] == "line_break":
             yield " ", ""
