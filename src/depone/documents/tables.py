@@ -155,13 +155,18 @@ def _assign_columns(rows: list[list[_Placed]], joined: set[tuple[int, int]]) -> 
     # Two columns are one if no row has a cell in each, and the first only holds signs or indents the labels.
     apart = {left.end for row in rows for left, right in itertools.pairwise(row) if left.end == right.start}
     same = {bisect.bisect_left(points, figure) for sign, figure in joined if sign in points}
-    if not any(cell.start < 2 and is_figure(cell.text) for cell in cells):
+    indented = [[cell.text for cell in row] for row in rows if row[0].start == 1]
+    if any(map(has_figures, indented)) and all(_is_label(*row) for row in indented):
         same.add(1)
     numbers = list(itertools.accumulate(at not in same or at in apart for at in range(1, len(points))))
     numbers.insert(0, 0)
     for cell in cells:
         cell.start, cell.end = numbers[cell.start], numbers[cell.end - 1] + 1
     return numbers[-1] + 1
+
+
+def _is_label(text: str, *rest: str) -> bool:
+    return not is_figure(text) and (not rest or has_figures(rest))
 
 
 def _spread(row: Sequence[_Placed], width: int, *, names: bool) -> list[str]:

@@ -6,7 +6,7 @@ import zipfile
 
 from depone.documents.readers.formats import read_blocks
 
-PICTURE = bytes.fromhex("47494638396101000100800000000000ffffff2c00000000010001000002024401003b")
+PICTURE = bytes.fromhex("47494638396101000100800000000000ffffff2c00000000010001000002024401003b") + bytes(20)
 
 
 def read(path, content=None):

@@ -2,8 +2,6 @@ import re
 import zipfile
 from email.message import EmailMessage
 
-import docx
-import pptx
 import pytest
 import xlsxwriter
 

@@ -42,7 +42,11 @@ def test_an_opendocument_text_reads_as_it_shows(tmp_path):
       <text:p><office:annotation><text:p>Waived.</text:p></office:annotation>$500<text:span
         text:style-name="up">1</text:span> a month</text:p>
       </office:text></office:body></office:document-content>"""
-    odt = {"mimetype": "application/vnd.oasis.opendocument.text", "content.xml": content, "META-INF/manifest.xml": "<m/>"}
+    odt = {
+        "mimetype": "application/vnd.oasis.opendocument.text",
+        "content.xml": content,
+        "META-INF/manifest.xml": "<m/>",
+    }
     assert lines(tmp_path / "a.odt", zipped(odt)) == ["Rent", "$500^{1} a month", "Comments", "Comment: Waived."]
     with pytest.raises(UnreadableError, match="encrypted"):
         read(tmp_path / "a.odt", zipped(odt | {"META-INF/manifest.xml": "<manifest:encryption-data/>"}))

@@ -22,6 +22,7 @@ from depone.documents.readers.outlook import outlook_as_email
 from depone.documents.readers.text import BOMS, codec_of, decode
 
 MAIL = (".eml", ".msg")
+_AS_WRITTEN = email.policy.default.clone(refold_source="none")
 _SHOWN = {"from", "to", "cc", "date", "subject"}
 _SIGNATURES = ("application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature")
 _REST_OF_WORD = re.compile("[^\\s\u3000-\u9fff\uff00-\uffef]*")
@@ -51,14 +52,19 @@ def _is_outlook(path: Path) -> bool:
 def _raw(path: Path, warn: Warn) -> bytes:
     data = read_bytes(path)
     if _is_outlook(path):
-        return outlook_as_email(data, warn).as_bytes()
+        return outlook_as_email(data, warn).as_bytes(policy=_AS_WRITTEN)
     return decode(data).encode() if data.startswith(BOMS) else re.sub(rb"\r\n?", b"\n", data)
 
 
 def _attachments(part: MIMEPart) -> Iterator[tuple[str, bytes]]:
     if name := _attachment_name(part):
         is_message = part.get_content_type() == "message/rfc822"
-        yield name, part.get_content().as_bytes() if is_message else bytes(part.get_payload(decode=True) or b"")
+        yield (
+            name,
+            part.get_content().as_bytes(policy=_AS_WRITTEN)
+            if is_message
+            else bytes(part.get_payload(decode=True) or b""),
+        )
     elif part.get_content_type() == "message/rfc822":
         yield from _attachments(part.get_content())
     elif part.is_multipart():

@@ -36,7 +36,7 @@ def _email(storage: Any, warn: Warn) -> EmailMessage:
     }
     for name, text in headers.items():
         if text:
-            message.set_raw(name, _clean(text))
+            message.set_raw(name, _clean(text).encode(errors="replace").decode("ascii", "surrogateescape"))
     message.set_content(_clean(source.body or "", lines=True), cte="base64")
     if html := source.properties.binary_prop_value(_HTML_BODY):
         charset = {"charset": source.properties.body_encoding}
