@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shlex
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TextIO
 from urllib.parse import urlsplit
 
+from depone.core.command_lines import split_command
 from depone.core.encoding import as_text
 from depone.core.errors import ConfigError, ToolError, UnknownEffectError, require, suggest
 from depone.runtime.tool import DEFAULT_TIMEOUT, Effect, Tool, Toolset
@@ -48,7 +48,7 @@ def mcp(
     require("mcp", "mcp")
     url = server if isinstance(server, str) and server.lower().startswith(("http://", "https://")) else ""
     try:
-        command = [] if url else shlex.split(server) if isinstance(server, str) else [str(part) for part in server]
+        command = [] if url else split_command(server) if isinstance(server, str) else [str(part) for part in server]
     except ValueError as error:
         raise ConfigError(f"mcp(): the command line cannot be read: {error}.") from None
     if not url and not command:

@@ -3,13 +3,13 @@
 import contextlib
 import dataclasses
 import inspect
-import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
 from depone import teams
+from depone.core.command_lines import split_command
 from depone.core.encoding import digest
 from depone.core.errors import ConfigError
 from depone.evals.compare import baselines
@@ -47,7 +47,7 @@ class Entrant:
         if not isinstance(variant, str) or "=" not in variant or Path(variant).exists():
             return Entrant(variant, {})
         try:
-            parts = shlex.split(variant)
+            parts = split_command(variant)
         except ValueError:
             parts = variant.split()
         settings = dict(part.split("=", 1) for part in parts if "=" in part)
