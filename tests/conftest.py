@@ -8,9 +8,17 @@ PROVIDER_PREFIXES = (
     "OPENAI_",
     "ANTHROPIC_",
     "GEMINI_",
-    "GOOGLE_API",
+    "GOOGLE_",
     "OPENROUTER_",
     "OLLAMA_",
+    "GROQ_",
+    "DEEPSEEK_",
+    "MISTRAL_",
+    "LMSTUDIO_",
+    "AZURE_",
+    "AWS_",
+    "VERTEX_",
+    "CLOUD_ML_",
     "DEPONE_",
     "OTEL_",
     "TEMPORAL_",
@@ -27,6 +35,11 @@ def isolated(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("DEPONE_STORE", str(home / "depone.db"))
     monkeypatch.setenv("DEPONE_INDEX_DIR", str(home / "index"))
     monkeypatch.setenv("DEPONE_EMBEDDINGS", "0")
+    # The cloud sign-in libraries read none of the user's files, and ask no metadata server.
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS"):
+        monkeypatch.setenv(name, str(home / "missing"))
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NO_GCE_CHECK", "true")
     # A test that forgets to name its model fails at once, rather than loading a real one.
     monkeypatch.setenv("DEPONE_MODEL", "unset-in-tests")
 

@@ -59,9 +59,12 @@ class Server:
     def prepare(self):
         pass
 
+    def environment(self):
+        return {**os.environ, "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
+
     def start(self):
         log = self.folder / "server.log"
-        environment = {**os.environ, "TEMPORAL_VERSION_CHECK_DISABLED": "1"}
+        environment = self.environment()
         with log.open("a") as output:
             self.process = subprocess.Popen(
                 self.command(), stdout=output, stderr=output, cwd=self.folder, env=environment, user=self.user
@@ -147,6 +150,30 @@ class TemporalServer(Server):
         return [program("temporal"), *describe, "--address", self.address, "--disable-config-env"]
 
 
+class OllamaServer(Server):
+    """Ollama at its default settings, apart from its address and its cloud features, which are off."""
+
+    stop_signal = signal.SIGTERM  # SIGKILL would leave its model runner behind
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def environment(self):
+        return {"PATH": os.environ["PATH"], "HOME": str(self.folder), "OLLAMA_HOST": self.url, "OLLAMA_NO_CLOUD": "1"}
+
+    def command(self):
+        return [program("ollama"), "serve"]
+
+    def probe(self):
+        return [program("ollama"), "list"]
+
+    def create(self, name, modelfile):
+        (self.folder / "Modelfile").write_text(modelfile)
+        create = [program("ollama"), "create", name, "-f", "Modelfile"]
+        subprocess.run(create, check=True, capture_output=True, cwd=self.folder, env=self.environment())
+
+
 def _serve(server):
     try:
         with server:
@@ -168,6 +195,11 @@ def redis_server():
 @pytest.fixture(scope="session")
 def temporal_server():
     yield from _serve(TemporalServer())
+
+
+@pytest.fixture(scope="session")
+def ollama_server():
+    yield from _serve(OllamaServer())
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from depone import Agent, Message, team
 from depone.models import ChatModel, ModelError, Request, build_model
 from depone.testing import Cut, Events, Raw, ScriptedServer, Stall, call
-from tests.models.wires import ADDER, every_wire, model_at, run, streamed_and_not
+from tests.models.wires import ADDER, every_wire, model_at, refusal, run, streamed_and_not
 
 HELLO = Request("Be brief.", [Message("user", "Hello.")])
 KEY = "sk-test/0123456789abcdefghij"
@@ -18,10 +18,6 @@ KEY = "sk-test/0123456789abcdefghij"
 
 class Total(BaseModel):
     total: int
-
-
-def refusal(message, status=400, /, **fields):
-    return Raw({"error": {"message": message, **fields}}, status)
 
 
 async def error_from(step, name="chat:m", request=HELLO, **settings):
@@ -196,13 +192,6 @@ async def test_the_caps_name_changes_only_when_the_name_is_refused():
         assert "too large" in (await run(ADDER, model_at(server))).detail
         assert (await run(ADDER, model_at(server))).output == "Done."
     assert ["max_tokens" in body for body in server.bodies] == [True, False, False, True]
-
-
-async def test_the_default_cap_for_reasoning_gives_way_to_a_small_server():
-    step = refusal("Maximum context length is 8192 tokens. You requested 16020 (20 in the messages, 16000 to write).")
-    with ScriptedServer([step, "Done."]) as server:
-        assert (await run(ADDER, model_at(server, "chat:Qwen/Qwen3-8B"))).output == "Done."
-    assert [request.max_tokens for request in server.requests] == [16_000, 4_096]
 
 
 async def test_a_template_that_needs_roles_to_alternate_gets_that():

@@ -189,7 +189,7 @@ async def test_empty_replies_are_retried_a_few_times_and_then_fail(name, streame
 async def test_a_cut_off_reply_is_corrected_and_a_refusal_ends_the_run(name, streamed):
     steps = [Reply(Message("assistant"), stop="length"), Reply(Message("assistant", "No."), stop="refusal")]
     with ScriptedServer(steps) as server:
-        outcome = await run(ADDER, model_at(server, name), streamed)
+        outcome = await run(ADDER, model_at(server, name, max_tokens=100), streamed)
     check_request(server.bodies[1])
     assert "cut off" in server.requests[1].messages[-1].content
     assert outcome.reason == "refusal"

@@ -9,6 +9,7 @@ import pytest
 from aiohttp import web
 
 from depone import ConfigError, Message
+from depone.core.certificates import tls_context
 from depone.models import AnthropicModel, ChatModel, ModelError, OllamaModel, Request, ResponsesModel, build_model
 from depone.testing import ScriptedServer
 from tests.models.contracts import check_request
@@ -19,6 +20,9 @@ KEYS = {
     "gemini:m": "GEMINI_API_KEY",
     "openrouter:a/b:free": "OPENROUTER_API_KEY",
     "openai:m": "OPENAI_API_KEY",
+    "groq:a/b": "GROQ_API_KEY",
+    "deepseek:m": "DEEPSEEK_API_KEY",
+    "mistral:m": "MISTRAL_API_KEY",
     "anthropic:m": "ANTHROPIC_API_KEY",
 }
 
@@ -31,10 +35,11 @@ def no_proxies(monkeypatch):
 
 
 async def say_address(request):
-    return web.json_response(chat({"content": f"{request.host}{request.path_qs}"}))
+    message = {"content": f"{request.host}{request.path_qs}"}
+    return web.json_response(chat(message) | {"message": message})
 
 
-@pytest.mark.parametrize("name", ["chat:org/m", "ollama:qwen3:8b", *KEYS])
+@pytest.mark.parametrize("name", ["chat:org/m", "ollama:qwen3:8b", "lmstudio:m", *KEYS])
 def test_every_model_string_reaches_its_server_from_sync_code(name, monkeypatch):
     with ScriptedServer(["Hi."]) as server:
         for variable, value in server.env.items():
@@ -72,7 +77,9 @@ def test_an_unknown_model_string_gets_a_suggestion(name, words):
     assert words in str(raised.value)
 
 
-@pytest.mark.parametrize(("name", "variable"), [*KEYS.items(), ("chat:m", "OPENAI_BASE_URL")])
+@pytest.mark.parametrize(
+    ("name", "variable"), [*KEYS.items(), ("chat:m", "OPENAI_BASE_URL"), ("azure:m", "AZURE_OPENAI_ENDPOINT")]
+)
 def test_what_is_missing_is_named_before_a_run_starts(name, variable):
     with pytest.raises(ConfigError, match=f"set {variable}"):
         build_model(name).check()
@@ -158,9 +165,10 @@ async def test_openais_key_is_not_sent_to_another_chat_server(monkeypatch):
         ("chat:m", "OPENAI_BASE_URL", " http://127.0.0.1:{}/v1/\n", "/v1/chat/completions"),
         ("chat:m", "OPENAI_BASE_URL", "http://127.0.0.1:{}/v1/chat/completions", "/v1/chat/completions"),
         ("chat:m", "OPENAI_BASE_URL", "http://127.0.0.1:{}/d?api-version=1", "/d/chat/completions?api-version=1"),
-        ("ollama:m", "OLLAMA_HOST", "0.0.0.0:{}", "/v1/chat/completions"),
-        ("ollama:m", "OLLAMA_HOST", ":{}", "/v1/chat/completions"),
-        ("ollama:m", "OLLAMA_HOST", "http://127.0.0.1:{}/v1", "/v1/chat/completions"),
+        ("ollama:m", "OLLAMA_HOST", "0.0.0.0:{}", "/api/chat"),
+        ("ollama:m", "OLLAMA_HOST", ":{}", "/api/chat"),
+        ("ollama:m", "OLLAMA_HOST", "http://127.0.0.1:{}/v1", "/api/chat"),
+        ("lmstudio:m", "LMSTUDIO_BASE_URL", "http://127.0.0.1:{}", "/v1/chat/completions"),
     ],
 )
 async def test_addresses_are_read_as_people_write_them(name, variable, value, path, monkeypatch):
@@ -219,33 +227,15 @@ async def test_a_certificate_is_trusted_only_once_a_variable_names_it(variable, 
             ChatModel("m", base_url=url).check()
 
 
-def ollama(window, *, lists_models):
-    """As Ollama does, it loads a model on demand and cuts a long prompt to half of its window."""
-    loaded = []
+@pytest.mark.parametrize("platform", ["darwin", "win32"])
+def test_macos_and_windows_verify_certificates_with_the_systems_store(platform, monkeypatch):
+    import truststore
 
-    async def handle(request):
-        if request.path == "/api/generate":
-            loaded.append({"name": (await request.json())["model"] + ":latest", "context_length": window})
-        if request.path.startswith("/api/"):
-            return web.json_response({"models": loaded}) if lists_models else web.Response(status=404)
-        tokens = len(await request.read()) // 4
-        usage = {"prompt_tokens": tokens if tokens < window else window // 2, "completion_tokens": 2}
-        return web.json_response(chat({"content": "Read."}, usage=usage))
-
-    return handle
-
-
-@pytest.mark.parametrize("lists_models", [True, False])
-@pytest.mark.parametrize(("window", "reason"), [(4_096, "context_limit"), (32_768, None)])
-async def test_ollama_cannot_cut_a_prompt_short_in_silence(window, reason, lists_models):
-    events = []
-    async with serving(ollama(window, lists_models=lists_models)) as port:
-        model = OllamaModel("m", base_url=f"127.0.0.1:{port}")
-        outcome = await run(ADDER, model, task="word " * 6_000, on_event=events.append)
-    assert outcome.reason == reason
-    assert model.context_window == (window if lists_models else None)
-    said = " ".join([outcome.detail or "", *(event.text for event in events)])
-    assert ("OLLAMA_CONTEXT_LENGTH" in said) == bool(reason)
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "platform", platform)
+        context = tls_context()
+    assert isinstance(context, truststore.SSLContext)
+    assert context.check_hostname and context.verify_mode == ssl.CERT_REQUIRED
 
 
 async def test_calls_on_one_loop_share_a_connection():

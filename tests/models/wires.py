@@ -7,6 +7,7 @@ from aiohttp import web
 
 from depone import Agent, tool
 from depone.models import build_model
+from depone.testing import Raw, ScriptedServer
 
 NAMES = ["chat:m", "openai:m", "anthropic:m"]
 every_wire = pytest.mark.parametrize("name", NAMES)
@@ -54,6 +55,23 @@ async def serving(handler, context=None):
         yield runner.addresses[0][1]
     finally:
         await runner.cleanup()
+
+
+@contextlib.contextmanager
+def enforcing(rule, script):
+    """A scripted server behind a provider's rule, which takes a body and returns a refusal or None."""
+    steps = iter(script)
+
+    def answer(request):
+        step = rule(server.bodies[-1]) or next(steps)
+        return step(request) if callable(step) else step
+
+    with ScriptedServer(answer) as server:
+        yield server
+
+
+def refusal(message, status=400, /, **fields):
+    return Raw({"error": {"message": message, **fields}}, status)
 
 
 def chat(message, finish="stop", **rest):

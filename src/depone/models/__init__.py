@@ -7,9 +7,11 @@ from depone.models.base import ErrorKind, Model, ModelError, Reply, Request, Sto
 from depone.models.names import MODEL_CLASSES, build_model
 from depone.models.settings import Settings
 from depone.models.wires.anthropic import AnthropicModel
+from depone.models.wires.bedrock import BedrockModel
 from depone.models.wires.chat import ChatModel
 from depone.models.wires.ollama import OllamaModel
 from depone.models.wires.responses import ResponsesModel
+from depone.models.wires.vertex import vertex_model
 
 
 def _local_model(name: str, **settings: Unpack[Settings]) -> Model:
@@ -19,7 +21,13 @@ def _local_model(name: str, **settings: Unpack[Settings]) -> Model:
 
 
 MODEL_CLASSES.update(
-    anthropic=AnthropicModel, chat=ChatModel, ollama=OllamaModel, responses=ResponsesModel, local=_local_model
+    anthropic=AnthropicModel,
+    chat=ChatModel,
+    ollama=OllamaModel,
+    responses=ResponsesModel,
+    local=_local_model,
+    bedrock=BedrockModel,
+    vertex=vertex_model,
 )
 
 __all__ = [

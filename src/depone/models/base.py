@@ -1,9 +1,9 @@
 """What the runtime needs from a model, whichever wire it speaks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from depone.core.encoding import Json
 from depone.core.errors import ConfigError, DeponeError
@@ -49,7 +49,7 @@ class ModelError(DeponeError):
 
     `interrupted` means that the server may have done the work, so the call is charged at its reservation.
     `rejected` covers what no retry can fix: a bad request, a bad key, an exhausted quota.
-    `unsupported` means that the server refused an optional field, which the next request will leave out.
+    `unsupported` means that the server refused something that the next request will do differently.
     """
 
     def __init__(
@@ -60,6 +60,8 @@ class ModelError(DeponeError):
         retry_after: float | None = None,
         usage: Usage | None = None,
         uncounted: str = "",
+        status: int | None = None,
+        max_tokens: int | None = None,
     ) -> None:
         super().__init__(message)
         self.kind = kind
@@ -68,6 +70,10 @@ class ModelError(DeponeError):
         """What the server counted, if it did some work before it failed."""
         self.uncounted = uncounted
         """The text that had arrived when the request failed. It is charged by estimate."""
+        self.status = status
+        """The HTTP status, if the server answered."""
+        self.max_tokens = max_tokens
+        """An output cap that would fit, if the request was refused for its cap. The next attempt uses it."""
 
 
 class Model(ABC):
@@ -77,6 +83,8 @@ class Model(ABC):
     """The model string, such as `ollama:qwen3`."""
     max_tokens: int = 4096
     """The output cap of one call, when the budget allows it."""
+    max_tokens_limit: int = 0
+    """How far the cap may be raised for a reply that it cut off."""
     context_window: int | None = None
     guided: bool = False
     """True if it cannot drive tools: code runs the search, and the model fills one constrained slot."""
@@ -94,6 +102,14 @@ class Model(ABC):
 
     async def prepare(self, notify: Callable[[str], None]) -> None:  # noqa: B027 - most models need nothing
         """Get ready, or raise ConfigError. Awaited once in each run, before the attributes above are read."""
+
+    def first_cap(self, input_tokens: int) -> int:
+        """Return the output cap to try first for a prompt of about this size."""
+        return self.max_tokens
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Model":
+        """Return this model with some of its `Settings` replaced. A model that has no settings returns itself."""
+        return self
 
     def price(self, usage: Usage) -> float | None:
         """Return the cost in US dollars, or None if the price is unknown."""

@@ -24,6 +24,10 @@ class KeySource:
         """What the user should check when the key is refused."""
         return "api_key" if self.settings.get("api_key") or not self._variables else self._variables[0]
 
+    @property
+    def is_given(self) -> bool:
+        return callable(self.settings.get("api_key")) or self.has_other_login or bool(self._fixed())
+
     def check(self) -> None:
         if not callable(self.settings.get("api_key")):
             self._fixed()

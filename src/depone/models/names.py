@@ -13,7 +13,7 @@ from depone.models.settings import Settings
 MODEL_CLASSES: dict[str, Callable[..., Model]] = {}
 """The class for each wire. The package fills it in, because the wires import this module to build their fallbacks."""
 _MAKERS = {r"gpt-(?!oss)|o\d": "openai", "claude": "anthropic", "gemini": "gemini", r".*\.gguf$": "local"}
-_OTHER_NAMES = {"google": "gemini", "claude": "anthropic", "vllm": "chat", "azure": "chat", "litellm": "chat"}
+_OTHER_NAMES = {"google": "gemini", "claude": "anthropic", "vllm": "chat", "aws": "bedrock", "litellm": "chat"}
 
 
 def resolve(model: str | Model) -> Model:

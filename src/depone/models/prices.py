@@ -1,5 +1,6 @@
 """What a model's tokens cost: as the user says, or else as genai-prices lists it."""
 
+import itertools
 import os
 import re
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Any, Self
 
 from depone.core.errors import ConfigError
 from depone.core.usage import Usage
-from depone.models.services import SERVICES, Address
+from depone.models.services import SERVICES, Address, service_at
 from depone.models.settings import is_price
 
 _PROPRIETARY = re.compile(r"gpt-(?!oss)|o\d|chatgpt|claude|gemini|grok", re.IGNORECASE)
@@ -64,27 +65,31 @@ def price_from_environment(model: str) -> Price | None:
 
 def listed_price(prefix: str, name: str, address: Address) -> Price | None:
     """Look a model up in genai-prices. That is slow, so it is done only when it could help, and only once."""
+    if service_at(prefix, address.host) == "openrouter" and ":free" in name:
+        return Price.flat((0, 0))
     lookups: list[tuple[str | None, str | None]] = []
     if price_list := SERVICES[prefix].price_list:
         lookups.append((price_list, None))
     if prefix == "chat" and address.base.startswith("https:"):
         lookups.append((None, address.base))
-    if prefix == "chat" and _PROPRIETARY.match(name):
+    if prefix == "chat" and _PROPRIETARY.match(name.removeprefix("models/")):
         lookups.append((None, None))
-    for provider, url in lookups:
+    # Gemini lists its models as `models/NAME`, and OpenRouter adds routing choices such as `:nitro`.
+    plain = re.sub(r"^models/|(:[a-z]+)+$", "", name.removeprefix("google/") if prefix == "vertex" else name)
+    for (provider, url), spelling in itertools.product(lookups, dict.fromkeys([name, plain])):
         from genai_prices.data_snapshot import get_snapshot
 
         try:
-            _, listed = get_snapshot().find_provider_model(name, None, provider, url)
+            _, listed = get_snapshot().find_provider_model(spelling, None, provider, url)
         except LookupError:
             continue
-        return _from_listing(listed.get_prices(datetime.now(UTC)), is_free=name.endswith(":free"))
+        return _from_listing(listed.get_prices(datetime.now(UTC)))
     return None
 
 
-def _from_listing(listing: Any, *, is_free: bool) -> Price | None:
+def _from_listing(listing: Any) -> Price | None:
     if listing.input_mtok is None:
-        return Price.flat((0, 0)) if is_free else None
+        return None
     columns = [listing.input_mtok, listing.output_mtok or 0]
     columns += [
         listing.input_mtok if rate is None else rate for rate in (listing.cache_read_mtok, listing.cache_write_mtok)

@@ -19,28 +19,55 @@ class Service:
     needs_key: bool = True
     price_list: str | None = None
     """The provider id under which genai-prices lists its models."""
+    quirks: tuple[str, ...] = ()
+    """What it is known to demand, so that no request has to be refused first."""
+
+
+def _hosted(name: str, wire: str, url: str, *quirks: str) -> Service:
+    """Describe a service whose variables and price list follow its name."""
+    return Service(wire, url, f"{name.upper()}_BASE_URL", (f"{name.upper()}_API_KEY",), price_list=name, quirks=quirks)
 
 
 SERVICES = {
     "chat": Service("chat", None, "OPENAI_BASE_URL", ("OPENAI_API_KEY",), needs_key=False),
     "ollama": Service("ollama", "http://127.0.0.1:11434", "OLLAMA_HOST", ("OLLAMA_API_KEY",), needs_key=False),
+    "lmstudio": Service(
+        "chat", "http://127.0.0.1:1234/v1", "LMSTUDIO_BASE_URL", ("LMSTUDIO_API_KEY",), needs_key=False
+    ),
+    "openai": _hosted("openai", "responses", "https://api.openai.com/v1"),
+    "anthropic": _hosted("anthropic", "anthropic", "https://api.anthropic.com"),
     "gemini": Service(
         "chat",
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_BASE_URL",
         ("GEMINI_API_KEY", "GOOGLE_API_KEY"),
         price_list="google",
+        quirks=("signed calls",),
     ),
-    "openrouter": Service(
-        "chat", "https://openrouter.ai/api/v1", "OPENROUTER_BASE_URL", ("OPENROUTER_API_KEY",), price_list="openrouter"
+    "openrouter": _hosted("openrouter", "chat", "https://openrouter.ai/api/v1"),
+    "groq": _hosted("groq", "chat", "https://api.groq.com/openai/v1"),
+    "deepseek": _hosted("deepseek", "chat", "https://api.deepseek.com", "reasoning on every turn"),
+    "mistral": _hosted("mistral", "chat", "https://api.mistral.ai/v1", "short ids", "alternates"),
+    "azure": Service("responses", None, "AZURE_OPENAI_ENDPOINT", ("AZURE_OPENAI_API_KEY",), price_list="azure"),
+    # These two sign in through their makers' libraries, and their addresses depend on the region.
+    "bedrock": Service(
+        "bedrock", None, "ANTHROPIC_BEDROCK_BASE_URL", ("AWS_BEARER_TOKEN_BEDROCK",), needs_key=False, price_list="aws"
     ),
-    "openai": Service(
-        "responses", "https://api.openai.com/v1", "OPENAI_BASE_URL", ("OPENAI_API_KEY",), price_list="openai"
-    ),
-    "anthropic": Service(
-        "anthropic", "https://api.anthropic.com", "ANTHROPIC_BASE_URL", ("ANTHROPIC_API_KEY",), price_list="anthropic"
+    "vertex": Service(
+        "vertex", None, "VERTEX_BASE_URL", ("VERTEX_ACCESS_TOKEN",), needs_key=False, price_list="google"
     ),
 }
+
+
+def service_at(prefix: str, host: str) -> str:
+    """Return the prefix of the hosted service that a `chat:` model is pointed at, or else the model's own prefix."""
+    if prefix == "chat":
+        for name, service in SERVICES.items():
+            if service.needs_key and service.url and urlsplit(service.url).hostname == host:
+                return name
+        if host.endswith((".openai.azure.com", ".cognitiveservices.azure.com")):
+            return "azure"
+    return prefix
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,13 +87,12 @@ class Address:
         return re.fullmatch(r"localhost|::1|127(\.\d+){3}", self.host) is not None
 
 
-def address_of(prefix: str, model: str, base_url: str | None) -> Address:
+def address_of(prefix: str, model: str, base_url: str | None, default: str | None = None) -> Address:
     service = SERVICES[prefix]
-    url = (base_url or os.environ.get(service.url_variable, "")).strip() or service.url
+    url = (base_url or os.environ.get(service.url_variable, "")).strip() or service.url or default
     if not url:
-        raise ConfigError(
-            f"{model} needs its server's address: set {service.url_variable}, for example to http://localhost:8000/v1."
-        )
+        example = "https://NAME.openai.azure.com" if prefix == "azure" else "http://localhost:8000/v1"
+        raise ConfigError(f"{model} needs its server's address: set {service.url_variable}, for example to {example}.")
     try:
         parts = _as_ollama_reads(url) if prefix == "ollama" else urlsplit(url)
         is_valid = parts.scheme in ("http", "https") and parts.port != 0 and url.isprintable()
@@ -77,15 +103,25 @@ def address_of(prefix: str, model: str, base_url: str | None) -> Address:
         source = "base_url" if base_url else service.url_variable
         raise ConfigError(f"{source} must be an http or https address, such as http://localhost:8000/v1.")
 
-    path = re.sub(r"(/chat/completions|/responses|/messages)?/*$", "", parts.path, count=1)
-    if prefix in ("ollama", "anthropic"):  # their own clients take the address without it, and others with it
+    path = re.sub(r"(/chat/completions|/responses|/messages|/api/chat)?/*$", "", parts.path, count=1)
+    if prefix in ("ollama", "anthropic", "vertex"):  # some clients take the address with it, and some without
         path = path.removesuffix("/v1")
+    elif prefix == "lmstudio":
+        path = path or "/v1"
+    elif prefix == "azure" and not path.endswith("/v1"):
+        # The portal shows a bare resource, or a deployment with a dated version. The v1 API needs neither.
+        path = re.sub(r"/openai(/.*)?$", "", path) + "/openai/v1"
+        parts = parts._replace(query=re.sub(r"(^|&)api-version=[^&]*", "", parts.query).lstrip("&"))
     login, _, place = parts.netloc.rpartition("@")
     user, password = unquote(parts.username or ""), unquote(parts.password or "")
     token = base64.b64encode(f"{user}:{password}".encode()).decode() if login else ""
     secrets = (token, password or user, *(value for name, value in parse_qsl(parts.query) if name != "api-version"))
     return Address(
-        f"{parts.scheme}://{place}{path}", parts.hostname, parts.query, f"Basic {token}" if login else None, secrets
+        f"{parts.scheme}://{place}{path}",
+        parts.hostname or "",
+        parts.query,
+        f"Basic {token}" if login else None,
+        secrets,
     )
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import math
 import random
 from collections import Counter
 from typing import NamedTuple
@@ -25,6 +26,11 @@ _CAP_SLACK = 16
 """Servers count a few framing tokens on top of the output cap."""
 
 
+class _CutOffError(Exception):
+    def __init__(self, next_cap: int) -> None:
+        self.next_cap = next_cap
+
+
 async def call_model(node: Node, path: str, model: Model, request: Request, estimate: int, input: str) -> Json:
     """Return the reply's record, from the journal if it is there. Raise Ending when the model gives no reply.
 
@@ -38,10 +44,20 @@ async def call_model(node: Node, path: str, model: Model, request: Request, esti
         return journal.add(path, Kind.REPLY, {**unpaid, "reused": True})
 
     failures: Counter[str] = Counter()
+    # A reply that was cut off before the run was interrupted is not asked for again under the same cap.
+    cut_off = journal.get(path, Kind.ERROR) or {}
+    cap = min(cut_off.get("next_cap", 0), model.max_tokens_limit) or min(request.max_tokens, model.first_cap(estimate))
+    may_raise = True
     while True:
         try:
-            return await _attempt(node, path, model, request, estimate, input)
+            return await _attempt(
+                node, path, model, dataclasses.replace(request, max_tokens=cap), estimate, input, may_raise
+            )
+        except _CutOffError as error:
+            cap = error.next_cap
         except ModelError as error:
+            if error.max_tokens:
+                cap, may_raise = error.max_tokens, False
             failures[error.kind] += 1
             wait = error.retry_after or model.backoff * 2 ** (failures[error.kind] - 1) * random.uniform(0.75, 1.25)
             if failures[error.kind] <= RETRIES.get(error.kind, 0) and wait <= MAX_WAIT_SECONDS:
@@ -49,21 +65,24 @@ async def call_model(node: Node, path: str, model: Model, request: Request, esti
             elif model.fallback:
                 node.execution.notify(f"{error} Trying {model.fallback.name} instead.")
                 model, failures = model.fallback, Counter()
+                cap, may_raise = min(request.max_tokens, model.first_cap(estimate)), True
             else:
                 reason = Reason.CONTEXT_LIMIT if error.kind == "context" else Reason.MODEL_ERROR
                 raise Ending(reason, str(error)) from error
 
 
-async def _attempt(node: Node, path: str, model: Model, request: Request, estimate: int, input: str) -> Json:
+async def _attempt(
+    node: Node, path: str, model: Model, request: Request, estimate: int, input: str, may_raise: bool
+) -> Json:
     execution = node.execution
-    need = _need(node, model, min(request.max_tokens, model.max_tokens), estimate)
+    need = _need(node, model, request.max_tokens, estimate)
     # Only model calls hold slots and reservations. A lead that held one while its workers ran could deadlock.
     async with execution.slots:
         reservation = await execution.ledger.reserve(node.limits, need)
         try:
             if reservation.max_tokens != request.max_tokens:
-                request = dataclasses.replace(request, max_tokens=reservation.max_tokens)
-            return await shielded(_send(node, path, model, request, reservation, input), node.is_draining)
+                request, may_raise = dataclasses.replace(request, max_tokens=reservation.max_tokens), False
+            return await shielded(_send(node, path, model, request, reservation, input, may_raise), node.is_draining)
         finally:
             execution.ledger.release(reservation)
 
@@ -88,7 +107,9 @@ def _need(node: Node, model: Model, max_tokens: int, estimate: int) -> Need:
     return Need(estimate, max_tokens, input_cost, (total - input_cost) / max_tokens)
 
 
-async def _send(node: Node, path: str, model: Model, request: Request, reservation: Reservation, input: str) -> Json:
+async def _send(
+    node: Node, path: str, model: Model, request: Request, reservation: Reservation, input: str, may_raise: bool
+) -> Json:
     journal = node.execution.journal
     estimate = reservation.tokens - reservation.max_tokens
     reserve = {"agent": node.name, "input": estimate, "output": request.max_tokens, **compact(cost=reservation.cost)}
@@ -123,6 +144,10 @@ async def _send(node: Node, path: str, model: Model, request: Request, reservati
         journal.add(path, Kind.ERROR, {"error": empty.kind, "detail": str(empty), **spent})
         _enforce_cap(node, model, reservation, bill)
         raise empty
+    if reply.stop == "length" and may_raise and (next_cap := _larger_cap(node, model, reservation, bill)):
+        detail = f"The reply was cut off at {request.max_tokens:,} tokens, so it is asked for again with more room."
+        journal.add(path, Kind.ERROR, {"error": "cut_off", "detail": detail, "next_cap": next_cap, **spent})
+        raise _CutOffError(next_cap)
     stop = {} if reply.stop == "end" else {"stop": reply.stop}
     body = journal.add(path, Kind.REPLY, {"message": plain(message), "input": input, **stop, **spent})
     _enforce_cap(node, model, reservation, bill)
@@ -154,6 +179,17 @@ def _bill(model: Model, reservation: Reservation, reported: Usage | None, uncoun
     counts = (usage.cached_tokens, usage.cache_write_tokens, usage.reasoning_tokens, usage.estimated_calls)
     overshoot = max(0, usage.tokens - reservation.tokens)
     return _Bill(Usage(1, usage.input_tokens, usage.output_tokens, cost, *counts, overshoot), ignored_cap)
+
+
+def _larger_cap(node: Node, model: Model, reservation: Reservation, bill: _Bill) -> int | None:
+    """Return the cap with which to ask again for a reply that was cut off, if the limits allow a larger one."""
+    cap, usage = reservation.max_tokens, bill.usage
+    larger = _need(node, model, min(4 * cap, model.max_tokens_limit or cap), reservation.tokens - cap).max_tokens
+    left = node.execution.ledger.remaining(node.limits)
+    again = {"tokens": reservation.tokens + cap, "cost": 2 * reservation.cost, "calls": 1}
+    used = {"tokens": usage.tokens, "cost": usage.cost or 0, "calls": 1}
+    is_affordable = all(left.get(unit, math.inf) >= used[unit] + again[unit] for unit in again)
+    return larger if larger > cap and is_affordable and not bill.ignored_cap else None
 
 
 def _enforce_cap(node: Node, model: Model, reservation: Reservation, bill: _Bill) -> None:

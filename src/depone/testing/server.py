@@ -1,4 +1,4 @@
-"""A loopback server that speaks all three wires, and says what the test tells it to. It is not a real model."""
+"""A loopback server that speaks every wire, and says what the test tells it to. It is not a real model."""
 
 from __future__ import annotations
 
@@ -83,7 +83,8 @@ class ScriptedServer:
     def env(self) -> dict[str, str]:
         """The variables that point every wire here."""
         addresses = {service.url_variable: self.url for service in SERVICES.values()}
-        return addresses | {service.key_variables[0]: "scripted-key" for service in SERVICES.values()}
+        keys = {service.key_variables[0]: "scripted-key" for service in SERVICES.values()}
+        return addresses | keys | {"AWS_REGION": "us-east-1", "GOOGLE_CLOUD_PROJECT": "scripted"}
 
     def __enter__(self) -> Self:
         listener = socket.create_server(("127.0.0.1", 0), backlog=2048)
@@ -107,7 +108,7 @@ class ScriptedServer:
         from aiohttp import web
 
         app = web.Application(client_max_size=2**30)
-        app.router.add_post("/{prefix:.*}/{wire:completions|responses|messages}", self._handle)
+        app.router.add_post(f"/{{prefix:.*}}{{wire:(?:{'|'.join(WIRES)})}}", self._handle)
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.05)
         await runner.setup()
         await web.SockSite(runner, listener, backlog=2048).start()
@@ -141,7 +142,7 @@ class ScriptedServer:
             reply = self._with_ids(reply_from(step, request))
             if reply.usage and not is_cut:
                 self.usage += dataclasses.replace(reply.usage, calls=0)
-            step = Raw(wire.write(reply, body["model"]))
+            step = Raw(wire.write(reply, body.get("model", "scripted")))
         return await _send(http, _as_asked(step, wire, body), is_cut=is_cut)
 
     def _with_ids(self, reply: Reply) -> Reply:
@@ -162,6 +163,9 @@ def _as_asked(step: Raw | Events, wire: Wire, body: Json) -> Raw:
         if not (body.get("stream") and step.status == 200 and isinstance(step.body, dict)):
             return step
         step = Events([step.body] if step.body.get("error") else list(wire.stream(step.body)))
+    if wire is WIRES["api/chat"]:
+        text = "".join(f"{event if isinstance(event, str) else json.dumps(event)}\n" for event in step.events)
+        return Raw(text, headers={"content-type": "application/x-ndjson"})
     lines = []
     for event in step.events:
         name = f"event: {event['type']}\n" if isinstance(event, dict) and "type" in event else ""

@@ -29,6 +29,13 @@ def _pieces(text: str) -> list[str]:
     return [text[start : start + _PIECE_CHARS] for start in range(0, len(text), _PIECE_CHARS)]
 
 
+def _arguments(call: ToolCall) -> Any:
+    try:
+        return json.loads(call.arguments or "{}")
+    except ValueError:
+        return call.arguments
+
+
 def _spec(tool: Json, schema: str = "parameters") -> ToolSpec:
     return ToolSpec(tool["name"], tool.get("description", ""), tool[schema])
 
@@ -178,12 +185,7 @@ def _read_anthropic(body: Json) -> Request:
 
 def _write_anthropic(reply: Reply, model: str) -> Json:
     content: list[Json] = [{"type": "text", "text": reply.message.content}] if reply.message.content else []
-    for call in reply.message.calls:
-        try:
-            arguments = json.loads(call.arguments or "{}")
-        except ValueError:
-            arguments = call.arguments
-        content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments})
+    content += [{"type": "tool_use", "id": c.id, "name": c.name, "input": _arguments(c)} for c in reply.message.calls]
     ended = "tool_use" if reply.message.calls else "end_turn"
     reason = {"length": "max_tokens", "refusal": "refusal", "pause": "pause_turn"}.get(reply.stop, ended)
     usage = reply.usage and {
@@ -220,9 +222,46 @@ def _stream_anthropic(document: Json) -> Iterator[Json | str]:
     yield {"type": "message_stop"}
 
 
+def _read_ollama(body: Json) -> Request:
+    def call(entry: Json) -> ToolCall:
+        return ToolCall(entry["id"], entry["function"]["name"], json.dumps(entry["function"]["arguments"]))
+
+    system = "".join(entry["content"] for entry in body["messages"] if entry["role"] == "system")
+    messages = [
+        Message(
+            entry["role"],
+            entry["content"],
+            tuple(map(call, entry.get("tool_calls", ()))),
+            entry.get("tool_call_id", ""),
+        )
+        for entry in body["messages"]
+        if entry["role"] != "system"
+    ]
+    tools = [_spec(tool["function"]) for tool in body.get("tools", ())]
+    return Request(system, messages, tools, body.get("format"), body["options"]["num_predict"])
+
+
+def _write_ollama(reply: Reply, model: str) -> Json:
+    calls = [{"id": c.id, "function": {"name": c.name, "arguments": _arguments(c)}} for c in reply.message.calls]
+    message = {"role": "assistant", "content": reply.message.content, "tool_calls": calls}
+    counts = reply.usage and {"prompt_eval_count": reply.usage.input_tokens, "eval_count": reply.usage.output_tokens}
+    reason = "length" if reply.stop == "length" else "stop"
+    return {"model": model, "message": message, "done": True, "done_reason": reason, **(counts or {})}
+
+
+def _stream_ollama(document: Json) -> Iterator[Json | str]:
+    message = document["message"]
+    yield from ({"message": {"content": piece}, "done": False} for piece in _pieces(message.get("content") or ""))
+    yield {**document, "message": {**message, "content": ""}}
+
+
 WIRES = {
     "completions": Wire(_read_chat, _write_chat, _stream_chat),
     "responses": Wire(_read_responses, _write_responses, _stream_responses),
-    "messages": Wire(_read_anthropic, _write_anthropic, _stream_anthropic),
+    "api/chat": Wire(_read_ollama, _write_ollama, _stream_ollama),
+    **dict.fromkeys(
+        ["messages", "awPredict", "invoke", "invoke-with-response-stream"],
+        Wire(_read_anthropic, _write_anthropic, _stream_anthropic),
+    ),
 }
-"""By the last part of the path."""
+"""By the end of the path."""

@@ -13,6 +13,7 @@ import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 from yarl import URL
 
+from depone.core.certificates import tls_context
 from depone.core.claims import Evidence
 from depone.core.errors import ConfigError, ToolError
 from depone.documents.readers import UnreadableError
@@ -91,7 +92,7 @@ class Web(Toolset):
     async def _follow(self, url: URL) -> _Page:
         for _ in range(MAX_REDIRECTS + 1):
             self.allowed.check_url(url)
-            connector = aiohttp.TCPConnector(resolver=_Checked(await self._addresses(url)))
+            connector = aiohttp.TCPConnector(resolver=_Checked(await self._addresses(url)), ssl=tls_context())
             # No proxy, since it would look the name up again, past these checks.
             async with (
                 aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session,

@@ -3,9 +3,9 @@
 import contextlib
 import importlib.util
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from depone.core.errors import ConfigError, require
 from depone.core.usage import Usage
@@ -72,6 +72,9 @@ class LocalModel(Model):
         if running is not self.server:
             self._connect(running)
 
+    def with_settings(self, settings: Mapping[str, Any]) -> Model:
+        return LocalModel(self.name, **{**self._settings, **settings})
+
     def price(self, usage: Usage) -> float:
         return 0.0
 
@@ -89,6 +92,7 @@ class LocalModel(Model):
         given = self._settings
         self.context_window = min(given.get("context_window") or running.context_window, running.context_window)
         self.max_tokens = given.get("max_tokens") or (_GUIDED_MAX_TOKENS if self.guided else Model.max_tokens)
+        self.max_tokens_limit = given.get("max_tokens") or (0 if self.guided else running.context_window)
         settings: Settings = {**given, "base_url": running.url, "api_key": running.key, "fallback": None}
         settings["timeout"] = given.get("timeout") or _SILENCE_SECONDS
         if self.guided and given.get("temperature") is None:

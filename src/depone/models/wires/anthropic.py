@@ -14,7 +14,7 @@ from depone.core.usage import Usage
 from depone.models.base import ModelError, Reply, Request, StopReason
 from depone.models.wires import history
 from depone.models.wires.reading import Assembler, arguments_in, count_in, text_in
-from depone.models.wires.strict import strict_schema
+from depone.models.wires.schemas import strict_schema
 from depone.models.wires.think_tags import AnswerStream, answer_in
 from depone.models.wires.wire import WireModel, prompt_hash
 
@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 _LONGEST_UNSTREAMED = 21_333
 """A larger cap could take over ten minutes, which Anthropic allows only to a stream."""
 _STOPS: dict[str, StopReason] = {"max_tokens": "length", "refusal": "refusal", "pause_turn": "pause"}
+_THINKING_BUDGETS = {"minimal": 1024, "low": 2048, "medium": 6000, "high": 12_000, "xhigh": 24_000, "max": 48_000}
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -45,6 +46,12 @@ class AnthropicModel(WireModel):
         "cache_control": r"cache_control",
     }
 
+    _demands: ClassVar[Mapping[str, str]] = {
+        "always thinks": r"thinking\.type\.disabled|thinking.{0,20}cannot be (disabled|turned off)",
+        "thinking budget": r"adaptive thinking is not supported|tag 'adaptive'|not support the effort parameter"
+        r"|thinking\.type\.adaptive\W+ is not supported|output_config\.effort: extra",
+    }
+
     def _key_headers(self, key: str) -> dict[str, str]:
         return {"anthropic-version": "2023-06-01", **compact(**{"x-api-key": key})}
 
@@ -58,8 +65,14 @@ class AnthropicModel(WireModel):
 
         output: OutputConfigParam = {}
         effort = self._settings.get("reasoning_effort")
-        if effort == "none":
+        if effort == "none" and "always thinks" in self._quirks:
+            output["effort"] = "low"
+        elif effort == "none":
             fields["thinking"] = {"type": "disabled"}
+        elif effort and "thinking budget" in self._quirks:
+            # The budget is part of the output cap, so it has to leave room for the answer.
+            if (budget := min(_THINKING_BUDGETS[effort], request.max_tokens * 3 // 4)) >= _THINKING_BUDGETS["minimal"]:
+                fields["thinking"] = {"type": "enabled", "budget_tokens": budget}
         elif effort:
             fields["thinking"] = {"type": "adaptive"}
             output["effort"] = "low" if effort == "minimal" else effort
@@ -70,8 +83,11 @@ class AnthropicModel(WireModel):
             fields["output_config"] = output
         if _past_tools(request):
             fields["tool_choice"] = {"type": "none"}
-        streams = request.on_text is not None or request.max_tokens > _LONGEST_UNSTREAMED
-        return {name: value for name, value in fields.items() if name != "messages"} | compact(stream=streams)
+        ours = {name: value for name, value in fields.items() if name != "messages"}
+        return ours | compact(stream=self._streams(request))
+
+    def _streams(self, request: Request) -> bool:
+        return request.on_text is not None or request.max_tokens > _LONGEST_UNSTREAMED
 
     def _lists(self, request: Request) -> Mapping[str, Iterable[bytes]]:
         messages = history.paired(request.messages, self.name)

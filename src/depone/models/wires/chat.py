@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
-from depone.core.encoding import Json, compact
+from depone.core.encoding import Json, compact, digest
 from depone.core.messages import Message, ToolSpec
 from depone.core.usage import Usage
 from depone.models.base import Reply, Request
@@ -14,7 +14,7 @@ from depone.models.wires import history
 from depone.models.wires.chat_replies import ChatAssembler, content_of, read_reply, read_usage
 from depone.models.wires.failures import ServerError
 from depone.models.wires.reading import Assembler
-from depone.models.wires.strict import strict_schema
+from depone.models.wires.schemas import strict_schema
 from depone.models.wires.think_tags import AnswerStream, is_unopened
 from depone.models.wires.wire import WireModel, prompt_hash
 
@@ -28,19 +28,15 @@ if TYPE_CHECKING:
     from openai.types.chat.completion_create_params import CompletionCreateParamsBase
     from openai.types.shared_params import ResponseFormatJSONSchema
 
-_UNSIGNED = {"google": {"thought_signature": "skip_thought_signature_validator"}}
-"""Gemini refuses a call that it did not sign, unless it is marked so."""
+_UNSIGNED = "skip_thought_signature_validator"
+"""The signature that Gemini accepts on a call that another model made."""
 _NOTED = Message("assistant", "Noted.")
 _UNKNOWN = r"(?s)\A(?=.*(unknown|unsupported|unrecognized|extra|not (supported|permitted|allowed)))"
 """Matches a refusal of a field's name, as opposed to its value."""
-_HISTORY_QUIRKS = {
-    "no reasoning": r"\breasoning(_content|_details)?\b.{0,80}(unsupported|not (supported|permitted|allowed))",
-    "alternates": r"role 'user' after role 'tool'|roles must alternate",
-}
 
 
 class ChatModel(WireModel):
-    """A model on the Chat Completions API, such as a `chat:` or `gemini:` one. The keywords are `Settings`."""
+    """A model on the Chat Completions API, such as a `chat:` or `groq:` one. The keywords are `Settings`."""
 
     _default_service = "chat"
     _path = "/chat/completions"
@@ -51,6 +47,14 @@ class ChatModel(WireModel):
         "max_completion_tokens": rf"{_UNKNOWN}.*max_completion_tokens",
     }
 
+    _demands: ClassVar[Mapping[str, str]] = {
+        "no reasoning": r"\breasoning(_content|_details)?\b.{0,80}(unsupported|not (supported|permitted|allowed))",
+        "reasoning on every turn": r"reasoning_content.{0,40}(passed back|is missing)|missing .?reasoning_content",
+        "alternates": r"role 'user' after role 'tool'|roles must alternate",
+        "short ids": r"tool call id.*length of 9",
+        "signed calls": r"missing a thought.signature",
+    }
+
     def _fields(self, request: Request) -> Mapping[str, Any]:
         quirks = self._quirks
         fields: CompletionCreateParamsBase = {"model": self._id, "messages": ()}
@@ -59,7 +63,9 @@ class ChatModel(WireModel):
             fields["max_completion_tokens"] = request.max_tokens
         else:
             fields["max_tokens"] = request.max_tokens
-        if effort := self._settings.get("reasoning_effort"):
+        effort = self._settings.get("reasoning_effort")
+        thinking = {"type": "disabled"} if effort == "none" and self._service == "deepseek" else None
+        if effort and not thinking:
             fields["reasoning_effort"] = effort
         if request.on_text and "no stream_options" not in quirks:
             fields["stream_options"] = {"include_usage": True}
@@ -68,10 +74,10 @@ class ChatModel(WireModel):
         if request.schema and can_format and "no response_format" not in quirks:
             fields["response_format"] = self._format(request.schema)
         ours = {name: value for name, value in fields.items() if name != "messages"}
-        return ours | compact(stream=request.on_text is not None, grammar=request.grammar)
+        return ours | compact(stream=request.on_text is not None, grammar=request.grammar, thinking=thinking)
 
     def _format(self, schema: Json) -> ResponseFormatJSONSchema:
-        has_strict_mode = self._is_openai or self._prefix == "openrouter"
+        has_strict_mode = self._is_openai or self._service == "openrouter"
         if has_strict_mode and (strict := strict_schema(schema, require_all=True, recursion=True)):
             return {"type": "json_schema", "json_schema": {"name": "output", "schema": strict, "strict": True}}
         return {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
@@ -83,10 +89,9 @@ class ChatModel(WireModel):
             messages.append(history.CONTINUE)
         if "alternates" in self._quirks:
             messages = _alternating(messages)
-        prompt = "unwanted" if "no reasoning" in self._quirks else prompt_hash(request.system)
         system = [history.to_bytes({"role": "system", "content": request.system})] if request.system else []
         return {
-            "messages": system + self._encoded(messages, prompt, self._message),
+            "messages": system + self._encoded(messages, prompt_hash(request.system), self._message),
             "tools": self._tools(request.tools, _tool),
         }
 
@@ -95,21 +100,38 @@ class ChatModel(WireModel):
         if message.role == "user":
             return [{"role": "user", "content": text}]
         if message.role == "tool":
-            return [{"role": "tool", "tool_call_id": message.call_id, "content": text}]
-        # Gemini's signatures hold under any system prompt, and it insists on them.
+            return [{"role": "tool", "tool_call_id": self._call_id(message.call_id), "content": text}]
         own = self._private(message)
-        extras = dict(enumerate(own.get("call_extras") or ([_UNSIGNED] if self._is_gemini else [])))
+        # Gemini's signatures and DeepSeek's reasoning hold under any system prompt, and both insist on them.
+        every_turn = "reasoning on every turn" in self._quirks
+        reasoning = dict((own if every_turn or self._signs_calls else private).get("reasoning", {}))
+        if "no reasoning" in self._quirks:
+            reasoning = {}
+        elif every_turn:
+            reasoning.setdefault("reasoning_content", " ")  # some servers count an empty one as missing
+        extras = dict(enumerate(own.get("call_extras") or ()))
+        if message.calls and self._signs_calls:
+            details = reasoning.get("reasoning_details") or []
+            if self._service != "openrouter":
+                extras = extras or {0: {"google": {"thought_signature": _UNSIGNED}}}
+            elif not any(isinstance(part, dict) and part.get("type") == "reasoning.encrypted" for part in details):
+                mark = {"type": "reasoning.encrypted", "data": _UNSIGNED, "format": "google-gemini-v1", "index": 0}
+                reasoning["reasoning_details"] = [*details, {**mark, "id": message.calls[0].id}]
         assistant: ChatCompletionAssistantMessageParam = {"role": "assistant", "content": text or None}
         calls = []
         for index, call in enumerate(message.calls):
             entry: ChatCompletionMessageFunctionToolCallParam = {
-                "id": call.id,
+                "id": self._call_id(call.id),
                 "type": "function",
                 "function": {"name": history.name_of(call), "arguments": history.arguments_of(call)[1]},
             }
             calls.append({**entry, **compact(extra_content=extras.get(index))})
-        beyond_openai = {**private.get("reasoning", {}), **compact(extra_content=own.get("extra_content"))}
+        beyond_openai = {**reasoning, **compact(extra_content=own.get("extra_content"))}
         return [cast("ChatCompletionMessageParam", {**assistant, **compact(tool_calls=calls), **beyond_openai})]
+
+    def _call_id(self, id: str) -> str:
+        """Mistral takes only ids of nine letters and digits."""
+        return digest(id, 10)[:9] if "short ids" in self._quirks and not re.fullmatch(r"[A-Za-z0-9]{9}", id) else id
 
     def _assembler(self, on_text: Callable[[str], None]) -> Assembler:
         return ChatAssembler(AnswerStream(on_text, unopened="unopened reasoning" in self._quirks))
@@ -117,25 +139,27 @@ class ChatModel(WireModel):
     def _reply(self, document: Json, request: Request) -> Reply:
         if is_unopened(content_of(document)):
             self._quirks.add("unopened reasoning")
-        return read_reply(document, prompt_hash(request.system), self._usage(document.get("usage")))
+        usage, keeps = self._usage(document.get("usage")), "reasoning on every turn" in self._quirks
+        return read_reply(document, prompt_hash(request.system), usage, keeps_reasoning=keeps)
 
     def _usage(self, counts: Any) -> Usage | None:
-        return read_usage(counts, takes_cost=self._prefix == "openrouter" and not self._own_price)
+        return read_usage(counts, takes_cost=self._service == "openrouter" and not self._own_price)
 
-    def _learn(self, error: ServerError, request: Request, fields: Json) -> bool:
-        for quirk, words in _HISTORY_QUIRKS.items():
-            if re.search(words, f"{error.location} {error.message}", re.IGNORECASE):
-                self._quirks.add(quirk)
-                return True
-        return super()._learn(error, request, fields)
+    def _advice(self, error: ServerError | None) -> str:
+        if error and "/v1/responses" in error.message:
+            prefix = "azure" if self._service == "azure" else "openai"
+            return f"use {prefix}:{self._id}, which speaks the Responses API, or --reasoning-effort none"
+        return super()._advice(error)
 
     @property
     def _is_openai(self) -> bool:
-        return self._address.host.endswith(("api.openai.com", ".openai.azure.com"))
+        return self._service in ("openai", "azure") or self._address.host.endswith(".api.openai.com")
 
     @property
-    def _is_gemini(self) -> bool:
-        return self._prefix == "gemini" or self._address.host.endswith(".googleapis.com")
+    def _signs_calls(self) -> bool:
+        """Whether the model is Gemini, which refuses a history with a call that has no signature."""
+        is_gemini = "gemini" in self._id and self._service in ("openrouter", "vertex")
+        return is_gemini or "signed calls" in self._quirks
 
 
 def _tool(tool: ToolSpec, parameters: Json) -> ChatCompletionFunctionToolParam:

@@ -18,7 +18,7 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_details")
 _STOPS: dict[str, StopReason] = {"length": "length", "model_length": "length", "content_filter": "refusal"}
 
 
-def read_reply(document: Json, prompt: str, usage: Usage | None) -> Reply:
+def read_reply(document: Json, prompt: str, usage: Usage | None, *, keeps_reasoning: bool) -> Reply:
     choice = _first_choice(document)
     message = choice.get("message") or {}
     listed = message.get("tool_calls") or []
@@ -28,8 +28,8 @@ def read_reply(document: Json, prompt: str, usage: Usage | None) -> Reply:
         for function in [call.get("function") or {}]
     )
     extras = [call.get("extra_content") for call in listed]
-    # Servers want reasoning back only within a run of tool calls.
-    reasoning = {name: message[name] for name in _REASONING_FIELDS if calls and message.get(name)}
+    # Most servers want reasoning back only within a run of tool calls.
+    reasoning = {name: message[name] for name in _REASONING_FIELDS if (calls or keeps_reasoning) and message.get(name)}
     private = compact(
         reasoning=reasoning, extra_content=message.get("extra_content"), call_extras=extras if any(extras) else None
     )
@@ -63,16 +63,29 @@ def _text(content: Any) -> str:
 def read_usage(usage: Any, *, takes_cost: bool) -> Usage | None:
     if not (input_tokens := count_in(usage, "prompt_tokens")):  # servers that do not count send zeros
         return None
-    cost = usage.get("cost") if takes_cost else None
     return Usage(
         input_tokens=input_tokens,
         # Gemini bills reasoning as output, but counts it only in the total.
         output_tokens=max(count_in(usage, "completion_tokens"), count_in(usage, "total_tokens") - input_tokens),
-        cost=float(cost) if isinstance(cost, int | float) and 0 <= cost < math.inf else None,
+        cost=_openrouter_cost(usage) if takes_cost else None,
         cached_tokens=count_in(usage, "prompt_tokens_details", "cached_tokens"),
         cache_write_tokens=count_in(usage, "prompt_tokens_details", "cache_write_tokens"),
         reasoning_tokens=count_in(usage, "completion_tokens_details", "reasoning_tokens"),
     )
+
+
+def _openrouter_cost(usage: Json) -> float | None:
+    """With the user's own provider key, `cost` is only OpenRouter's fee, and the provider bills the rest."""
+    details = usage.get("cost_details")
+    fee = _amount(usage.get("cost"))
+    upstream = _amount(details.get("upstream_inference_cost")) if isinstance(details, dict) else None
+    if usage.get("is_byok") or (upstream and upstream > (fee or 0) and "is_byok" not in usage):
+        return (fee or 0) + upstream if upstream else None
+    return fee or upstream or fee
+
+
+def _amount(value: Any) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < math.inf else None
 
 
 @dataclass(slots=True)

@@ -9,7 +9,9 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
 
-from depone.models.base import ErrorKind
+from depone.core.messages import Message, ToolCall
+from depone.models.base import ErrorKind, ModelError, Reply, Request
+from depone.models.wires.transport import MAX_REPLY_BYTES, ReplyTooLargeError, Route
 
 _SHOWN_CHARS = 400
 _READ_CHARS = 20_000
@@ -25,6 +27,7 @@ _OUT_OF_CREDIT = re.compile(
     re.IGNORECASE,
 )
 _STATUS_OF = {"rate_limit": 429, "overloaded": 529, "invalid_": 400, "authentication": 401, "permission": 403}
+_STATUS_OF |= {"throttlingException": 429, "validationException": 400}
 
 
 class ServerError(Exception):
@@ -34,6 +37,8 @@ class ServerError(Exception):
         super().__init__(status)
         self.status = status
         self.body = body[:_READ_CHARS]
+        self.fields = _fields_in(body)
+        """The error object, if the body is JSON."""
         self.retry_after = _retry_after(headers or {}, self.body)
 
     @classmethod
@@ -56,6 +61,8 @@ class ServerError(Exception):
 
     @property
     def message(self) -> str:
+        if self.fields:
+            return _message_in(self.fields)[:_READ_CHARS]
         try:
             return _message_in(json.loads(self.body))
         except (ValueError, RecursionError):
@@ -66,6 +73,15 @@ class ServerError(Exception):
     def location(self) -> str:
         """The field at fault, where a server names it apart from its message. The body may echo every other."""
         return " ".join(re.findall(r'"(?:param|loc)":\s*("[^"]*"|\[[^\[\]]*\])', self.body))
+
+
+def _fields_in(body: str) -> dict[str, Any]:
+    try:
+        value = json.loads(body)
+    except (ValueError, RecursionError):
+        return {}
+    inner = value.get("error") if isinstance(value, dict) else None
+    return inner if isinstance(inner, dict) else value if isinstance(value, dict) else {}
 
 
 def _message_in(value: Any) -> str:
@@ -97,6 +113,49 @@ def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
             continue
         return seconds if 0 < seconds < math.inf else None
     return None
+
+
+def malformed_reply(error: ServerError, request: Request) -> Reply | None:
+    """Return what the model wrote, if the server refused that rather than the request.
+
+    Groq and Ollama parse a model's tool calls, and answer with an error if they cannot. As a reply, it meets the same
+    checks and corrections as any other invalid call.
+    """
+    code, written = error.fields.get("code"), str(error.fields.get("failed_generation") or "")
+    if code == "json_validate_failed":
+        return Reply(Message("assistant", written))
+    if code not in ("tool_use_failed", "output_parse_failed") and "error parsing tool call" not in error.message:
+        return None
+    call = _fields_in(written)
+    if isinstance(name := call.get("name"), str) and isinstance(call.get("arguments"), dict):
+        arguments = json.dumps(call["arguments"])
+    else:
+        arguments = f"Rejected: {error.message}\n{written}".strip()
+        offered = "|".join(re.escape(tool.name) for tool in request.tools)
+        named = offered and re.search(rf"\b({offered})\b", f"{written} {error.message}")
+        name = named[0] if named else request.tools[0].name if len(request.tools) == 1 else "unnamed"
+    return Reply(Message("assistant", calls=(ToolCall("", name, arguments),)))
+
+
+def connection_error(error: Exception, model: str, route: Route, advice: str, secrets: list[str]) -> ModelError:
+    """Describe a request that got no complete reply. `advice` is for a server that cannot be reached."""
+    import aiohttp
+
+    where = route.base + (" through the proxy" if "proxy" in route.options else "")
+    if isinstance(error, ReplyTooLargeError):
+        return ModelError("rejected", f"{model} sent a reply of over {MAX_REPLY_BYTES >> 20} MB.")
+    if isinstance(error, aiohttp.ClientConnectorCertificateError):
+        advice = "set SSL_CERT_FILE to the certificate of the authority that signed it"
+        return ModelError("rejected", f"{model}: the certificate of {where} is not trusted; {advice}.")
+    if isinstance(error, aiohttp.ClientHttpProxyError):
+        return ModelError("unreachable", f"{model}: the proxy refused to connect, with HTTP {error.status}.")
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.InvalidURL):
+        return ModelError("unreachable", f"Cannot reach {model} at {where}: {advice}.")
+    if isinstance(error, TimeoutError):
+        seconds = route.options["timeout"].sock_read
+        return ModelError("interrupted", f"{model} sent nothing for {seconds:g} s; its timeout setting allows more.")
+    cause = one_line(str(error), secrets) or type(error).__name__
+    return ModelError("interrupted", f"The connection to {model} at {where} broke: {cause}.")
 
 
 def redact(text: str, secrets: Iterable[str]) -> str:

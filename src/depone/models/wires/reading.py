@@ -59,8 +59,10 @@ class ReplyReader:
             self._unparsed.append(chunk)
         return self._parse(self.body)
 
-    async def streamed(self, response: aiohttp.ClientResponse, assembler: Assembler) -> Json:
-        stream, saw_done = transport.EventStream(), False
+    async def streamed(
+        self, response: aiohttp.ClientResponse, stream: transport.Splitter, assembler: Assembler
+    ) -> Json:
+        saw_done = False
 
         def take(chunk: bytes) -> None:
             nonlocal saw_done

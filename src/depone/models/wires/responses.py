@@ -12,7 +12,7 @@ from depone.models.base import Reply, Request, StopReason
 from depone.models.wires import history
 from depone.models.wires.failures import ServerError
 from depone.models.wires.reading import Assembler, arguments_in, count_in, text_in
-from depone.models.wires.strict import strict_schema
+from depone.models.wires.schemas import strict_schema
 from depone.models.wires.think_tags import AnswerStream, answer_in
 from depone.models.wires.wire import WireModel, prompt_hash
 
@@ -33,6 +33,15 @@ class ResponsesModel(WireModel):
         "include": r"encrypted content is not supported|['\"]include['\"\[]",
         "prompt_cache_key": r"prompt_cache_key",
     }
+
+    def _key_headers(self, key: str) -> dict[str, str]:
+        is_entra_token = key.count(".") == 2
+        return {"api-key": key} if key and self._prefix == "azure" and not is_entra_token else super()._key_headers(key)
+
+    def _advice(self, error: ServerError | None) -> str:
+        if self._prefix == "azure" and error and error.status == 404:
+            return "after azure: comes the name of your deployment, which may differ from the model's"
+        return super()._advice(error)
 
     def _fields(self, request: Request) -> Mapping[str, Any]:
         fields: ResponseCreateParamsBase = {

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import asyncio
-import functools
-import os
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import unquote, urlsplit
 
 from depone.core.errors import ConfigError
@@ -16,13 +14,10 @@ from depone.models.services import Address
 from depone.models.wires.throttle import Throttle
 
 if TYPE_CHECKING:
-    import ssl
-
     import aiohttp
 
 MAX_REPLY_BYTES = 64 * 2**20
 _CONNECT_SECONDS = 15.0
-_CERTIFICATE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_DIR")
 
 
 class ReplyTooLargeError(Exception):
@@ -65,6 +60,7 @@ async def _close_with(loop: asyncio.AbstractEventLoop) -> AsyncGenerator[None, N
 class Route:
     """Proxy and TLS options, computed once: aiohttp's `trust_env` would use a thread for each request."""
 
+    base: str
     options: dict[str, Any] = field(repr=False)
     secrets: tuple[str, ...] = field(repr=False)
 
@@ -76,14 +72,13 @@ class Route:
         # A redirect would carry the key and the prompt to an address that the user did not choose.
         options: dict[str, Any] = {"timeout": timeout, "allow_redirects": False}
         if address.base.startswith("https:"):
-            for variable in _CERTIFICATE_VARIABLES:
-                if path := os.environ.get(variable):
-                    options["ssl"] = _trusting(variable, path)
-                    break
+            from depone.core.certificates import tls_context
+
+            options["ssl"] = tls_context()
         if not (proxy := _proxy_for(address)):
-            return cls(options, ())
+            return cls(address.base, options, ())
         password = urlsplit(proxy).password or ""
-        return cls({**options, "proxy": proxy}, (password, unquote(password)))
+        return cls(address.base, {**options, "proxy": proxy}, (password, unquote(password)))
 
 
 def _proxy_for(address: Address) -> str | None:
@@ -105,19 +100,6 @@ def _proxy_for(address: Address) -> str | None:
     raise ConfigError(f"{scheme.upper()}_PROXY must be an http or https address, such as http://proxy:3128.")
 
 
-@functools.cache
-def _trusting(variable: str, path: str) -> ssl.SSLContext:
-    import ssl
-    from pathlib import Path
-
-    try:
-        return (
-            ssl.create_default_context(capath=path) if Path(path).is_dir() else ssl.create_default_context(cafile=path)
-        )
-    except OSError as error:
-        raise ConfigError(f"{variable} names {path}, which cannot be read as certificates: {error}.") from None
-
-
 async def chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
     size = 0
     while chunk := await response.content.readany():
@@ -128,6 +110,27 @@ async def chunks(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
 
 async def read(response: aiohttp.ClientResponse) -> str:
     return b"".join([chunk async for chunk in chunks(response)]).decode("utf-8-sig", errors="replace")
+
+
+class Splitter(Protocol):
+    """Cuts a streamed body into its events, each of which is JSON text."""
+
+    def feed(self, chunk: bytes) -> list[str]: ...
+
+
+class JsonLines:
+    """One event on each line, from bytes cut anywhere."""
+
+    def __init__(self) -> None:
+        self._unfinished: list[bytes] = []
+
+    def feed(self, chunk: bytes) -> list[str]:
+        whole, newline, rest = chunk.rpartition(b"\n")
+        lines = b"".join([*self._unfinished, whole]).split(b"\n") if newline else []
+        if newline:
+            self._unfinished.clear()
+        self._unfinished.append(rest)
+        return [line.decode(errors="replace") for line in lines if line.strip()]
 
 
 class EventStream:

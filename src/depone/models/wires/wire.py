@@ -17,10 +17,10 @@ from depone.models.base import Model, ModelError, Reply, Request
 from depone.models.keys import KeySource
 from depone.models.names import resolve
 from depone.models.prices import Price, listed_price, price_from_environment
-from depone.models.services import SERVICES, Address, address_of
+from depone.models.services import SERVICES, Address, address_of, service_at
 from depone.models.settings import Settings, check_settings
-from depone.models.wires import transport
-from depone.models.wires.failures import ServerError, one_line, redact
+from depone.models.wires import caps, transport
+from depone.models.wires.failures import ServerError, connection_error, malformed_reply, one_line, redact
 from depone.models.wires.history import to_bytes
 from depone.models.wires.reading import MALFORMED, Assembler, ReplyReader
 
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 REASONING_MAX_TOKENS = 16_000
 """Reasoning counts against the output cap, and the usual cap can run out before the answer starts."""
+MAX_TOKENS_LIMIT = 32_000
+_HOPEFUL_CAP = 1024
 _REASONING_MODELS = re.compile(
     r"\b(o\d|gpt-([5-9]|oss)|claude|gemini|grok|qwen3|qwq|deepseek|magistral|glm|kimi)|think|reason", re.IGNORECASE
 )
@@ -50,6 +52,14 @@ class WireModel(Model):
     _path: str
     _optional: ClassVar[Mapping[str, str]]
     """The fields that a request can do without, each with a pattern that matches a server's refusal of it."""
+    _demands: ClassVar[Mapping[str, str]] = {}
+    """Other quirks that a server may have, each with a pattern that matches the refusal that reveals it."""
+    _stream_formats: ClassVar[Mapping[str, Callable[[], transport.Splitter]]] = {
+        "text/event-stream": transport.EventStream,
+        "application/x-ndjson": transport.JsonLines,
+    }
+    _room: caps.Room | None = None
+    """What the server said when it last refused an output cap."""
 
     def __init__(self, name: str, **settings: Unpack[Settings]) -> None:
         prefix, colon, rest = name.partition(":")
@@ -65,6 +75,7 @@ class WireModel(Model):
         self.max_tokens = settings.get("max_tokens") or (
             REASONING_MAX_TOKENS if self._is_reasoning else Model.max_tokens
         )
+        self.max_tokens_limit = settings.get("max_tokens") or MAX_TOKENS_LIMIT
         self.context_window = settings.get("context_window")
         self.fallback = resolve(fallback) if (fallback := settings.get("fallback")) else None
         self._by_identity: dict[int, tuple[ToolSpec, bytes]] = {}
@@ -82,25 +93,43 @@ class WireModel(Model):
         price = self._own_price or self._listed_price
         return price.of(usage) if price else None
 
+    def first_cap(self, input_tokens: int) -> int:
+        if (room := self._room) is None:
+            return self.max_tokens
+        # The estimate errs high, so when little seems to be left the server gets the chance to say how much is.
+        left = max(room.total - input_tokens, min(room.cap, _HOPEFUL_CAP)) if room.total else room.cap
+        return min(self.max_tokens, left)
+
+    def with_settings(self, settings: Mapping[str, Any]) -> Model:
+        return type(self)(self.name, **{**self._settings, **settings})
+
     async def complete(self, request: Request) -> Reply:
         import aiohttp
 
-        key = await self._keys.get()
         client = await transport.client()
         throttle = client.throttles[self._address.base]
         reader = ReplyReader()
         async with throttle:
+            key, quirks = await self._key(), frozenset(self._quirks)
             fields, body = self._body(request)
-            url, headers = self._address.url(self._path), self._headers(key)
+            url = self._address.url(self._endpoint(request))
+            headers, key = await self._sign(url, body, key)
             try:
                 async with client.session.post(url, data=body, headers=headers, **self._route.options) as response:
                     reply = await self._receive(response, request, reader)
             except ServerError as error:
-                if error.kind == "rate_limit":
+                if malformed := malformed_reply(error, request):
+                    written = reader.generated + str(error.fields.get("failed_generation") or error.message)
+                    return _redacted(key, dataclasses.replace(malformed, uncounted=written))
+                failure = self._refusal_error(error, key)
+                if error.status >= 400 and not self._fit_cap(failure, error, request, len(body)):
+                    is_about_a_field = error.status in (400, 422, 500, 501) and error.kind != "context"
+                    if is_about_a_field and self._learn(error, request, fields, quirks):
+                        failure.kind, failure.retry_after = "unsupported", 0.001
+                if failure.kind == "rate_limit":
                     throttle.refused(error.retry_after)
-                failure = self._refusal_error(error, request, fields, key)
             except (aiohttp.ClientError, OSError, transport.ReplyTooLargeError) as error:
-                failure = self._connection_error(error, key)
+                failure = connection_error(error, self.name, self._route, self._advice(None), self._secrets(key))
             else:
                 throttle.succeeded()
                 return _redacted(key, reply)
@@ -130,22 +159,37 @@ class WireModel(Model):
     def _key_headers(self, key: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}
 
-    def _advice(self, status: int | None) -> str:
-        """Say what to do about an error status. None stands for a server that cannot be reached."""
+    def _endpoint(self, request: Request) -> str:
+        return self._path
+
+    async def _key(self) -> str:
+        return await self._keys.get()
+
+    async def _sign(self, url: str, body: bytes, key: str) -> tuple[dict[str, str], str]:
+        """Return the request's headers, and the secret in them."""
+        return self._headers(key), key
+
+    @property
+    def _extra_body(self) -> Json:
+        temperature = self._settings.get("temperature")
+        return ({} if temperature is None else {"temperature": temperature}) | {
+            **(self._settings.get("extra_body") or {})
+        }
+
+    def _advice(self, error: ServerError | None) -> str:
+        """Say what to do about an error. None stands for a server that cannot be reached."""
         source = "base_url" if self._settings.get("base_url") else SERVICES[self._prefix].url_variable
-        if status is None:
+        if error is None:
             return f"check that the server is running, and that {source} is right"
-        if status in (401, 403):
+        if error.status in (401, 403):
             return f"check {self._keys.label}"
-        return f"check the model's name and {source}" if status in (404, 405) or 300 <= status < 400 else ""
+        return f"check the model's name and {source}" if error.status in (404, 405) or error.status < 400 else ""
 
     # The request.
 
     def _body(self, request: Request) -> tuple[Json, bytes]:
         fields = dict(self._fields(request))
-        if (temperature := self._settings.get("temperature")) is not None:
-            fields["temperature"] = temperature
-        for name, value in (self._settings.get("extra_body") or {}).items():
+        for name, value in self._extra_body.items():
             both_objects = isinstance(value, Mapping) and isinstance(fields.get(name), dict)
             fields[name] = {**fields[name], **value} if both_objects else value
         parts = [to_bytes(fields)[:-1]]
@@ -162,7 +206,7 @@ class WireModel(Model):
         Signed reasoning is valid only for the model that wrote it, under the same prompt. So `encode` gets a
         message's private fields only if the model and the `prompt` hash both match.
         """
-        key = f"{self.name} {prompt}"
+        key = f"{self.name} {prompt} {sorted(self._quirks)}"
 
         def first_time(message: Message) -> bytes:
             private = self._private(message)
@@ -199,68 +243,59 @@ class WireModel(Model):
     async def _receive(self, response: "aiohttp.ClientResponse", request: Request, reader: ReplyReader) -> Reply:
         if response.status >= 300:
             raise ServerError(response.status, await transport.read(response), response.headers)
-        is_stream = response.content_type == "text/event-stream"
+        splitter = self._stream_formats.get(response.content_type)
         try:
-            if is_stream:
-                document = await reader.streamed(response, self._assembler(request.on_text or (lambda text: None)))
+            if splitter:
+                assembler = self._assembler(request.on_text or (lambda text: None))
+                document = await reader.streamed(response, splitter(), assembler)
             else:
                 document = await reader.whole(response)
             reply = self._reply(document, request)
         except MALFORMED:
             raise ServerError(response.status, reader.body) from None
-        if request.on_text and reply.message.content and not is_stream:  # it was asked to stream, and did not
+        if request.on_text and reply.message.content and not splitter:  # it was asked to stream, and did not
             request.on_text(reply.message.content)
         if reply.usage and reply.usage.output_tokens:
             return reply
         return dataclasses.replace(reply, uncounted=reader.generated)
 
-    def _refusal_error(self, error: ServerError, request: Request, fields: Json, key: str) -> ModelError:
+    def _refusal_error(self, error: ServerError, key: str) -> ModelError:
         detail = one_line(error.message, self._secrets(key))
         detail = f": {detail}" if detail else ""
         if error.status < 300:
             message = f"{self.name}: {self._address.base} sent a reply that is not of this API{detail}."
-            return ModelError("interrupted", message)
-        advice = self._advice(error.status)
+            return ModelError("interrupted", message, status=error.status)
+        advice = self._advice(error)
         message = f"{self.name} failed with HTTP {error.status}{detail}{f'; {advice}' if advice else ''}."
-        if error.status in (400, 422, 500, 501) and self._learn(error, request, fields):
-            return ModelError("unsupported", message, retry_after=0.001)
-        return ModelError(error.kind, message, retry_after=error.retry_after)
+        return ModelError(error.kind, message, retry_after=error.retry_after, status=error.status)
 
-    def _learn(self, error: ServerError, request: Request, fields: Json) -> bool:
-        """Adapt to a refusal, and return whether the next request will differ from this one."""
-        is_our_cap = request.max_tokens > Model.max_tokens and not self._settings.get("max_tokens")
-        if is_our_cap and re.search(rf"\b{request.max_tokens}\b", error.message):
-            self.max_tokens = Model.max_tokens
-            return True
-        if error.kind == "context":
+    def _fit_cap(self, failure: ModelError, error: ServerError, request: Request, body_bytes: int) -> bool:
+        """If the request was refused for its size, say in `failure` what would fit, and return True."""
+        room = caps.room_in(error.message, request.max_tokens, body_bytes // 3)
+        if room is None or room.cap >= request.max_tokens:
             return False
+        if room.cap >= caps.SMALLEST_USEFUL_CAP:
+            self._room = room
+            failure.kind, failure.max_tokens, failure.retry_after = "unsupported", room.cap, 0.001
+        elif room.total:
+            failure.kind = "context"
+        return True
+
+    def _learn(self, error: ServerError, request: Request, fields: Json, quirks: frozenset[str]) -> bool:
+        """Adapt to a refusal, and return whether the next request will differ from this one.
+
+        `fields` and `quirks` are those that this request was sent with.
+        """
+        said = f"{error.location} {error.message}"
+        for quirk, words in self._demands.items():
+            if quirk not in quirks and re.search(words, said, re.IGNORECASE):
+                self._quirks.add(quirk)
+                return True
         for name, words in self._optional.items():
-            is_ours = name in fields and name not in (self._settings.get("extra_body") or {})
-            if is_ours and re.search(words, error.message + " " + error.location, re.IGNORECASE):
+            if name in fields and name not in self._extra_body and re.search(words, said, re.IGNORECASE):
                 self._quirks.add(f"no {name}")
                 return bool(self._fields(request).get(name) != fields[name])
         return False
-
-    def _connection_error(self, error: Exception, key: str) -> ModelError:
-        import aiohttp
-
-        where = self._address.base + (" through the proxy" if "proxy" in self._route.options else "")
-        if isinstance(error, transport.ReplyTooLargeError):
-            return ModelError("rejected", f"{self.name} sent a reply of over {transport.MAX_REPLY_BYTES >> 20} MB.")
-        if isinstance(error, aiohttp.ClientConnectorCertificateError):
-            advice = "set SSL_CERT_FILE to the certificate of the authority that signed it"
-            return ModelError("rejected", f"{self.name}: the certificate of {where} is not trusted; {advice}.")
-        if isinstance(error, aiohttp.ClientHttpProxyError):
-            return ModelError("unreachable", f"{self.name}: the proxy refused to connect, with HTTP {error.status}.")
-        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError | aiohttp.InvalidURL):
-            return ModelError("unreachable", f"Cannot reach {self.name} at {where}: {self._advice(None)}.")
-        if isinstance(error, TimeoutError):
-            seconds = self._route.options["timeout"].sock_read
-            return ModelError(
-                "interrupted", f"{self.name} sent nothing for {seconds:g} s; its timeout setting allows more."
-            )
-        cause = one_line(str(error), self._secrets(key)) or type(error).__name__
-        return ModelError("interrupted", f"The connection to {self.name} at {where} broke: {cause}.")
 
     def _secrets(self, key: str) -> list[str]:
         in_headers = (word for value in self._own_headers.values() for word in value.split() if len(word) >= 8)
@@ -278,7 +313,13 @@ class WireModel(Model):
 
     @functools.cached_property
     def _quirks(self) -> set[str]:
-        return _known_quirks[self._address.base, self.name]
+        quirks = _known_quirks[self._address.base, self.name]
+        quirks.update(SERVICES[self._service].quirks)
+        return quirks
+
+    @functools.cached_property
+    def _service(self) -> str:
+        return service_at(self._prefix, self._address.host)
 
     @functools.cached_property
     def _own_price(self) -> Price | None:

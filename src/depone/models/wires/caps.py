@@ -1,0 +1,62 @@
+"""Output caps that a server refuses, and the room that its refusal says there is.
+
+Many servers count the cap against a limit before they write anything: a context window, the tokens allowed in a
+minute, or the account's balance. Such a request succeeds with a smaller cap.
+"""
+
+import re
+from typing import NamedTuple
+
+SMALLEST_USEFUL_CAP = 128
+_USUAL_CAP = 4096
+_MARGIN = 0.9
+"""A balance falls with each call, so the next one needs some slack."""
+
+
+def _pattern(*forms: str) -> re.Pattern[str]:
+    return re.compile("|".join(forms), re.IGNORECASE | re.DOTALL)
+
+
+_RATE = _pattern(r"limit:? (\d+), requested:? ~?(\d+)")
+_BALANCE = _pattern(r"can only afford (\d+)")
+_WINDOW = _pattern(r"context (?:length|window) (?:is|of) (?:only )?(\d+)", r"context limit: \d+ \+ \d+ > (\d+)")
+_PROMPT = _pattern(r"(\d+) in the messages", r"(?:has|passed|contains) (\d+) input tokens", r"limit: (\d+) \+")
+_TOTAL = _pattern(r"requested (?:about |a total of )?(\d+) tokens")
+_CAP_FIELD = _pattern(r"max_?(?:completion_?|output_?|new_?)?tokens")
+_LARGEST_CAP = _pattern(r"(?:at most|less than or equal to) `?(\d+)", r"is \[1, (\d+)\]", r"tokens: \d+ > (\d+)")
+
+
+class Room(NamedTuple):
+    cap: int
+    """The largest cap that this request can have. It is negative if the prompt alone is too long."""
+    total: int | None = None
+    """The limit on prompt and cap together. None means that the limit is on the cap alone."""
+
+
+def room_in(refusal: str, cap: int, prompt_estimate: int) -> Room | None:
+    """Return the room that a refusal leaves for output, or None if the refusal is not about the size of a request."""
+    text = re.sub(r"(?<=\d),(?=\d{3})", "", refusal)
+    if rate := _RATE.search(text):  # a limit that is only used up for now reads "Limit 6000, Used 5000, Requested"
+        limit, requested = int(rate[1]), int(rate[2])
+        return Room(cap - (requested - limit), None if requested == cap else limit) if requested > limit else None
+    if (affordable := _number(_BALANCE, text)) is not None:
+        return Room(int(affordable * _MARGIN))
+    names_cap = re.search(rf"\b{cap}\b", text) is not None
+    guess = min(cap // 2, _USUAL_CAP)
+    if window := _number(_WINDOW, text):
+        if prompt := _number(_PROMPT, text):
+            return Room(window - prompt, window)
+        if not names_cap:
+            return None
+        if total := _number(_TOTAL, text):
+            return Room(cap - (total - window), window)
+        # Recent versions of vLLM stop counting at the limit, and say only that the prompt has "at least" so many.
+        return Room(min(cap // 2, max(window - prompt_estimate, cap // 8)), window)
+    if _CAP_FIELD.search(text) and (largest := _number(_LARGEST_CAP, text)):
+        return Room(largest)
+    return Room(guess) if names_cap and (cap > _USUAL_CAP or _CAP_FIELD.search(text)) else None
+
+
+def _number(pattern: re.Pattern[str], text: str) -> int | None:
+    found = pattern.search(text)
+    return int(next(filter(None, found.groups()))) if found else None
