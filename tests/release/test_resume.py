@@ -94,7 +94,7 @@ def test_a_chat_with_a_team_runs_only_the_new_turn(depone):  # noqa: F811
     assert all(word in prompt_text(server.requests[-1]) for word in ("one", "two", "three"))
 
 
-@pytest.mark.parametrize("name", [("--run-id", "named-batch")])
+@pytest.mark.parametrize("name", [(), ("--run-id", "named-batch")])
 def test_a_batch_that_was_killed_runs_only_its_remaining_rows(depone, project, name):  # noqa: F811
     command = ("run", "shop.py:mailer", "--input", "rows.csv", "--json", *name)
     with ScriptedServer(logged(shop, replies := [])) as server:

@@ -1,11 +1,12 @@
-"""What the runs of one batch have spent."""
+"""Queries over the runs of a batch."""
 
 import json
+from collections.abc import Sequence
 
 from depone.core.records import Kind, Record
 from depone.core.usage import Usage
 from depone.store.charges import charge_in, lost_calls
-from depone.store.database import query
+from depone.store.database import Row, query
 from depone.store.store import RUNNING, RunInfo, Store
 
 _PAGE = 500
@@ -31,6 +32,25 @@ async def spent_by_batch(store: Store, batch: str) -> Usage:
             )
         last = page[-1][0]
     return spent
+
+
+async def latest_run_of(store: Store, batch: str) -> RunInfo | None:
+    return next(iter(await store.runs(batch=batch, limit=1)), None)
+
+
+async def has_acted(store: Store, batch: str) -> bool:
+    """Return whether any of its runs began a side effect, or is waiting for approval to."""
+    sql = (
+        "SELECT 1 FROM runs WHERE batch = ? AND (reason = 'approval' OR EXISTS "
+        "(SELECT 1 FROM records WHERE records.run_id = runs.run_id AND kind = ?)) LIMIT 1"
+    )
+    return bool(await store.database.read(query(sql, batch, str(Kind.INTENT))))
+
+
+async def runs_of_unnamed_batches(store: Store, team: str) -> Sequence[Row]:
+    """Return the batch and id of each, newest first."""
+    sql = "SELECT batch, run_id FROM runs WHERE team = ? AND batch LIKE 'batch-________' ORDER BY created DESC"
+    return await store.database.read(query(sql, team))
 
 
 async def _from_records(store: Store, run_id: str) -> Usage:

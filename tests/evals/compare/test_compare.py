@@ -3,11 +3,11 @@ import re
 
 import pytest
 
-from depone import Agent, Budget, Claim, ConfigError, Run, Team, team, tool
+from depone import Agent, Budget, Claim, ConfigError, Context, Run, Team, team, tool
 from depone.evals import Case, compare
 from depone.evals.compare.page import page
 from depone.models.base import ModelError
-from depone.patterns import review
+from depone.patterns import delegate, review
 from depone.testing import ScriptedModel, call, claim, prompt_text
 from depone.tools import files
 from tests.evals.sums import adder, adding
@@ -93,6 +93,35 @@ async def test_tools_that_write_run_only_if_the_user_says_so(allowed):
     model = ScriptedModel(lambda request: call("send") if request.tools and len(request.messages) == 1 else "right")
     await compare(Agent("clerk", "Send it.", tools=[send]), cases(1), repeats=1, model=model, allow_writes=allowed)
     assert len(sent) == 2 * allowed
+
+
+async def test_no_kind_of_side_effect_runs_and_the_report_names_each_that_was_skipped():
+    acted = []
+
+    @tool(effect="idempotent", approval=True)
+    def refund(context: Context) -> None:
+        acted.append(context.key)
+
+    @tool
+    def announce() -> None:
+        acted.append("announced")
+
+    clerk = Agent("clerk", "Refund it.", tools=[refund])
+
+    @team
+    async def desk(run: Run, task: str):
+        await run.call(announce)
+        return await delegate(run, task, lead=Agent("lead", "Lead."), specialists=[clerk])
+
+    def reply(request):
+        tools = {spec.name for spec in request.tools}
+        if not tools or len(request.messages) > 1:
+            return "right"
+        return call("ask_clerk", task="Refund.") if "ask_clerk" in tools else call("refund")
+
+    comparison = await compare(desk, cases(1), repeats=1, model=ScriptedModel(reply))
+    assert acted == []
+    assert any(note.endswith(": announce (1 call), refund (2 calls).") for note in comparison.notes)
 
 
 @pytest.fixture

@@ -24,7 +24,8 @@ from depone.runtime.run import Run
 from depone.runtime.runnable import Runnable, options_from
 from depone.runtime.team import Team
 from depone.store.connect import open_store
-from depone.teams.batch.batch import check_ready, fingerprint
+from depone.teams.batch.batch import check_ready
+from depone.teams.batch.identity import fingerprint
 from depone.teams.batch.schedule import Job, Schedule, Tally
 
 

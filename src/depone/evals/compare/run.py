@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,7 +32,9 @@ from depone.runtime.runnable import Runnable, options_from
 from depone.runtime.runner import execute
 from depone.store.connect import open_store
 from depone.store.store import Store
-from depone.teams.batch.batch import check_ready, fingerprint, over_own_budget, typed_task
+from depone.store.trace import Trace
+from depone.teams.batch.batch import check_ready, over_own_budget, typed_task
+from depone.teams.batch.identity import fingerprint
 from depone.teams.batch.results import NOT_RUN
 from depone.teams.batch.schedule import Job, Schedule, Tally
 from depone.teams.members import agents_of
@@ -128,6 +131,7 @@ async def compare(
         records = await store.records(slots[0].job.run_id)
         called = list(dict.fromkeys(record.body["tool"] for record in records if record.kind == Kind.CALL))
         notes = [*_gaps(trials, tally, len(listed) - len(every)), *_caveats(first[0], called)]
+        notes += await _skipped_tools(store, trials)
         if judge and not tally.stopped:
             trials = await _judged(store, Tally(batch), pace, slots, trials, judged, notes)
     shown = {case.id: {"task": plain(case.task), "expected": case.expected} for case in every}
@@ -243,6 +247,17 @@ def _gaps(trials: Sequence[Trial], tally: Tally, duplicates: int) -> list[str]:
     return notes
 
 
+async def _skipped_tools(store: Store, trials: Sequence[Trial]) -> list[str]:
+    """Return a note on the calls that were not really made. It comes from the journals, so it cannot miss a tool."""
+    calls: Counter[str] = Counter()
+    for trial in trials:
+        spans = Trace(trial.run_id, await store.records(trial.run_id)).spans.values()
+        calls.update(span.name for span in spans if (span.body(Kind.RESULT) or {}).get("dry_run"))
+    listed = ", ".join(f"{name} ({count:,} call{'s' * (count > 1)})" for name, count in sorted(calls.items()))
+    note = f'Tools with side effects were not run, and their callers were told "Done.": {listed}.'
+    return [note] if calls else []
+
+
 def _caveats(own: Variant, called: Sequence[str]) -> list[str]:
     """Notes on where the contest is not even. `called` are the tools that team code called."""
     notes = []
@@ -251,6 +266,4 @@ def _caveats(own: Variant, called: Sequence[str]) -> list[str]:
         notes.append(f"The team's own code called {', '.join(called)}. The baselines have no such help.")
     if tools and not libraries_of(own.target):
         notes.append(f"{ONE_CALL} was given no sources, because the team reads no files.")
-    if own.options.dry_run and any(getattr(item, "effect", "read") != "read" for item in tools):
-        notes.append('Tools with side effects were not run: agents were told "Done."')
     return notes

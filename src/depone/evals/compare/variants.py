@@ -17,7 +17,7 @@ from depone.evals.roles import Absent, members
 from depone.models.base import Model
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
-from depone.teams.batch.batch import fingerprint
+from depone.teams.batch.identity import fingerprint
 from depone.teams.compiler import FileTeam
 from depone.tools.sources import redirected
 

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import inspect
 import itertools
 import json
 import tempfile
@@ -20,23 +19,18 @@ from depone.core.outcome import Outcome
 from depone.core.status import Reason
 from depone.core.usage import Budget
 from depone.runtime.activity import shielded
-from depone.runtime.agent import Agent
-from depone.runtime.execution import chosen_model
 from depone.runtime.options import Options, RunOptions
 from depone.runtime.runnable import Runnable, options_from
 from depone.runtime.runner import preflight
 from depone.runtime.schemas import adapter_for, explain
-from depone.runtime.team import Team
 from depone.store.connect import open_store
+from depone.teams.batch.identity import batch_name
 from depone.teams.batch.results import NOT_RUN, Results
 from depone.teams.batch.rows import Row, Table, read_table
 from depone.teams.batch.schedule import Job, RunRow, Schedule, Tally
 from depone.teams.batch.template import columns_in, fill
-from depone.teams.compiler import FileTeam
-from depone.teams.members import agents_of
 
 _ROWS_A_READ = 200
-_LIMITS = ("budget", "concurrency", "max_items")
 
 
 async def run_batch(
@@ -76,22 +70,26 @@ async def execute_batch(
     results = Results(output, team.output)
     check_ready(team, options, total)
     team._check(template or "a row")
-    tally = Tally(options.run_id or _name(team, template, input, options))
+    tally = Tally("")
+    keys: set[str] = set()
 
     # The rows are copied aside, so that all are read before any is paid for, and the input may be edited meanwhile.
     with tempfile.TemporaryFile("w+", encoding="ascii") as spool:
-        for entry in _entries(table, template, team, tally.batch):
+        for entry in _entries(table, template, team):
             spool.write(dumps(entry) + "\n")
             tally.total += 1
             if "problem" in entry:
                 tally.statuses["failed"] += 1
+            else:
+                keys.add(entry["key"])
         results.check_room(tally.total)
         jobs = (
-            Job(entry["run_id"], team, typed_task(entry["task"], team), options)
+            Job(f"{tally.batch}-{entry['key']}", team, typed_task(entry["task"], team), options)
             for entry in _reread(spool)
             if "problem" not in entry
         )
         async with open_store(options.store) as store:
+            tally.batch = options.run_id or await batch_name(store, team, template, input, keys, options)
             schedule = Schedule(
                 store, tally, total=total, concurrency=options.concurrency, run_row=run_row, on_progress=on_progress
             )
@@ -116,39 +114,7 @@ def check_ready(team: Runnable[Any], options: Options, total: Budget | None) -> 
     preflight(team, dataclasses.replace(options, budget=Budget(**limits)))
 
 
-def fingerprint(team: Runnable[Any], options: Options) -> str:
-    """What would make an earlier result stale: other instructions, steps, output types, models, sources or settings."""
-    agents, code = agents_of(team), _inline_agents(team)
-    models = [chosen_model(agent, options) for agent in agents]
-    if code or not agents:
-        models += [chosen_model(Agent("unseen", "Any agent without a model."), options), *options.roles.values()]
-    names = [getattr(model, "name", model) for model in models]
-    roles = [[agent.name, agent._fingerprint] for agent in agents]
-    spec = team._spec.model_dump(mode="json", exclude_defaults=True) if isinstance(team, FileTeam) else {}
-    steps = code or _without_limits(spec.get("steps"))
-    return digest([team.name, roles, names, steps, getattr(team, "rules", None), options.launch])
-
-
-def _without_limits(steps: Any) -> Any:
-    """Raising a limit lets stopped rows go on, and must not run the finished ones again."""
-    if not isinstance(steps, dict):
-        return steps
-    return [[key, _without_limits(value)] for key, value in steps.items() if key not in _LIMITS]
-
-
-def _inline_agents(team: Runnable[Any]) -> str:
-    """Agents that a team function builds as it runs cannot be seen beforehand, so its source stands for them."""
-    if isinstance(team, Team):
-        with contextlib.suppress(OSError, TypeError):
-            return source if "Agent(" in (source := inspect.getsource(team.function)) else ""
-    return ""
-
-
-def _name(team: Runnable[Any], template: str, input: Path, options: Options) -> str:
-    return f"batch-{digest([fingerprint(team, options), template, str(input.resolve())], 8)}"
-
-
-def _entries(table: Table, template: str, team: Runnable[Any], batch: str) -> Iterator[Json]:
+def _entries(table: Table, template: str, team: Runnable[Any]) -> Iterator[Json]:
     """A run's id comes from its task, not its place, so that rows can be added, removed and sorted."""
     seen: Counter[str] = Counter()
     for row in table.rows:
@@ -160,8 +126,7 @@ def _entries(table: Table, template: str, team: Runnable[Any], batch: str) -> It
             continue
         key = digest(task, 16)
         seen[key] += 1
-        run_id = f"{batch}-{key}" + (f"-{seen[key]}" if seen[key] > 1 else "")
-        yield {"values": row.values, "task": task, "run_id": run_id}
+        yield {"values": row.values, "task": task, "key": f"{key}-{seen[key]}" if seen[key] > 1 else key}
 
 
 def _takes_rows(team: Runnable[Any]) -> bool:
@@ -203,7 +168,7 @@ async def _write(results: Results, table: Table, spool: IO[str], schedule: Sched
     async def outcome_of(entry: Json) -> Outcome[Any] | None:
         if "problem" in entry:
             return Outcome.ended(Reason.INVALID_INPUT, entry["problem"])
-        return await schedule.outcome(entry["run_id"])
+        return await schedule.outcome(f"{tally.batch}-{entry['key']}")
 
     entries = _reread(spool)
     tally.statuses.clear()
