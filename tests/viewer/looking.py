@@ -1,5 +1,6 @@
 """Runs to look at, and a viewer to look with."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
@@ -23,6 +24,19 @@ def refund(ledger: str, amount: int) -> str:
 @team
 async def shop(run, task: str) -> str:
     return (await run.ask(Agent("clerk", "Refund orders.", tools=[refund]), task)).unwrap()
+
+
+@tool(effect="read")
+async def wait_for(ledger: str) -> None:
+    while not Path(ledger).exists():
+        await asyncio.sleep(0.02)
+
+
+@team
+async def busy_shop(run, task: str) -> str:
+    """It has other work while it waits for approval, so it does not park."""
+    refunded, _ = await asyncio.gather(run.team(shop, task), run.call(wait_for, ledger=task))
+    return refunded.unwrap()
 
 
 def clerk(request):

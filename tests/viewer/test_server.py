@@ -7,11 +7,12 @@ import pytest
 
 from depone import Agent, Budget, runs
 from depone.core.errors import ConfigError
+from depone.models.base import ModelError
 from depone.teams.batch import run_batch
-from depone.testing import ScriptedModel
+from depone.testing import ScriptedModel, ScriptedServer
 from depone.viewer.server import serving
 from tests.servers import on_servers
-from tests.viewer.looking import QUOTE, clerk, research, shop
+from tests.viewer.looking import QUOTE, busy_shop, clerk, research, shop
 
 
 @contextlib.asynccontextmanager
@@ -131,6 +132,24 @@ async def test_a_decision_is_kept_and_the_obstacle_is_named_when_the_model_canno
             await asyncio.sleep(0.02)
     assert "gone" in overview["obstacle"] and overview["command"].startswith("depone resume r")
     assert "Too old." in (await runs.resume("r", model=ScriptedModel(clerk))).output
+
+
+async def test_a_run_that_was_live_elsewhere_when_approved_and_then_failed_is_not_resumed(store, tmp_path, monkeypatch):
+    ledger = tmp_path / "ledger"
+    outage = ModelError("rejected", "No.")
+    with ScriptedServer(lambda request: outage if ledger.exists() else clerk(request)) as server:
+        for name, value in server.env.items():
+            monkeypatch.setenv(name, value)
+        running = asyncio.create_task(busy_shop.run(str(ledger), model="chat:scripted", run_id="r"))
+        async with client(store) as session:
+            while not server.requests or not (pending := await runs.pending("r")):
+                await asyncio.sleep(0.02)
+            decision = {"run": "r", "pending": pending[0].id, "decision": "approve"}
+            assert (await session.post("/api/decide", json=decision)).status == 200
+            assert (await running).reason == "model_error"
+            while (overview := await get(session, "run", run="r")).get("is_going_on"):
+                await asyncio.sleep(0.02)
+    assert (overview["state"], len(server.requests), ledger.read_text()) == ("failed", 2, "40\n")
 
 
 async def test_a_run_that_ran_out_names_the_limit_to_raise(store):

@@ -11,7 +11,7 @@ from depone.core.status import RESUMABLE, Status
 from depone.runtime import steering
 from depone.runtime.activity import cancel_and_wait
 from depone.runtime.options import Options
-from depone.store.store import INTERRUPTED, RunInfo, Store
+from depone.store.store import INTERRUPTED, RUNNING, RunInfo, Store
 
 _POLL_SECONDS = 0.02
 
@@ -32,7 +32,11 @@ class Decisions:
         item = steering.choose(run_id, await steering.open_pending(store, run_id), pending)
         self._obstacles.pop(run_id, None)
         options = Options(store=store, leaves_on_workers=True)
-        task = asyncio.create_task(continuing.settle(run_id, decision, text, item.id, None, options))
+        if await store.state(info := await store.get(run_id)) == RUNNING and not info.is_on_workers:
+            await steering.decide(store, run_id, decision, text, item.id)
+            task = asyncio.create_task(self._resume_if_unheard(run_id, item.id, options))
+        else:
+            task = asyncio.create_task(continuing.settle(run_id, decision, text, item.id, None, options))
         self._tasks.add(task)
         self._going_on[run_id] += 1
         task.add_done_callback(lambda _: self._ended(run_id, task))
@@ -61,6 +65,14 @@ class Decisions:
     async def close(self) -> None:
         """Runs that are going on here stop as `cancelled`, and can be resumed."""
         await cancel_and_wait(list(self._tasks))
+
+    async def _resume_if_unheard(self, run_id: str, pending: str, options: Options) -> object:
+        """The run's own process applies the decision, unless it parks first. How it ends there is left as it is."""
+        await steering.wait_until_idle(self._store, run_id)
+        info = await self._store.get(run_id)
+        if info.status == Status.WAITING and any(item["id"] == pending for item in (info.summary or {})["pending"]):
+            return await continuing.continue_run(run_id, None, options)
+        return None
 
     def _ended(self, run_id: str, task: asyncio.Task[object]) -> None:
         self._tasks.discard(task)
