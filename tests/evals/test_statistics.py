@@ -3,7 +3,7 @@ from statistics import fmean
 
 import pytest
 
-from depone.evals.statistics import against_the_best, balanced_accuracy, bootstrap, gap, rate
+from depone.evals.statistics import balanced_accuracy, bootstrap, gap, rate, verdict_against_baselines
 
 
 def play(dice, difficulties, skill=0.0, repeats=3):
@@ -16,7 +16,7 @@ def verdicts(trials, cases, skill, baselines):
         dice = random.Random(seed)
         difficulties = [dice.uniform(0.1, 0.7) for _ in range(cases)]
         own = play(dice, difficulties, skill)
-        yield against_the_best([gap(own, play(dice, difficulties)) for _ in range(baselines)])
+        yield verdict_against_baselines([gap(own, play(dice, difficulties)) for _ in range(baselines)])
 
 
 @pytest.mark.parametrize(("cases", "baselines"), [(8, 2), (20, 1)])
@@ -47,7 +47,7 @@ def test_one_lost_case_does_not_rule_out_being_better():
 
 def test_a_win_must_be_over_every_baseline():
     own, weak, close = [1.0] * 12, [0.0] * 12, [1.0] * 11 + [0.0]
-    assert against_the_best([gap(own, weak), gap(own, close)]) == "unclear"
+    assert verdict_against_baselines([gap(own, weak), gap(own, close)]) == "unclear"
 
 
 def test_rates_have_wilsons_interval_over_groups():

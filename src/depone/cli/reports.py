@@ -15,7 +15,7 @@ from depone.core.encoding import plain
 from depone.core.errors import ConfigError
 from depone.core.status import Status
 from depone.evals import Calibration, Comparison, Plan
-from depone.evals.calibrate.report import Catches
+from depone.evals.calibrate.report import RejectionRates
 from depone.evals.compare.tables import metric_rows, percent, variant_rows
 from depone.evals.statistics import Gap
 from depone.runtime.options import Options, RunOptions
@@ -83,13 +83,13 @@ def print_calibration(calibration: Calibration, as_json: bool) -> None:
         print_json(calibration.to_json())
         return
 
-    def row(name: str, catches: Catches) -> list[str]:
-        shares = (catches.code, catches.critic, catches.critic_after_code, catches.either)
-        return [name, str(catches.drafts), *map(percent, shares)]
+    def row(name: str, rates: RejectionRates) -> list[str]:
+        shares = (rates.code, rates.critic, rates.critic_after_code, rates.either)
+        return [name, str(rates.drafts), *map(percent, shares)]
 
     rows = [
         ["turned down (95%)", "drafts", "by code", "by the critic", "by it, after code", "by either"],
-        *(row(kind.replace("_", " "), catches) for kind, catches in calibration.by_kind.items()),
+        *(row(kind.replace("_", " "), rates) for kind, rates in calibration.by_kind.items()),
         row("all bad drafts", calibration.caught),
         row("good: false alarms", calibration.false_alarms),
     ]

@@ -1,4 +1,4 @@
-"""JSON as the journal stores it, and the hashes that keys are made from."""
+"""Convert values to the JSON that the journal stores, and hash them."""
 
 import dataclasses
 import hashlib
@@ -19,7 +19,7 @@ _canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circu
 
 
 def plain(value: Any) -> Any:
-    """The value as JSON types, the same in every process: sets are sorted."""
+    """Convert a value to JSON types. Sets are sorted, so the result is the same in every process."""
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, list | tuple):
@@ -43,15 +43,15 @@ def plain(value: Any) -> Any:
 
 
 def as_text(value: Any) -> str:
-    """A plain value as a model or a person reads it: text as it is, anything else as JSON."""
+    """Return a string unchanged, and any other JSON value as JSON text."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def digest(value: Any, length: int = 32) -> str:
-    """A hash of a plain value, in `length` hex digits."""
+    """Hash a JSON value to `length` hex digits."""
     return hashlib.blake2b(_canonical(value).encode(), digest_size=length // 2).hexdigest()
 
 
 def compact(**fields: Any) -> Json:
-    """The fields that hold something, so that records stay small."""
+    """Return only the fields that are not empty, so that records stay small."""
     return {name: value for name, value in fields.items() if value}

@@ -1,4 +1,4 @@
-"""The one envelope that every message and event travels in."""
+"""The envelope of mail and events."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
@@ -12,6 +12,8 @@ T_co = TypeVar("T_co", covariant=True)
 
 @dataclass(frozen=True)
 class Envelope(Generic[T_co]):
+    """A message, reply or event, with its sender, its recipient and the ids that link it to its cause."""
+
     id: str
     kind: Literal["message", "reply", "event"]
     sender: str
@@ -21,23 +23,23 @@ class Envelope(Generic[T_co]):
     correlation_id: str
     """The id of the envelope that began this exchange."""
     causation_id: str | None
-    """The id of the envelope that this one was sent because of."""
+    """The id of the envelope that caused this one."""
     idempotency_key: str
     timestamp: float
     schema_version: int = 1
     """The version of the body's schema, as its sender states it."""
 
     def to_json(self) -> Json:
-        """Every field, as it is stored."""
+        """Return every field, as it is stored."""
         return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
 
     def __plain__(self) -> Json:
-        """What an agent is told. Ids and times stay out of prompts, and so out of the keys of effects."""
+        """Return what an agent sees. Ids and times are left out, so that they do not affect the keys of effects."""
         return {"from": self.sender, "body": plain(self.body)}
 
 
 def causal_chain(envelopes: Iterable[Envelope[Any]], id: str) -> list[Envelope[Any]]:
-    """The envelope with this id and all that led to it, first cause first, as far back as `envelopes` reach."""
+    """Return the envelope with this id, preceded by its chain of causes among `envelopes`, earliest first."""
     unvisited = {envelope.id: envelope for envelope in envelopes}
     if id not in unvisited:
         raise ConfigError(f'There is no message or event "{id}".')

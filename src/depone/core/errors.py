@@ -9,7 +9,7 @@ from depone.core.status import Reason
 
 
 class DeponeError(Exception):
-    """The message is written for the user: what happened, where, and what to do."""
+    """The base of Depone's exceptions. The message tells the user what happened, where, and what to do."""
 
 
 class ConfigError(DeponeError, ValueError):
@@ -37,7 +37,7 @@ class StaleWriteError(DeponeError):
 
 
 class Ending(Exception):  # noqa: N818 - a named ending is not always an error
-    """Unwinds an agent or a team to the named state that it ends in."""
+    """Raised to end an agent or a team with the given reason."""
 
     def __init__(self, reason: Reason, detail: str) -> None:
         super().__init__(detail)
@@ -46,7 +46,7 @@ class Ending(Exception):  # noqa: N818 - a named ending is not always an error
 
 
 def suggest(word: str, known: Iterable[str]) -> str:
-    """A sentence to append to an error about a misspelt name, or nothing."""
+    """Return a "Did you mean" sentence to append to an error, or an empty string if no name is close."""
     close = difflib.get_close_matches(word, list(known), n=1)
     return f' Did you mean "{close[0]}"?' if close else ""
 

@@ -1,4 +1,4 @@
-"""What a caller can watch while a run goes on."""
+"""The events that a caller can watch during a run."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,10 +9,10 @@ from depone.core.outcome import Outcome
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """A journal record as it is made, or one of four things that are never recorded.
+    """A new journal record, or one of four kinds of event that are never recorded.
 
-    Those are `text` (a piece of a reply), `tool` (a call starts), `notice` (a line for the user)
-    and `done` (the last event, with the outcome).
+    Those are `text` (a piece of a reply), `tool` (a call starts), `notice` (a message for the user) and `done` (the
+    last event, with the outcome).
     """
 
     kind: str

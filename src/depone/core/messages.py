@@ -1,4 +1,4 @@
-"""A conversation with a model, in a form that no provider owns."""
+"""A conversation with a model, in a form that is the same for every provider."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
@@ -9,7 +9,7 @@ from depone.core.encoding import Json, compact
 
 @dataclass(frozen=True, slots=True)
 class ToolSpec:
-    """What a model is told about a tool."""
+    """A tool as the model sees it. `parameters` is a JSON Schema."""
 
     name: str
     description: str
@@ -18,7 +18,7 @@ class ToolSpec:
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
-    """`arguments` is the text that the model wrote, which need not be valid JSON."""
+    """A model's request to call a tool. `arguments` is the text that it wrote, which may not be valid JSON."""
 
     id: str
     name: str
@@ -27,6 +27,8 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Message:
+    """One turn of a conversation: from the user, from the model, or a tool's result."""
+
     role: Literal["user", "assistant", "tool"]
     content: str = ""
     calls: tuple[ToolCall, ...] = ()
@@ -34,9 +36,9 @@ class Message:
     """For a tool message: the call that it answers."""
     is_error: bool = False
     evidence: tuple[Evidence, ...] = ()
-    """What sources returned here. Wires never send it: the model reads `content`."""
+    """The passages that may be cited. They are never sent to the model, which reads only `content`."""
     artifacts: tuple[str, ...] = ()
-    """The ids of artifacts that this message refers to, and so lets its reader open."""
+    """The ids of the artifacts that this message refers to, which its reader may open."""
     model: str = ""
     """For an assistant message: the model that wrote it, and the only one that gets `private` back."""
     private: Any = None

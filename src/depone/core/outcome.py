@@ -16,7 +16,7 @@ T_co = TypeVar("T_co", covariant=True)
 
 @dataclass(frozen=True, slots=True)
 class Pending:
-    """Something that only a person can settle. `kind` is approval, clarification or unknown_effect."""
+    """Something that a run needs from a person. `kind` is approval, clarification or unknown_effect."""
 
     id: str
     kind: Reason
@@ -32,6 +32,8 @@ class Pending:
 
 @dataclass(frozen=True)  # with slots, `Outcome[str](...)` would raise on Python 3.11
 class Outcome(Generic[T_co]):
+    """The result of a run, a team or an agent: its status, its output, and what it spent."""
+
     status: Status = Status.COMPLETED
     reason: Reason | None = None
     output: T_co | None = None
@@ -49,11 +51,11 @@ class Outcome(Generic[T_co]):
     name: str = ""
     """The agent or team."""
     path: str = field(default="", repr=False)
-    """Its place in the run's tree."""
+    """Its position in the run's tree."""
 
     @classmethod
     def ended(cls, reason: Reason | str, detail: str, **fields: Any) -> "Outcome[Any]":
-        """An outcome that did not complete. Return it from a team to end the team that way."""
+        """Make an outcome that did not complete. A team that returns it ends with that reason."""
         return cls(Reason(reason).status, Reason(reason), detail=detail, **fields)
 
     @property
@@ -63,17 +65,17 @@ class Outcome(Generic[T_co]):
 
     @property
     def calculations(self) -> list[str]:
-        """Code checks where the operands came from. Whether it is the right sum is for the reader to see."""
+        """The arithmetic behind the claims. Code checks the operands, but not that it is the right calculation."""
         return list(dict.fromkeys(step for claim in self.claims for step in claim.calculations))
 
     def unwrap(self) -> T_co:
-        """The output. If there is none to trust, this ends the enclosing team the same way."""
+        """Return the output. If the outcome did not complete, end the enclosing team with the same status."""
         if self.status is not Status.COMPLETED:
             raise UnwrapError(self)
         return cast("T_co", self.output)
 
     def to_json(self) -> Json:
-        """The object that `--json` prints."""
+        """Return the object that `--json` prints."""
         return {
             "run_id": self.run_id,
             "status": self.status.value,
@@ -101,7 +103,7 @@ class Outcome(Generic[T_co]):
         )
 
     def __plain__(self) -> Json:
-        """What another agent is told: the report, never the raw tool results, usage or ids."""
+        """Return what another agent sees: the output or partial findings, without tool results, usage or ids."""
         if self.status is Status.COMPLETED:
             return {"from": self.name, "output": plain(self.output)}
         said = [message.content for message in self.messages if message.calls and message.content]

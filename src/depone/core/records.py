@@ -50,7 +50,7 @@ def parent_of(path: str) -> str:
 
 
 def lineage(path: str) -> Iterator[str]:
-    """The path, then each of its ancestors up to the run."""
+    """Yield the path, then each of its ancestors up to the run."""
     while path:
         yield path
         path = parent_of(path)

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class Status(StrEnum):
+    """How a run, a team or an agent ended."""
+
     COMPLETED = "completed"
     FAILED = "failed"
     BLOCKED = "blocked"
@@ -16,6 +18,8 @@ class Status(StrEnum):
 
 
 class Reason(StrEnum):
+    """Why a run, a team or an agent did not complete."""
+
     MODEL_ERROR = "model_error"
     TOOL_ERROR = "tool_error"
     INVALID_OUTPUT = "invalid_output"
@@ -49,7 +53,7 @@ class Reason(StrEnum):
 
     @property
     def status(self) -> Status:
-        """Each reason belongs to one status."""
+        """The status that this reason belongs to."""
         return _STATUSES.get(self, Status.STOPPED)
 
 
@@ -57,20 +61,10 @@ USAGE_EXIT_CODE = 2
 _EXIT_CODES = {Status.COMPLETED: 0, Status.FAILED: 1, Status.BLOCKED: 3, Status.STOPPED: 4, Status.WAITING: 5}
 
 _STATUSES = {
-    Reason.MODEL_ERROR: Status.FAILED,
-    Reason.TOOL_ERROR: Status.FAILED,
-    Reason.INVALID_OUTPUT: Status.FAILED,
-    Reason.INVALID_INPUT: Status.FAILED,
-    Reason.REFUSAL: Status.FAILED,
-    Reason.TEAM_ERROR: Status.FAILED,
-    Reason.STORE_ERROR: Status.FAILED,
-    Reason.DIVERGED: Status.FAILED,
-    Reason.MISSING_EVIDENCE: Status.BLOCKED,
-    Reason.NOT_APPROVED: Status.BLOCKED,
-    Reason.WEAK_MODEL: Status.BLOCKED,
-    Reason.APPROVAL: Status.WAITING,
-    Reason.CLARIFICATION: Status.WAITING,
-    Reason.UNKNOWN_EFFECT: Status.WAITING,
+    **dict.fromkeys([Reason.MODEL_ERROR, Reason.TOOL_ERROR, Reason.TEAM_ERROR, Reason.STORE_ERROR], Status.FAILED),
+    **dict.fromkeys([Reason.INVALID_OUTPUT, Reason.INVALID_INPUT, Reason.REFUSAL, Reason.DIVERGED], Status.FAILED),
+    **dict.fromkeys([Reason.MISSING_EVIDENCE, Reason.NOT_APPROVED, Reason.WEAK_MODEL], Status.BLOCKED),
+    **dict.fromkeys([Reason.APPROVAL, Reason.CLARIFICATION, Reason.UNKNOWN_EFFECT], Status.WAITING),
 }
 
 RETRYABLE = frozenset(
@@ -85,7 +79,7 @@ RETRYABLE = frozenset(
         Reason.DEADLINE,
     }
 )
-"""Endings that a larger budget or a working provider can undo: a resume lets such an agent go on."""
+"""A larger budget or a working provider can fix these, so an agent that ended this way continues on a resume."""
 
 RESUMABLE = RETRYABLE | {
     Reason.CANCELLED,

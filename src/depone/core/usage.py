@@ -1,4 +1,4 @@
-"""What was spent, and what may be."""
+"""Usage and budgets."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +12,8 @@ from depone.core.errors import ConfigError
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """The calls, tokens and cost that were spent, in all and by agent."""
+
     calls: int = 0
     """Requests sent to a model, retries included."""
     input_tokens: int = 0

@@ -1,4 +1,4 @@
-"""Whether a team earns its cost, whether its critic can judge, and what went wrong in a run."""
+"""Evaluation: compare a team with baselines, calibrate its critic, and diagnose a run."""
 
 from depone.evals.calibrate.report import Calibration
 from depone.evals.calibrate.run import calibrate

@@ -1,4 +1,4 @@
-"""The cases that teams are compared on."""
+"""Read the cases that teams are compared on."""
 
 import contextlib
 import json
@@ -17,11 +17,13 @@ _FIELDS = ("task", "expected", "sources", "id")
 
 @dataclass(frozen=True, slots=True)
 class Case:
+    """One task to compare teams on, with its expected answer if there is one."""
+
     task: Any
     expected: Any = None
     """A text, a list of accepted texts, or an object of fields."""
     sources: Sequence[str | Path] = ()
-    """Files and folders that stand in for the team's own."""
+    """Files and folders that replace the team's own sources."""
     id: str = ""
 
 
@@ -32,7 +34,7 @@ def read_cases(path: Path) -> list[Case]:
 
 
 def distinct(cases: Iterable[Case]) -> list[Case]:
-    """Each with an id. A case that is listed twice is still one case, and must not weigh as two."""
+    """Give each case an id, and drop duplicates so that no case counts twice."""
     found: dict[str, Case] = {}
     for case in cases:
         sources = tuple(Path(source).expanduser().absolute() for source in case.sources)
@@ -57,21 +59,21 @@ def distinct(cases: Iterable[Case]) -> list[Case]:
 
 
 def refuse_misspelt(path: Path, columns: Sequence[str], fields: Sequence[str]) -> None:
-    """Other columns are welcome, but `expect` for `expected` would leave every case unscored."""
+    """Reject a likely typo of a field's name. Ignoring a column `expect` would leave every case unscored."""
     present = [fold_name(column) for column in columns]
     absent = [field for field in fields if field not in present and len(field) > 4]
     for column in present:
-        meant = next((field for field in absent if column[:5] == field[:5] or _is_slip(column, field)), None)
+        meant = next((field for field in absent if column[:5] == field[:5] or _is_typo(column, field)), None)
         if meant and column not in fields:
             raise ConfigError(f'{path} has a column "{column}". Did you mean "{meant}"? If not, rename it.')
 
 
-def _is_slip(column: str, field: str) -> bool:
+def _is_typo(column: str, field: str) -> bool:
     return abs(len(column) - len(field)) < 2 and column[:1] == field[:1] and bool(suggest(column, [field]))
 
 
 def structured(row: Row, name: str) -> Any:
-    """A field's value. A spreadsheet's cell may hold an object or a list as JSON, and an empty one holds nothing."""
+    """Return a field's value, parsing a cell that holds a JSON object or list. An empty cell gives None."""
     value = row.get(name)
     if isinstance(value, str) and value.startswith(("{", "[")):
         with contextlib.suppress(ValueError, RecursionError):
@@ -80,7 +82,7 @@ def structured(row: Row, name: str) -> Any:
 
 
 def sources_in(row: Row, folder: Path) -> tuple[Path, ...]:
-    """Paths are relative to the file that names them. In one cell, `;` or a line break parts them."""
+    """Return a row's source paths, relative to `folder`. In one cell, `;` or a line break separates them."""
     names = structured(row, "sources") or []
     if isinstance(names, str):
         names = [name.strip() for name in re.split(r"[;\n]", names) if name.strip()]

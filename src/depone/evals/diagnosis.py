@@ -1,4 +1,4 @@
-"""The ways that teams go wrong, found in a run's journal. No model is asked."""
+"""Find common team failures in a run's journal, without calling a model."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -8,14 +8,13 @@ from typing import Any
 from depone.core.encoding import Json, digest
 from depone.core.records import Kind, parent_of
 from depone.core.status import Reason
-from depone.evals.objections import names_a_fix
-from depone.evals.words import is_negated, overlap, plain_claims, prose, stems
+from depone.evals.words import is_negated, names_a_fix, overlap, plain_claims, prose, stems
 from depone.store.trace import Span, Trace
 
 FLOOD_TOKENS = 50_000
-_FRUITLESS_SEARCHES = 3
+_EMPTY_SEARCHES = 3
 _SUPPORTED = 0.25
-"""A claim with less than this share of its words in its quotes is about something else."""
+"""A claim is reported as unsupported if less than this share of its words are in its quotes."""
 _DRIFT = 0.4
 _DUPLICATED = 0.8
 _KEPT = 0.6
@@ -23,17 +22,19 @@ _KEPT = 0.6
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """One likely problem in a run. docs/evaluation.md lists the kinds."""
+
     kind: str
     path: str
-    """The step where it shows: a key of the trace's `spans`."""
+    """The step at which the problem shows, as a key of the trace's `spans`."""
     detail: str
 
 
 def diagnose(trace: Trace) -> list[Finding]:
-    """In the order of the run's steps. A healthy run gives none."""
+    """Return the findings in the order of the run's steps. A healthy run has none."""
     agents = [span for span in trace.spans.values() if span.kind == "agent"]
-    findings = [finding for agent in agents for look in _IN_AN_AGENT for finding in look(agent)]
-    findings += [finding for look in _ACROSS_AGENTS for finding in look(trace, agents)]
+    findings = [finding for agent in agents for detect in _AGENT_DETECTORS for finding in detect(agent)]
+    findings += [finding for detect in _RUN_DETECTORS for finding in detect(trace, agents)]
     return sorted(findings, key=lambda finding: trace.spans[finding.path].number)
 
 
@@ -45,20 +46,20 @@ def _tool_loop(agent: Span) -> Iterator[Finding]:
     made: set[str] = set()
     read: set[str] = set()
     repeats = 0
-    fruitless: set[str] = set()
+    empty_steps: set[str] = set()
     for call in calls:
         result, key = _result(call), _identity(call)
         repeats += bool(result) and key in made
         made.add(key)
         found = {digest(passage) for passage in result.get("evidence", ())}
         step = call.path.rpartition(".")[0]
-        fruitless = fruitless | {step} if "evidence" in result and found <= read else set()
+        empty_steps = empty_steps | {step} if "evidence" in result and found <= read else set()
         read |= found
         if repeats > 1:
             yield Finding("tool_loop", call.path, f'"{agent.name}" kept repeating calls that gave the same results.')
             return
-        if len(fruitless) >= _FRUITLESS_SEARCHES:
-            detail = f'"{agent.name}" searched {len(fruitless)} times in a row and found nothing new.'
+        if len(empty_steps) >= _EMPTY_SEARCHES:
+            detail = f'"{agent.name}" searched {len(empty_steps)} times in a row and found nothing new.'
             yield Finding("tool_loop", call.path, detail)
             return
 
@@ -93,9 +94,8 @@ def _flooded_context(agent: Span) -> Iterator[Finding]:
 def _unactionable_critic(agent: Span) -> Iterator[Finding]:
     verdict = _output(agent)
     if _is_verdict(verdict) and not verdict["approved"]:
-        shown = (agent.body(Kind.AGENT) or {}).get("opening", {}).get("content", "")
         defects = [defect if isinstance(defect, dict) else {} for defect in verdict["defects"]]
-        if not any(names_a_fix(prose(d.get("sentence")), prose(d.get("fix")), shown) for d in defects):
+        if not any(names_a_fix(prose(d.get("sentence")), prose(d.get("fix")), _task(agent)) for d in defects):
             detail = f'"{agent.name}" rejected the draft without pointing at a sentence and naming a fix.'
             yield Finding("unactionable_critic", agent.path, detail)
     elif agent.reason == Reason.INVALID_OUTPUT and "a rejection must list" in agent.detail:
@@ -104,7 +104,7 @@ def _unactionable_critic(agent: Span) -> Iterator[Finding]:
 
 def _drifting_citations(trace: Trace, agents: Sequence[Span]) -> Iterator[Finding]:
     first: dict[tuple[str, str], tuple[Span, Json]] = {}
-    for agent in _by_end(agents):
+    for agent in sorted((agent for agent in agents if agent.ended), key=lambda agent: agent.records[-1].seq):
         for claim in plain_claims(_output(agent)):
             earlier = [first.setdefault(quote, (agent, claim)) for quote in _quotes(claim)]
             for author, original in earlier:
@@ -117,7 +117,7 @@ def _drifting_citations(trace: Trace, agents: Sequence[Span]) -> Iterator[Findin
                 ):
                     detail = (
                         f'A quote that "{author.name}" gave for "{_short(original["text"])}" '
-                        f'now stands behind "{_short(claim["text"])}".'
+                        f'is now cited for "{_short(claim["text"])}".'
                     )
                     yield Finding("drifting_citation", agent.path, detail)
 
@@ -127,21 +127,21 @@ def _missing_evidence(trace: Trace, agents: Sequence[Span]) -> Iterator[Finding]
         return
     results = [(span, _result(span)) for span in trace.spans.values() if span.kind == "tool"]
     empty = [span for span, result in results if result.get("evidence") == [] or "error" in result]
-    given = any((agent.body(Kind.AGENT) or {}).get("opening", {}).get("evidence") for agent in agents)
+    given = any(_opening(agent).get("evidence") for agent in agents)
     if empty and len(empty) == len(results) and not given:
         detail = "The run completed with an answer, though every tool call failed or found nothing."
         yield Finding("missing_evidence", empty[-1].path, detail)
     if any(not claim.get("checks") for claim in plain_claims(_output(trace.root))):
         yield Finding("missing_evidence", "", "The output holds a claim that never passed a citation check.")
-    made_good = {(agent.name, _task(agent)) for agent in agents if agent.status == "completed"}
+    retried = {(agent.name, _task(agent)) for agent in agents if agent.status == "completed"}
     for agent in agents:
-        if agent.reason not in (None, Reason.CANCELLED) and (agent.name, _task(agent)) not in made_good:
+        if agent.reason not in (None, Reason.CANCELLED) and (agent.name, _task(agent)) not in retried:
             detail = f'The run completed without the full report of "{agent.name}", which ended as {agent.reason}.'
             yield Finding("missing_evidence", agent.path, detail)
 
 
 def _duplicated_work(trace: Trace, agents: Sequence[Span]) -> Iterator[Finding]:
-    """The same calls with the same results, and nothing different made of them."""
+    """Find an agent that repeats another's tool calls and reaches the same output."""
     first: dict[str, Span] = {}
     for agent in agents:
         calls = {_identity(call) for call in _calls(agent) if _result(call) and "error" not in _result(call)}
@@ -163,9 +163,8 @@ def _dropped_findings(trace: Trace, agents: Sequence[Span]) -> Iterator[Finding]
     readers: defaultdict[tuple[str, str], list[Span]] = defaultdict(list)
     for agent in agents:
         if agent.status == "completed" and not _handed_off(agent) and not _is_verdict(_output(agent)):
-            opening = (agent.body(Kind.AGENT) or {}).get("opening", {})
             reports = [result for result in map(_result, _calls(agent)) if result.get("nested")]
-            for passage in (passage for body in (opening, *reports) for passage in body.get("evidence", ())):
+            for passage in (passage for body in (_opening(agent), *reports) for passage in body.get("evidence", ())):
                 readers[passage["source"], passage["text"]].append(agent)
     cited = {agent: _all_quotes(agent) for agent in agents}
     said = {agent: stems(prose(_output(agent))) for agent in agents}
@@ -195,12 +194,12 @@ def _ping_pong(trace: Trace, agents: Sequence[Span]) -> Iterator[Finding]:
         chain.append(agent)
         names = [link.name for link in chain]
         if len(names) == len(set(names)) + 1 and names.count(agent.name) > 1:
-            detail = f"The task went round without an answer: {', then '.join(names)}, which handed it off again."
+            detail = f"The task went in a circle without an answer: {', then '.join(names)}, which handed it off again."
             yield Finding("handoff_ping_pong", agent.path, detail)
 
 
-_IN_AN_AGENT = (_tool_loop, _unsupported_citations, _flooded_context, _unactionable_critic)
-_ACROSS_AGENTS = (_drifting_citations, _missing_evidence, _duplicated_work, _dropped_findings, _ping_pong)
+_AGENT_DETECTORS = (_tool_loop, _unsupported_citations, _flooded_context, _unactionable_critic)
+_RUN_DETECTORS = (_drifting_citations, _missing_evidence, _duplicated_work, _dropped_findings, _ping_pong)
 
 
 def _calls(agent: Span) -> list[Span]:
@@ -212,7 +211,7 @@ def _result(call: Span) -> Json:
 
 
 def _identity(call: Span) -> str:
-    """With the result, so that a poll whose answer changes, or one search of two folders, is not a repeat."""
+    """Hash a call with its result, so that polling, or one search of two folders, does not count as a repeat."""
     return digest([call.name, call.arguments, _result(call).get("value")])
 
 
@@ -220,8 +219,12 @@ def _output(span: Span) -> Any:
     return (span.body(Kind.OUTCOME) or {}).get("output")
 
 
+def _opening(agent: Span) -> Json:
+    return dict((agent.body(Kind.AGENT) or {}).get("opening", {}))
+
+
 def _task(agent: Span) -> str:
-    return str((agent.body(Kind.AGENT) or {}).get("opening", {}).get("content", ""))
+    return str(_opening(agent).get("content", ""))
 
 
 def _handed_off(agent: Span) -> bool:
@@ -230,10 +233,6 @@ def _handed_off(agent: Span) -> bool:
 
 def _is_verdict(output: Any) -> bool:
     return isinstance(output, dict) and "approved" in output and isinstance(output.get("defects"), list)
-
-
-def _by_end(agents: Sequence[Span]) -> list[Span]:
-    return sorted((agent for agent in agents if agent.ended), key=lambda agent: agent.records[-1].seq)
 
 
 def _follows(lead: Span, worker: Span) -> bool:

@@ -1,4 +1,4 @@
-"""Who does what in a team, and a stand-in for a role that is left out."""
+"""Find the roles in a team, and stub one out for an ablation."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +15,7 @@ from depone.teams.members import agents_of
 
 
 def members(team: Runnable[Any]) -> tuple[Agent[Any], ...]:
+    """Return the team's agents, or raise ConfigError if they cannot be found."""
     if agents := agents_of(team):
         return agents
     raise ConfigError(
@@ -24,13 +25,14 @@ def members(team: Runnable[Any]) -> tuple[Agent[Any], ...]:
 
 
 def critics(agents: Sequence[Agent[Any]]) -> list[Agent[Any]]:
+    """Return the agents whose output is a Verdict or, if there are none, those named like a critic."""
     return [agent for agent in agents if agent.output is Verdict] or [
         agent for agent in agents if any(word in agent.name.lower() for word in ("critic", "reviewer"))
     ]
 
 
-class Absent(Model):
-    """Plays a role that has been dropped: a critic lets everything through, and anyone else has nothing to report."""
+class StubModel(Model):
+    """The model of a role that is left out. As a critic it approves, and otherwise it reports nothing."""
 
     name = "absent"
 

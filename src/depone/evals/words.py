@@ -1,4 +1,4 @@
-"""Comparing texts by their words. The word lists are English; in other languages every word counts."""
+"""Compare texts by their words. The stop words are English, so in other languages every word counts."""
 
 import re
 from collections.abc import Iterator
@@ -18,18 +18,20 @@ her their our your not no which who what when where how
 COMMON = frozenset(_COMMON.split())
 _STEM_CHARS = 5
 
+_QUOTED = 0.8
+
 
 def words(text: str) -> list[str]:
     return _WORD.findall(fold(text).casefold())
 
 
 def stems(text: str) -> set[str]:
-    """The words that carry meaning, cut short so that "refunds" matches "refunded"."""
+    """Return the words other than stop words, truncated so that "refunds" matches "refunded"."""
     return {word.removesuffix("s")[:_STEM_CHARS] for word in words(text) if word not in COMMON}
 
 
 def overlap(text: str, other: str) -> float:
-    """The share of the first text's stems that the other has too."""
+    """Return the share of the stems of `text` that are also in `other`."""
     own = stems(text)
     return len(own & stems(other)) / len(own) if own else 1.0
 
@@ -47,7 +49,7 @@ def is_claim(value: Any) -> bool:
 
 
 def plain_claims(value: Any) -> Iterator[Json]:
-    """The claims in a value as the journal holds it."""
+    """Yield the claims in a JSON value from the journal."""
     if is_claim(value):
         yield value
     elif isinstance(value, dict | list):
@@ -56,9 +58,21 @@ def plain_claims(value: Any) -> Iterator[Json]:
 
 
 def prose(value: Any) -> str:
-    """What a plain value says, without field names or citations."""
+    """Return the text of a JSON value, without its field names or citations."""
     if is_claim(value):
         return str(value["text"])
     if isinstance(value, dict | list):
         return "\n".join(filter(None, map(prose, value.values() if isinstance(value, dict) else value)))
     return "" if value is None else str(value)
+
+
+_VAGUE = stems("""
+improve better fix mend revise rewrite rework redo change correct check review verify polish make please needs need
+more less very bit some something overall general quality clear clearer clarity unclear good enough bad poor wrong
+incorrect weak detail detailed accurate draft sentence text answer claim work try again up issue problem
+""")
+
+
+def names_a_fix(sentence: str, fix: str, draft: str) -> bool:
+    """Return whether an objection quotes the draft and says something more specific than "improve this"."""
+    return bool(stems(sentence)) and overlap(sentence, draft) >= _QUOTED and bool(stems(fix) - _VAGUE)

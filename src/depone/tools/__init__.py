@@ -1,4 +1,4 @@
-"""The tools that come with Depone. Each loads when it is first named."""
+"""The tools that come with Depone. Each is imported on first use."""
 
 import importlib
 from typing import TYPE_CHECKING, Any

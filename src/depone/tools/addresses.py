@@ -1,4 +1,4 @@
-"""Which URLs may be fetched, and from which addresses. Nothing here touches the network."""
+"""Decide which URLs and IP addresses may be fetched. Nothing here uses the network."""
 
 import ipaddress
 import re
@@ -48,14 +48,14 @@ class Rule:
             '"10.1.0.0/16", with no scheme or path.'
         )
 
-    def names(self, host: str) -> bool:
+    def allows_host(self, host: str) -> bool:
         if self.network:
             return (address := _address(host)) is not None and address in self.network
         if not self.name:
             return True
         return host.endswith(f".{self.name}") if self.subdomains else host == self.name
 
-    def covers(self, address: Address) -> bool:
+    def allows_address(self, address: Address) -> bool:
         return address in self.network if self.network else self.name == "localhost" and address.is_loopback
 
 
@@ -67,21 +67,21 @@ class AllowList:
         self._rules = [Rule.parse(entry) for entry in self.entries]
 
     def check_url(self, url: URL) -> None:
-        """Comes before any look-up, since a name in a DNS query can itself carry data out."""
+        """Check a URL before its name is resolved, because a DNS query can itself leak data."""
         if url.scheme not in ("http", "https") or not url.raw_host:
             raise ToolError("Give a whole URL that starts with http:// or https://.")
         if url.user or url.password:
             raise ToolError("A URL with a user name or password is not fetched.")
-        if not any(rule.names(url.raw_host.rstrip(".")) for rule in self._at(url)):
+        if not any(rule.allows_host(url.raw_host.rstrip(".")) for rule in self._rules_for(url)):
             raise ToolError(f"{url.host_port_subcomponent} is not allowed. These are: {', '.join(self.entries)}.")
 
     def check_address(self, url: URL, address: str) -> None:
-        """A listed name does not vouch for a private address: whoever runs its DNS can point it anywhere."""
+        """Refuse an unlisted private address even for a listed name, whose DNS could point anywhere."""
         found = _address(address)
-        if found is None or not (_is_public(found) or any(rule.covers(found) for rule in self._at(url))):
+        if found is None or not (_is_public(found) or any(rule.allows_address(found) for rule in self._rules_for(url))):
             raise ToolError(f"{url.host} is at the private address {address}, which is not in the allow-list.")
 
-    def _at(self, url: URL) -> list[Rule]:
+    def _rules_for(self, url: URL) -> list[Rule]:
         return [rule for rule in self._rules if rule.port in (None, url.port)]
 
 
@@ -93,7 +93,7 @@ def _network(text: str) -> Network | None:
 
 
 def _address(text: str) -> Address | None:
-    """An IPv6 address that only wraps an IPv4 one counts as that one."""
+    """Parse an IP address. An IPv6 address that only wraps an IPv4 address is returned as the IPv4 one."""
     try:
         address = ipaddress.ip_address(text)
     except ValueError:

@@ -12,8 +12,6 @@ from depone.core.claims import Evidence
 from depone.core.errors import ToolError
 from depone.runtime.tool import ToolResult, tool
 
-__all__ = ["calculator"]
-
 MAX_CHARS = 4_000
 _SHOWN_DIGITS = 20
 _CONTEXT = decimal.Context(
@@ -80,7 +78,7 @@ def calculator(expression: str) -> ToolResult:
         # With the unrounded value on record too, the number of places need not come from a source.
         parts = [tree.args[0], tree] if _name(tree) == "round" and isinstance(tree, ast.Call) and tree.args else [tree]
         with decimal.localcontext(_CONTEXT):
-            lines = [f"{_written(part, text)} = {_shown(_value(part, text))}" for part in parts]
+            lines = [f"{_source_of(part, text)} = {_format(_value(part, text))}" for part in parts]
     except SyntaxError:
         raise ToolError(f"That is not an expression. {_SYNTAX}") from None
     except (RecursionError, MemoryError):
@@ -96,8 +94,8 @@ def calculator(expression: str) -> ToolResult:
 
 def _value(node: ast.expr, text: str) -> Decimal:
     match node:
-        case ast.Constant() if _PLAIN_NUMBER.fullmatch(_written(node, text)):
-            return +Decimal(_written(node, text))
+        case ast.Constant() if _PLAIN_NUMBER.fullmatch(_source_of(node, text)):
+            return +Decimal(_source_of(node, text))
         case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
             return _OPERATORS[type(op)](_value(operand, text))
         case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
@@ -110,14 +108,14 @@ def _value(node: ast.expr, text: str) -> Decimal:
                 return _finite(_FUNCTIONS[_name(node)](*values))
             except (TypeError, ValueError):
                 raise ToolError(f"{_name(node)} does not take {len(values)} values.") from None
-    raise ToolError(f'"{_written(node, text)}" cannot be calculated. {_SYNTAX}')
+    raise ToolError(f'"{_source_of(node, text)}" cannot be calculated. {_SYNTAX}')
 
 
 def _name(node: ast.expr) -> str:
     return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
 
 
-def _written(node: ast.expr, text: str) -> str:
+def _source_of(node: ast.expr, text: str) -> str:
     return text[node.col_offset : node.end_col_offset]
 
 
@@ -127,7 +125,7 @@ def _finite(value: Decimal) -> Decimal:
     return value
 
 
-def _shown(value: Decimal) -> str:
-    """Every digit before the point, and never an exponent."""
+def _format(value: Decimal) -> str:
+    """Format a number without an exponent, keeping every digit before the decimal point."""
     digits = decimal.Context(prec=max(_SHOWN_DIGITS, value.adjusted() + 3))
     return f"{value.normalize(digits):f}" if value else "0"

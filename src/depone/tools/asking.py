@@ -2,8 +2,6 @@
 
 from depone.runtime.tool import Context, tool
 
-__all__ = ["ask_user"]
-
 
 @tool(effect="idempotent", timeout=None)
 async def ask_user(question: str, context: Context) -> str:

@@ -22,8 +22,6 @@ from depone.tools.addresses import AllowList
 from depone.tools.readers import UnreadableError
 from depone.tools.readers.formats import read_blocks
 
-__all__ = ["web"]
-
 MAX_REDIRECTS = 5
 MAX_URL_CHARS = 4_000
 _REDIRECTS = (301, 302, 303, 307, 308)
@@ -77,22 +75,23 @@ class Web(Toolset):
         if len(url) > MAX_URL_CHARS:
             raise ToolError(f"The URL is longer than {MAX_URL_CHARS:,} characters.")
         try:
-            asked = URL(url.strip()).with_fragment(None)
-            page = await self._follow(asked)
+            target = URL(url.strip()).with_fragment(None)
+            page = await self._follow(target)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise ToolError(f"{url} cannot be fetched: {str(error) or type(error).__name__}") from error
         if not (passages := await asyncio.to_thread(_passages, page)):
             return ToolResult(f"{page.url} has no text.")
         # A site's search page repeats its query, which the model wrote. A slug only repeats the page's own title.
-        said = [*asked.query.keys(), *asked.query.values(), *(part for part in asked.parts if {" ", "+"} & set(part))]
-        citable = [replace(passage, text=piece) for passage in passages for piece in without_echoes(passage.text, said)]
+        phrases = [part for part in target.parts if {" ", "+"} & set(part)]
+        echoes = [*target.query.keys(), *target.query.values(), *phrases]
+        citable = [replace(each, text=piece) for each in passages for piece in without_echoes(each.text, echoes)]
         return ToolResult(render(passages), citable)
 
     async def _follow(self, url: URL) -> _Page:
         for _ in range(MAX_REDIRECTS + 1):
             self.allowed.check_url(url)
-            connector = aiohttp.TCPConnector(resolver=_Checked(await self._addresses(url)))
-            # No proxy, since it would look the name up again, past these checks.
+            connector = aiohttp.TCPConnector(resolver=_FixedResolver(await self._addresses(url)))
+            # Use no proxy, because it would resolve the name again and bypass these checks.
             async with (
                 aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session,
                 session.get(url, allow_redirects=False, headers={"User-Agent": "depone"}) as response,
@@ -127,8 +126,8 @@ class Web(Toolset):
         return bytes(body)
 
 
-class _Checked(AbstractResolver):
-    """Gives the connection the very addresses that were checked, so that DNS cannot answer otherwise in between."""
+class _FixedResolver(AbstractResolver):
+    """Resolves to the addresses that were checked, so that DNS rebinding cannot change them."""
 
     def __init__(self, addresses: list[ResolveResult]) -> None:
         self._addresses = addresses
@@ -141,7 +140,7 @@ class _Checked(AbstractResolver):
 
 
 def _passages(page: _Page) -> list[Evidence]:
-    """Read as a file of that type is, but without line numbers, which a browser does not show."""
+    """Read the page as a file of its type, but without line numbers, which a browser does not show."""
     suffix = _SUFFIXES.get(page.type) or mimetypes.guess_extension(page.type) or ".txt"
     body = page.body
     if page.charset and page.type.startswith("text/"):

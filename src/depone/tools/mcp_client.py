@@ -18,8 +18,6 @@ from depone.runtime.tool import DEFAULT_TIMEOUT, Effect, Tool, Toolset
 if TYPE_CHECKING:
     from mcp import Client, types
 
-__all__ = ["mcp"]
-
 START_SECONDS = 60.0
 _MAX_PAGES = 100
 _LOG_TAIL_CHARS = 500
@@ -81,7 +79,7 @@ class McpServer(Toolset):
 
     @contextlib.asynccontextmanager
     async def open(self, notify: Callable[[str], None]) -> AsyncIterator[Sequence[Tool]]:
-        # A server's own log would break up the terminal. It is kept to explain a failure to start.
+        # Keep the server's log out of the terminal, but save it to explain a failure to start.
         with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
             async with contextlib.AsyncExitStack() as stack:
                 try:
@@ -89,12 +87,12 @@ class McpServer(Toolset):
                     offered = await _list_tools(client)
                 except Exception as error:
                     log.seek(max(0, log.seek(0, os.SEEK_END) - _LOG_TAIL_CHARS))
-                    said = f" It last wrote: {tail}" if (tail := log.read().strip()) else ""
-                    problem = f"Cannot use {self}: {_cause(error)}.{said}"
+                    last_output = f" It last wrote: {tail}" if (tail := log.read().strip()) else ""
+                    problem = f"Cannot use {self}: {_cause(error)}.{last_output}"
                 else:
                     problem = self._unknown_name([item.name for item in offered])
                 if not problem:
-                    yield [self._tool(client, item) for item in offered if self._lists("tools", item.name)]
+                    yield [self._tool(client, item) for item in offered if self._has("tools", item.name)]
         # Raised out here, because the SDK's task groups would wrap it in an ExceptionGroup.
         if problem:
             raise ConfigError(problem)
@@ -119,7 +117,7 @@ class McpServer(Toolset):
             async with Client(transport, read_timeout_seconds=START_SECONDS, validate_tool_results=False) as client:
                 yield client
 
-    def _lists(self, option: str, name: str) -> bool:
+    def _has(self, option: str, name: str) -> bool:
         return not self.chosen[option].isdisjoint([name, "*"])
 
     def _unknown_name(self, offered: list[str]) -> str:
@@ -132,21 +130,18 @@ class McpServer(Toolset):
     def _tool(self, client: Client, offered: types.Tool) -> Tool:
         from mcp import MCPError, types
 
-        name = offered.name
+        name, rejections = offered.name, (types.INVALID_PARAMS, types.METHOD_NOT_FOUND)
         effect: Effect = (
-            "idempotent" if self._lists("idempotent", name) else "read" if self._lists("read", name) else "write"
+            "idempotent" if self._has("idempotent", name) else "read" if self._has("read", name) else "write"
         )
 
         async def call(**arguments: Any) -> str:
             try:
-                # The runtime's timer goes first, since it knows what a timeout means for each effect.
+                # Let the runtime time out first, because it handles a timeout according to the tool's effect.
                 result = await client.call_tool(name, arguments, read_timeout_seconds=self.timeout + 1)
             except Exception as error:
-                turned_down = isinstance(error, MCPError) and error.code in (
-                    types.INVALID_PARAMS,
-                    types.METHOD_NOT_FOUND,
-                )
-                problem = ToolError if turned_down or effect != "write" else UnknownEffectError
+                was_rejected = isinstance(error, MCPError) and error.code in rejections
+                problem = ToolError if was_rejected or effect != "write" else UnknownEffectError
                 raise problem(f"{name} gave no result from {self}: {_cause(error)}.") from error
             if result.is_error:
                 raise ToolError(_text(result) or f"{name} failed, and gave no reason.")
@@ -158,8 +153,8 @@ class McpServer(Toolset):
             offered.input_schema,
             call,
             effect=effect,
-            approval=self._lists("approval", name),
-            source=self._lists("sources", name),
+            approval=self._has("approval", name),
+            source=self._has("sources", name),
             timeout=self.timeout,
         )
 

@@ -20,8 +20,6 @@ if TYPE_CHECKING:
     from a2a.client import Client
     from a2a.types import Part, Task
 
-__all__ = ["remote_agent", "remote_team"]
-
 MAX_RESPONSE_BYTES = 5_000_000
 MAX_QUESTIONS = 10
 _CONNECT_SECONDS = 30.0
@@ -58,7 +56,7 @@ def remote_agent(
         run = context.run
         reply = await run.call(send, text=task, message_id=context.key)
         for turn in range(MAX_QUESTIONS + 1):
-            if isinstance(reply, str):  # a person's word on a send whose reply was lost, or a dry run
+            if isinstance(reply, str):  # a person resolved a send whose reply was lost, or this is a dry run
                 return reply
             if reply["state"] in _BUSY:
                 reply = await run.call(wait, task_id=reply["task_id"])
@@ -67,7 +65,7 @@ def remote_agent(
             if reply["state"] != "input_required":
                 raise ToolError(f"{name} ended as {reply['state']}. {reply['text']}")
             answer = await run.clarify(f"The remote agent {name} asks: {reply['text']}")
-            # Its own operator may have settled the matter meanwhile, and this answer is not for the next question.
+            # The remote's operator may have answered meanwhile. Do not send this answer to a later question.
             asked, reply = reply, await run.call(wait, task_id=reply["task_id"])
             if reply == asked:
                 ids = {"task_id": reply["task_id"], "context_id": reply["context_id"]}
@@ -110,7 +108,7 @@ class _Remote:
 
     @property
     def request_seconds(self) -> float:
-        """However little time the task has, a send that is cut off would park the run, and a cancel would be lost."""
+        """Allow a minimum time for each request. A send that timed out would park the run, and a cancel be lost."""
         return max(self.timeout, _CONNECT_SECONDS)
 
     async def send(self, text: str, message_id: str, task_id: str = "", context_id: str = "") -> Json:
@@ -140,7 +138,7 @@ class _Remote:
         from a2a.utils.errors import A2AError
 
         pause, longest = _POLL_SECONDS
-        trouble = ""
+        last_error = ""
         async with self._connect() as client:
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self.timeout):
@@ -150,11 +148,11 @@ class _Remote:
                             if reply["state"] not in _BUSY:
                                 return reply
                         except A2AClientError as error:  # the task may well outlive a dropped connection
-                            trouble = f" The last trouble in reaching it: {error}"
+                            last_error = f" The last connection error was: {error}"
                         await asyncio.sleep(pause := min(pause * 1.5, longest))
             with contextlib.suppress(A2AError, TimeoutError):
                 await asyncio.wait_for(client.cancel_task(CancelTaskRequest(id=task_id)), _CONNECT_SECONDS)
-        raise ToolError(f"{self.name} did not finish within {self.timeout:g} s, and was asked to cancel.{trouble}")
+        raise ToolError(f"{self.name} did not finish within {self.timeout:g} s, and was asked to cancel.{last_error}")
 
     @contextlib.asynccontextmanager
     async def _connect(self) -> AsyncIterator[Client]:
@@ -167,7 +165,7 @@ class _Remote:
         async with httpx.AsyncClient(headers=headers, timeout=timeout, event_hooks={"response": [_limit]}) as http:
             try:
                 card = await A2ACardResolver(http, self.url).get_agent_card()
-                # The card is the remote's word. It must not send the task, or the token, to some other server.
+                # The card is untrusted, so it must not redirect the task or the token to another server.
                 own = [item for item in card.supported_interfaces if _origin(item.url) == _origin(self.url)]
                 if not own:
                     elsewhere = ", ".join(item.url for item in card.supported_interfaces) or "no address"
@@ -211,19 +209,19 @@ def _reply(task: Task) -> Json:
     from a2a.types import TaskState
 
     state = TaskState.Name(task.status.state).removeprefix("TASK_STATE_").lower()
-    said = _text(task.status.message.parts)
-    made = "\n\n".join(_text(artifact.parts) for artifact in task.artifacts) if state == "completed" else ""
-    return {"state": state, "text": made or said, "task_id": task.id, "context_id": task.context_id}
+    message = _text(task.status.message.parts)
+    output = "\n\n".join(_text(artifact.parts) for artifact in task.artifacts) if state == "completed" else ""
+    return {"state": state, "text": output or message, "task_id": task.id, "context_id": task.context_id}
 
 
 def _text(parts: Iterable[Part]) -> str:
-    """The text parts or, where there are none, the data as JSON. A file is named, and never fetched."""
+    """Return the text parts or, if there are none, the data as JSON. Files are named, and never fetched."""
     from google.protobuf.json_format import MessageToDict
 
     parts = list(parts)
-    said = [part.text for part in parts if part.HasField("text")]
+    texts = [part.text for part in parts if part.HasField("text")]
     data = [as_text(MessageToDict(part.data)) for part in parts if part.HasField("data")]
     attached = [
         f"[file: {part.filename or part.url}]" for part in parts if part.HasField("raw") or part.HasField("url")
     ]
-    return "\n".join([*(said or data), *attached])
+    return "\n".join([*(texts or data), *attached])

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from depone.core.errors import ConfigError, ToolError, require
 from depone.runtime.tool import Tool, ToolResult, Toolset, tool
 
-__all__ = ["python"]
-
 MAX_OUTPUT_BYTES = 1_000_000
 _WORKERS = 4
 

@@ -6,8 +6,7 @@ import pytest
 
 from depone import Agent, ConfigError
 from depone.evals import calibrate
-from depone.evals.calibrate.defects import planted
-from depone.evals.calibrate.drafts import BUILT_IN, read_drafts
+from depone.evals.calibrate.drafts import BUILT_IN, planted, read_drafts
 from depone.models.base import ModelError
 from depone.testing import ScriptedModel, prompt_text
 
@@ -108,7 +107,7 @@ async def test_a_requirement_that_code_adds_is_asked_of_the_good_draft_too(tmp_p
         (critic, "source,draft,good\na,b,maybe\n", 'drafts.csv:2: "good" is true or false'),
         (critic, "source,draft,good\na,b,no\n", "No draft is a good one"),
         (critic, "source,draft\na,b\n", "No draft is a bad one"),
-        (critic, "draft\nb\n", "what the draft rests on"),
+        (critic, "draft\nb\n", "the source of the draft"),
     ],
 )
 async def test_what_cannot_be_measured_is_refused(tmp_path, target, text, message):

@@ -1,4 +1,4 @@
-"""From a critic's reviews of known drafts to what it can be trusted with."""
+"""Turn a critic's reviews of labelled drafts into rates and a verdict."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ Grade: TypeAlias = Literal[
     "unclear",
 ]  # fmt: skip
 
-_FEWEST = 3
+_MIN_DRAFTS = 3
 _NEARLY_ALL = 0.95
 _ACCURATE = 0.85
 _SENTENCES: dict[Grade, str] = {
@@ -31,10 +31,10 @@ _SENTENCES: dict[Grade, str] = {
 
 @dataclass(frozen=True, slots=True)
 class Review:
-    """What became of one draft."""
+    """The result of reviewing one draft."""
 
     draft: str
-    """A good draft and the bad copies made from it share this."""
+    """The draft's id, which a good draft shares with its bad copies."""
     good: bool
     kind: str
     run_id: str
@@ -46,33 +46,36 @@ class Review:
 
 
 @dataclass(frozen=True, slots=True)
-class Catches:
-    """Of some drafts, the shares that were turned down. For good drafts, these are the false alarms."""
+class RejectionRates:
+    """The shares of a group of drafts that were rejected. For good drafts, these are the false alarm rates."""
 
     drafts: int
     code: Estimate | None
     critic: Estimate | None
     critic_after_code: Estimate | None
-    """Of those that code let through, which are all that a critic sees in a real run."""
+    """Among the drafts that passed the citation checks, which are the only ones that a critic sees in a real run."""
     either: Estimate | None
 
 
 @dataclass(frozen=True, slots=True)
 class Calibration:
+    """How well a critic tells good drafts from bad ones. `calibrate` returns this."""
+
     critic: str
     model: str
     verdict: Grade
     balanced_accuracy: Estimate | None
-    caught: Catches
-    by_kind: dict[str, Catches]
-    false_alarms: Catches
+    caught: RejectionRates
+    by_kind: dict[str, RejectionRates]
+    false_alarms: RejectionRates
     names_a_fix: Estimate | None
-    """The share of objections that point at the draft's own words and say what to change."""
+    """The share of objections that quote the draft and say what to change."""
     reviews: list[Review]
     notes: list[str]
 
     @property
     def summary(self) -> str:
+        """The verdict, in a sentence or two."""
         sentence = f'"{self.critic}", with {self.model}, {_SENTENCES[self.verdict]}.'
         if accuracy := self.balanced_accuracy:
             interval = f"95% interval {accuracy.low:.0%} to {accuracy.high:.0%}"
@@ -80,12 +83,13 @@ class Calibration:
         return sentence
 
     def to_json(self) -> Json:
+        """Return the object that `depone calibrate --json` prints."""
         return {"format": FORMAT, "verdict": self.verdict, "summary": self.summary, **plain(self)}
 
 
 def assess(critic: str, model: str, reviews: Sequence[Review], notes: list[str]) -> Calibration:
     bad = [review for review in reviews if not review.good]
-    caught, false_alarms = _catches(bad), _catches([review for review in reviews if review.good])
+    caught, false_alarms = _rejection_rates(bad), _rejection_rates([review for review in reviews if review.good])
     kinds = dict.fromkeys(review.kind for review in bad)
     accuracy = balanced_accuracy(caught.critic, false_alarms.critic) if caught.critic and false_alarms.critic else None
     return Calibration(
@@ -94,7 +98,7 @@ def assess(critic: str, model: str, reviews: Sequence[Review], notes: list[str])
         verdict=_grade(caught.critic, false_alarms.critic, accuracy),
         balanced_accuracy=accuracy,
         caught=caught,
-        by_kind={kind: _catches([review for review in bad if review.kind == kind]) for kind in kinds},
+        by_kind={kind: _rejection_rates([review for review in bad if review.kind == kind]) for kind in kinds},
         false_alarms=false_alarms,
         names_a_fix=_rate(reviews, lambda review: [n < review.with_a_fix for n in range(review.objections)]),
         reviews=list(reviews),
@@ -103,7 +107,7 @@ def assess(critic: str, model: str, reviews: Sequence[Review], notes: list[str])
 
 
 def _grade(caught: Estimate | None, false_alarms: Estimate | None, accuracy: Estimate | None) -> Grade:
-    if not (caught and false_alarms and accuracy) or accuracy.count < _FEWEST:
+    if not (caught and false_alarms and accuracy) or accuracy.count < _MIN_DRAFTS:
         return "unclear"
     if max(caught.value, false_alarms.value) <= 1 - _NEARLY_ALL:
         return "approves_everything"
@@ -116,9 +120,9 @@ def _grade(caught: Estimate | None, false_alarms: Estimate | None, accuracy: Est
     return "at_chance" if accuracy.high < _ACCURATE else "unclear"
 
 
-def _catches(reviews: Sequence[Review]) -> Catches:
+def _rejection_rates(reviews: Sequence[Review]) -> RejectionRates:
     judged = [review for review in reviews if review.approved is not None]
-    return Catches(
+    return RejectionRates(
         drafts=len(reviews),
         code=_rate(reviews, lambda review: [review.refused_by_code]),
         critic=_rate(judged, lambda review: [not review.approved]),

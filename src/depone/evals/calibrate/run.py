@@ -9,12 +9,10 @@ from depone.core.encoding import digest, plain
 from depone.core.errors import ConfigError, suggest
 from depone.core.outcome import Outcome
 from depone.core.usage import Budget
-from depone.evals.calibrate.defects import planted
-from depone.evals.calibrate.drafts import BUILT_IN, Draft, read_drafts, with_a_requirement
+from depone.evals.calibrate.drafts import BUILT_IN, Draft, add_requirement, planted, read_drafts
 from depone.evals.calibrate.report import Calibration, Review, assess
-from depone.evals.objections import names_a_fix
 from depone.evals.roles import critics, members
-from depone.evals.words import prose
+from depone.evals.words import names_a_fix, prose
 from depone.evidence.check import check_claims
 from depone.patterns.review import Verdict, judge
 from depone.runtime.agent import Agent
@@ -90,7 +88,7 @@ def _with_defects(drafts: Sequence[Draft], plant: bool | None) -> list[Draft]:
         raise ConfigError("No draft is a good one. Without some, a critic that rejects everything would look perfect.")
     every = list(drafts)
     if plant or (plant is None and all(draft.good for draft in drafts)):
-        every = [with_a_requirement(draft) if draft.good else draft for draft in drafts]
+        every = [add_requirement(draft) if draft.good else draft for draft in drafts]
         every = [each for draft in every for each in (draft, *(planted(draft) if draft.good else ()))]
     if all(draft.good for draft in every):
         raise ConfigError('No draft is a bad one, and no defect was planted. Add some with "good": false.')

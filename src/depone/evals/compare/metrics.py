@@ -1,8 +1,10 @@
-"""The marks that code gives one run."""
+"""The metrics of one run: those that code computes, and those that a judge model gives."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from pydantic import BaseModel, Field
 
 from depone.core.claims import Claim, Evidence
 from depone.core.encoding import plain
@@ -10,17 +12,29 @@ from depone.core.outcome import Outcome
 from depone.core.records import Kind, Record
 from depone.core.status import RETRYABLE, Reason, Status
 from depone.core.usage import Usage
-from depone.evals.words import prose, sentences, stems, words
+from depone.evals.passages import fitting
+from depone.evals.words import overlap, prose, sentences, stems, words
 from depone.evidence.check import check_claims
+from depone.runtime.agent import Agent
 from depone.runtime.recovery import seconds_used
+from depone.runtime.run import Run
+from depone.runtime.team import Team
 
 _OVER_BUDGET = RETRYABLE - {Reason.MODEL_ERROR}
 _COVERED = 0.8
 
+INSTRUCTIONS = """\
+You grade an answer against the sources that its author read. Go through its numbered statements one at a time. \
+A statement is supported if the passages state it or plainly imply it; that it is true elsewhere does not count. \
+A statement that asserts no fact, such as a recommendation, counts as supported. A statement is contradicted if the \
+passages, or another statement of the answer, say the opposite. Do not grade style, length or completeness."""
+
+_PASSAGE_TOKENS = 12_000
+
 
 @dataclass(frozen=True, slots=True)
-class Marks:
-    """For one run, or the means over many. None where a mark does not apply."""
+class Metrics:
+    """The metrics of one run, or their means over many runs. A metric that does not apply is None."""
 
     correctness: float | None = None
     groundedness: float | None = None
@@ -38,11 +52,11 @@ class Marks:
     model_judged_contradictions: float | None = None
 
 
-def mark(outcome: Outcome[Any], records: Sequence[Record], dropped: str = "") -> Marks:
-    """All but correctness and the judge's marks. The stand-in for a `dropped` role makes no real calls."""
+def measure_run(outcome: Outcome[Any], records: Sequence[Record], dropped: str = "") -> Metrics:
+    """Compute every metric except correctness and the judge's. The calls of a `dropped` role's stub do not count."""
     usage, completed = outcome.usage, outcome.status is Status.COMPLETED
     grounded = check_claims(outcome.claims, evidence_in(records)).passed
-    return Marks(
+    return Metrics(
         groundedness=len(grounded) / len(outcome.claims) if completed and outcome.claims else None,
         citation_coverage=_coverage(prose(plain(outcome.output)), outcome.claims) if completed else None,
         completed=float(completed),
@@ -56,7 +70,7 @@ def mark(outcome: Outcome[Any], records: Sequence[Record], dropped: str = "") ->
 
 
 def evidence_in(records: Sequence[Record]) -> list[Evidence]:
-    """What tools returned as sources, and what team code handed to agents as such."""
+    """Return the evidence that tools returned, and that team code gave to agents."""
     bodies = (record.body.get("opening", {}) if record.kind == Kind.AGENT else record.body for record in records)
     return list(dict.fromkeys(Evidence(**passage) for body in bodies for passage in body.get("evidence", ())))
 
@@ -66,3 +80,34 @@ def _coverage(text: str, claims: Sequence[Claim]) -> float:
     parts = [(len(words(sentence)), stems(sentence)) for sentence in sentences(text)]
     covered = sum(size for size, own in parts if cited and len(own & cited) >= _COVERED * len(own))
     return covered / max(1, sum(size for size, _ in parts))
+
+
+class Judgement(BaseModel):
+    unsupported: list[int] = Field(description="The numbers of the statements that are not supported.")
+    contradicted: list[int] = Field(description="The numbers of the statements that are contradicted.")
+
+
+_JUDGE: Agent[Judgement] = Agent("judge", INSTRUCTIONS, output=Judgement)
+
+
+def judge_team(outcome: Outcome[Any], evidence: Sequence[Evidence]) -> Team[Any]:
+    """Return a team that grades an answer for support and contradictions. It is not told the variant."""
+    answer = prose(plain(outcome.output))
+    statements = dict(enumerate(sentences(answer), 1))
+    quotes = [Evidence(citation.source, citation.quote) for claim in outcome.claims for citation in claim.citations]
+    used = outcome.calculations
+    quotes += [passage for passage in evidence if passage.kind == "calculation" and passage.text in used]
+
+    async def judge(run: Run, task: Any) -> dict[str, float]:
+        closest = sorted(evidence, key=lambda passage: -overlap(answer, passage.text))
+        given = {
+            "task": task,
+            "statements": "\n".join(f"{number}. {text}" for number, text in statements.items()),
+            "passages": fitting([*quotes, *closest], _PASSAGE_TOKENS) or "The author read nothing but the task.",
+        }
+        found = (await run.ask(_JUDGE, "Grade the statements.", given=given)).unwrap()
+        contradicted = statements.keys() & found.contradicted
+        supported = statements.keys() - contradicted - set(found.unsupported)
+        return {"support": len(supported) / max(1, len(statements)), "contradictions": len(contradicted)}
+
+    return Team(judge, agents=[_JUDGE])

@@ -1,4 +1,4 @@
-"""From marked runs to standings and a verdict."""
+"""Turn scored runs into a result for each variant, and a verdict on the team."""
 
 import dataclasses
 from collections import Counter, defaultdict
@@ -8,9 +8,9 @@ from statistics import fmean
 
 from depone.core.encoding import Json, plain
 from depone.core.errors import ConfigError
-from depone.evals.compare.metrics import Marks
+from depone.evals.compare.metrics import Metrics
 from depone.evals.compare.variants import VariantKind
-from depone.evals.statistics import MIN_CASES, Estimate, Gap, Verdict, against_the_best, bootstrap, gap
+from depone.evals.statistics import MIN_CASES, Estimate, Gap, Verdict, bootstrap, gap, verdict_against_baselines
 
 FORMAT = 1
 
@@ -31,44 +31,46 @@ class Trial:
     status: str
     reason: str | None
     answer: str
-    """The start of the output, or why there is none."""
-    marks: Marks | None
-    """None if the run says nothing about the variant: it never ran, or an outage or the total budget ended it."""
+    """The start of the output, or the reason that there is none."""
+    marks: Metrics | None
+    """None if the run cannot be scored: it never ran, or an outage or the total budget ended it."""
     quality: float | None = None
     calculations: Sequence[str] = ()
     """The arithmetic behind the answer's computed numbers."""
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class VariantResult:
     name: str
     kind: VariantKind
     quality: Estimate | None
-    marks: Marks
+    marks: Metrics
     scores: dict[str, float]
     """Its quality on each case, averaged over the repeats."""
     difference: Estimate | None = None
-    """The team's quality minus this one's."""
+    """The team's quality minus this variant's."""
     verdict: Verdict | None = None
-    """The team's, against this one."""
+    """Whether the team wins against this variant."""
 
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
+    """How a team scored against its baselines and other variants. `compare` returns this."""
+
     team: str
     models: list[str]
     measure: str
-    """What quality is."""
+    """The metric that is used as quality."""
     repeats: int
     cases: dict[str, Json]
-    """By id, each case's task and expected answer."""
+    """Each case's task and expected answer, by id."""
     verdict: Verdict
     best_baseline: str | None
     cost_ratio: float | None
-    """How many times the best baseline's spending the team's is."""
+    """The team's spending divided by the best baseline's."""
     cost_unit: str
     """`cost`, or `tokens` where a price is unknown."""
-    variants: list[Standing]
+    variants: list[VariantResult]
     runs: list[Trial]
     notes: list[str]
     finished: bool = True
@@ -77,7 +79,7 @@ class Comparison:
     @property
     def summary(self) -> str:
         """The verdict, in a sentence or two."""
-        best = next((standing for standing in self.variants if standing.name == self.best_baseline), None)
+        best = next((result for result in self.variants if result.name == self.best_baseline), None)
         if best is None or best.difference is None:
             return "No case has a result for every variant, so there is no verdict."
         lead = best.difference
@@ -94,10 +96,11 @@ class Comparison:
         )
 
     def to_json(self) -> Json:
+        """Return the object that `depone compare --json` prints."""
         return {"format": FORMAT, "verdict": self.verdict, "summary": self.summary, **plain(self)}
 
     def since(self, earlier: Mapping[str, float]) -> Gap:
-        """The team's quality now, minus its `scores` in an earlier comparison, over the cases that both have."""
+        """Compare the team's quality with its `scores` in an earlier comparison, on the cases that both have."""
         now = self.variants[0].scores
         if not (shared := sorted(now.keys() & earlier.keys())):
             raise ConfigError("The earlier report has no case in common with this one.")
@@ -111,35 +114,31 @@ def conclude(
     models: list[str],
     notes: list[str],
 ) -> Comparison:
-    """`kinds` has the variants by name, the team first."""
+    """Build the comparison. `kinds` gives the kind of each variant by name, with the team first."""
     measure, trials = _with_quality(trials)
     scored: defaultdict[tuple[str, str], list[Trial]] = defaultdict(list)
     for trial in trials:
         if trial.quality is not None:
             scored[trial.variant, trial.case].append(trial)
-    # Every figure is over the same cases, or a variant could gain from a hard case that it happens to lack.
+    # Score every variant on the same cases. Otherwise one could gain by having no result for a hard case.
     paired = [case for case in cases if all((name, case) in scored for name in kinds)]
     if paired and len(paired) < len(cases):
-        notes = [
-            *notes,
-            f"{len(cases) - len(paired)} of {len(cases)} cases are left out: not every variant has a score.",
-        ]
+        notes.append(f"{len(cases) - len(paired)} of {len(cases)} cases are left out: not every variant has a score.")
     if measure != "correctness" and paired:
-        notes = [*notes, f"No case has an expected answer, so quality is only {measure}."]
+        notes.append(f"No case has an expected answer, so quality is only {measure}.")
 
-    standings = [_standing(name, kind, {case: scored[name, case] for case in paired}) for name, kind in kinds.items()]
-    own, *others = standings
+    own, *others = (_result(name, kind, {case: scored[name, case] for case in paired}) for name, kind in kinds.items())
     gaps = {other.name: gap([*own.scores.values()], [*other.scores.values()]) for other in others if paired}
     peers = Counter(other.kind for other in others)
     for at, other in enumerate(others):
         if found := gaps.get(other.name):
-            # A win over the best baseline already needs a win over each, so luck gets no second chance there.
+            # The overall win requires a win over every baseline, so it needs no correction for multiple tests.
             is_win = other.kind == "baseline" and found.verdict() == "wins"
             verdict: Verdict = "wins" if is_win else found.verdict(peers[other.kind])
             others[at] = dataclasses.replace(other, difference=found.difference, verdict=verdict)
 
-    if any(each.verdict == "unclear" and each.difference and not _spans_zero(each.difference) for each in others):
-        notes = [*notes, _STILL_UNCLEAR]
+    if any(each.verdict == "unclear" and each.difference and each.difference.excludes_zero for each in others):
+        notes.append(_STILL_UNCLEAR)
 
     baselines = [other for other in others if other.kind == "baseline" and paired]
     best = max(baselines, key=lambda each: (fmean(each.scores.values()), -(each.marks.tokens or 0)), default=None)
@@ -151,7 +150,7 @@ def conclude(
         measure=measure,
         repeats=max(trial.repeat for trial in trials),
         cases=cases,
-        verdict=against_the_best([gaps[each.name] for each in baselines]) if baselines else "unclear",
+        verdict=verdict_against_baselines([gaps[each.name] for each in baselines]) if baselines else "unclear",
         best_baseline=best.name if best else None,
         cost_ratio=getattr(own.marks, unit) / spent if spent else None,
         cost_unit=unit,
@@ -162,45 +161,30 @@ def conclude(
     )
 
 
-def _spans_zero(estimate: Estimate) -> bool:
-    return estimate.low <= 0 <= estimate.high
-
-
 def _with_quality(trials: Sequence[Trial]) -> tuple[str, list[Trial]]:
-    """The best measure that there is. A run that did not complete scores nothing on any of them."""
-    every = [trial.marks for trial in trials if trial.marks]
-
-    def has(name: str) -> bool:
-        return any(getattr(marks, name) is not None for marks in every)
-
-    measures: dict[str, tuple[bool, Callable[[Marks], float | None]]] = {
-        "correctness": (has("correctness"), lambda marks: marks.correctness),
-        "model-judged support": (
-            has("model_judged_support"),
-            lambda marks: marks.completed and marks.model_judged_support,
-        ),
-        "grounded citation coverage": (
-            has("groundedness"),
-            lambda m: (m.groundedness or 0) * (m.citation_coverage or 0),
-        ),
-        "completion": (True, lambda marks: marks.completed),
-    }
-    measure, quality = next((name, quality) for name, (applies, quality) in measures.items() if applies)
+    """Score the trials by the best measure that any of them has. A run that did not complete scores 0."""
+    measures: list[tuple[str, str, Callable[[Metrics], float | None]]] = [
+        ("correctness", "correctness", lambda m: m.correctness),
+        ("model-judged support", "model_judged_support", lambda m: m.completed and m.model_judged_support),
+        ("grounded citation coverage", "groundedness", lambda m: (m.groundedness or 0) * (m.citation_coverage or 0)),
+    ]
+    available = (each for each in measures if any(getattr(t.marks, each[1], None) is not None for t in trials))
+    measure, _, quality = next(available, ("completion", "completed", lambda m: m.completed))
     return measure, [dataclasses.replace(t, quality=quality(t.marks)) if t.marks else t for t in trials]
 
 
-def _standing(name: str, kind: VariantKind, by_case: Mapping[str, Sequence[Trial]]) -> Standing:
+def _result(name: str, kind: VariantKind, by_case: Mapping[str, Sequence[Trial]]) -> VariantResult:
     scores = {case: fmean(trial.quality or 0.0 for trial in trials) for case, trials in by_case.items()}
     marks = _mean(_mean(trial.marks for trial in trials if trial.marks) for trials in by_case.values())
-    return Standing(name, kind, bootstrap(list(scores.values())) if scores else None, marks, scores)
+    return VariantResult(name, kind, bootstrap(list(scores.values())) if scores else None, marks, scores)
 
 
-def _mean(many: Iterable[Marks]) -> Marks:
+def _mean(many: Iterable[Metrics]) -> Metrics:
     rows = [dataclasses.asdict(marks) for marks in many]
     known = {
         field.name: [row[field.name] for row in rows if row[field.name] is not None]
-        for field in dataclasses.fields(Marks)
+        for field in dataclasses.fields(Metrics)
     }
     if len(known["cost"]) < len(rows):
-        known["cost"] = []  # a mean of the known prices would pass for the whole
-    return Marks(**{name: fmean(values) for name, values in known.items() if values})
+        known["cost"] = []  # a mean of only the known costs would be misleading
+    return Metrics(**{name: fmean(values) for name, values in known.items() if values})

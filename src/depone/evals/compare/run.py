@@ -17,8 +17,7 @@ from depone.core.status import Reason, Status
 from depone.core.usage import Budget, Usage
 from depone.evals.cases import Case, distinct, read_cases
 from depone.evals.compare.baselines import ONE_CALL, author, libraries_of
-from depone.evals.compare.judging import judging
-from depone.evals.compare.metrics import evidence_in, mark
+from depone.evals.compare.metrics import evidence_in, judge_team, measure_run
 from depone.evals.compare.report import Comparison, Trial, conclude
 from depone.evals.compare.scoring import Scorer, scorer_for
 from depone.evals.compare.variants import Entrant, Paths, Variant, line_up
@@ -115,7 +114,7 @@ async def compare(
             check_ready(variant.target, variant.options, total)
     judged = dataclasses.replace(common, model=judge, roles={})
     if judge:
-        check_ready(judging(Outcome(), []), judged, total)
+        check_ready(judge_team(Outcome(), []), judged, total)
     await prepare_model(model, lambda text: _notify(common, text))
     variant_of = {slot.job.run_id: slot.variant for slot in slots}
 
@@ -197,7 +196,7 @@ async def _trial(store: Store, schedule: Schedule, slot: _Slot, score: Scorer, *
         return Trial(*which, NOT_RUN, None, "", None)
     marks = None
     if not (outcome.reason in _NO_FAULT_OF_ITS_OWN or run_id in schedule.cut_short or run_id in schedule.refused):
-        marks = mark(outcome, await store.records(run_id), slot.variant.dropped)
+        marks = measure_run(outcome, await store.records(run_id), slot.variant.dropped)
         if expected is not None or is_custom:
             marks = dataclasses.replace(marks, correctness=marks.completed and score(plain(outcome.output), expected))
     answer = prose(plain(outcome.output)) if outcome.status is Status.COMPLETED else outcome.detail
@@ -214,7 +213,7 @@ async def _judged(
     jobs: dict[str, Job] = {}
     for slot, trial in zip(slots, trials, strict=True):
         if trial.marks and trial.marks.completed and (outcome := await schedule.outcome(trial.run_id)):
-            judge = judging(outcome, evidence_in(await store.records(trial.run_id)))
+            judge = judge_team(outcome, evidence_in(await store.records(trial.run_id)))
             jobs[trial.run_id] = Job(f"{trial.run_id}-judge-{suffix}", judge, slot.job.task, options)
     tally.total = len(jobs)
     await schedule.run(jobs.values())

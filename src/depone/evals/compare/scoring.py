@@ -1,7 +1,7 @@
-"""How right an output is, from 0 to 1. A scorer takes the output and the expected answer, both as JSON values."""
+"""Score an output's correctness from 0 to 1. A scorer takes the output and the expected answer, as JSON values."""
 
+import functools
 import json
-import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -22,7 +22,7 @@ _MINUS = re.compile(r"(?<![\w.-])[-−](?=\d)")
 
 
 def exact(output: Any, expected: Any) -> float:
-    """The same words in the same order, apart from case, punctuation and articles."""
+    """Score 1 for the same words in the same order, ignoring case, punctuation and articles."""
     return max(float(_tokens(output) == _tokens(answer)) for answer in _accepted(output, expected))
 
 
@@ -32,40 +32,30 @@ def contains(output: Any, expected: Any) -> float:
 
 
 def f1(output: Any, expected: Any) -> float:
-    """The harmonic mean of how many of the expected words were said, and how few others."""
+    """Score the harmonic mean of word precision and recall."""
     said = Counter(_tokens(output))
     wanted = [Counter(_tokens(answer)) for answer in _accepted(output, expected)]
     return max(2 * (said & own).total() / (said.total() + own.total()) if said or own else 1.0 for own in wanted)
 
 
-def fields(output: Any, expected: Any) -> float:
-    """The share of the expected fields that the output has, exactly. Other fields are ignored."""
-    return auto(output, expected, exact) if isinstance(expected, dict) else exact(output, expected)
-
-
 def auto(output: Any, expected: Any, scorer: Scorer | None = None) -> float:
-    """Field by field for an expected object, and as a whole for anything else."""
+    """Score an expected object field by field, ignoring extra fields, and anything else as a whole."""
     if not isinstance(expected, dict) or not expected:
         return (scorer or f1)(output, expected)
     return fmean((scorer or exact)(found, wanted) for found, wanted in _leaves(output, expected))
 
 
-SCORERS: dict[str, Scorer] = {
-    "exact": lambda output, expected: auto(output, expected, exact),
-    "contains": lambda output, expected: auto(output, expected, contains),
-    "f1": lambda output, expected: auto(output, expected, f1),
-    "fields": fields,
-}
+SCORERS: dict[str, Scorer] = {"exact": exact, "contains": contains, "f1": f1, "fields": exact}
 
 
 def scorer_for(choice: str | Scorer | None) -> Scorer:
-    """By name, or the user's own, as a function or as `file.py:function`."""
+    """Return a built-in scorer by name, or the user's own, given as a function or as `file.py:function`."""
     if choice is None:
         return auto
     if not isinstance(choice, str):
         return _checked(choice)
     if choice in SCORERS:
-        return SCORERS[choice]
+        return functools.partial(auto, scorer=SCORERS[choice])
     where, _, name = choice.rpartition(":")
     if not where:
         known = ", ".join(SCORERS)
@@ -83,7 +73,7 @@ def _checked(function: Scorer) -> Scorer:
             value = float(function(output, expected))
         except Exception as error:
             raise ConfigError(f'The scorer "{name}" failed. {type(error).__name__}: {error}. {advice}') from error
-        if math.isnan(value) or not 0 <= value <= 1:
+        if not 0 <= value <= 1:
             raise ConfigError(f'The scorer "{name}" gave {value}, and must give a number from 0 to 1. {advice}')
         return value
 
@@ -91,7 +81,7 @@ def _checked(function: Scorer) -> Scorer:
 
 
 def _accepted(output: Any, expected: Any) -> list[Any]:
-    """An expected list holds alternatives, unless the output is itself a list of values."""
+    """Return the accepted answers. An expected list holds alternatives, unless the output is itself a list."""
     is_list = isinstance(output, list) and not any(isinstance(item, dict) and "citations" in item for item in output)
     return expected if isinstance(expected, list) and expected and not is_list else [expected]
 

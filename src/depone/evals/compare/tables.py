@@ -1,8 +1,8 @@
-"""A comparison's figures as text, the same in the terminal and on the page."""
+"""Format a comparison as tables of text, for both the terminal and the HTML page."""
 
 from collections.abc import Callable
 
-from depone.evals.compare.report import Comparison, Standing
+from depone.evals.compare.report import Comparison, VariantResult
 from depone.evals.statistics import Estimate
 
 NOTHING = "–"
@@ -17,7 +17,7 @@ def percent(estimate: Estimate | None) -> str:
     return f"{estimate.value:.0%} ({estimate.low * 100:.0f} to {estimate.high * 100:.0f})" if estimate else NOTHING
 
 
-_MARKS: dict[str, tuple[str, Callable[[float], str]]] = {
+_METRICS: dict[str, tuple[str, Callable[[float], str]]] = {
     "correctness": ("correctness", "{:.2f}".format),
     "groundedness": ("groundedness", "{:.0%}".format),
     "citation_coverage": ("citation coverage", "{:.0%}".format),
@@ -34,32 +34,32 @@ _MARKS: dict[str, tuple[str, Callable[[float], str]]] = {
 
 
 def variant_rows(comparison: Comparison) -> list[list[str]]:
-    """A header, then a row for each variant."""
+    """Return a header, then a row for each variant."""
     unit = comparison.cost_unit
     header = ["variant", f"{comparison.measure} (95%)", f"{unit} a run", "the team's lead (95%)", "verdict"]
-    return [header, *(_standing(standing, unit) for standing in comparison.variants)]
+    return [header, *(_row(result, unit) for result in comparison.variants)]
 
 
 def metric_rows(comparison: Comparison) -> list[list[str]]:
-    """A header, then a row for each mark that applies."""
-    rows = [["mean of a run", *(standing.name for standing in comparison.variants)]]
-    for name, (label, show) in _MARKS.items():
-        values = [getattr(standing.marks, name) for standing in comparison.variants]
+    """Return a header, then a row for each metric that applies."""
+    rows = [["mean of a run", *(result.name for result in comparison.variants)]]
+    for name, (label, show) in _METRICS.items():
+        values = [getattr(result.marks, name) for result in comparison.variants]
         if any(value is not None for value in values):
             rows.append([label, *(NOTHING if value is None else show(value) for value in values)])
     return rows
 
 
 def spending(amount: float | None, unit: str) -> str:
-    return NOTHING if amount is None else _MARKS[unit][1](amount)
+    return NOTHING if amount is None else _METRICS[unit][1](amount)
 
 
-def _standing(standing: Standing, unit: str) -> list[str]:
-    quality, lead = standing.quality, standing.difference
+def _row(result: VariantResult, unit: str) -> list[str]:
+    quality, lead = result.quality, result.difference
     return [
-        standing.name,
+        result.name,
         f"{quality.value:.2f} ({quality.low:.2f} to {quality.high:.2f})" if quality else NOTHING,
-        spending(getattr(standing.marks, unit), unit),
+        spending(getattr(result.marks, unit), unit),
         f"{lead.value:+.2f} ({lead.low:+.2f} to {lead.high:+.2f})" if lead else "",
-        _VERDICTS.get(standing.kind, _VERDICTS["other"]).get(standing.verdict or "", ""),
+        _VERDICTS.get(result.kind, _VERDICTS["other"]).get(result.verdict or "", ""),
     ]

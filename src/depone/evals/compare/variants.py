@@ -13,7 +13,7 @@ from depone import teams
 from depone.core.encoding import digest
 from depone.core.errors import ConfigError
 from depone.evals.compare import baselines
-from depone.evals.roles import Absent, members
+from depone.evals.roles import StubModel, members
 from depone.models.base import Model
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
@@ -100,7 +100,7 @@ def line_up(
     variants += [_loaded(name, "variant", other, sources, options) for name, other in others]
     roles = dict.fromkeys(agent.name for agent in members(own.target))
     for role in roles if ablate and len(roles) > 1 else ():
-        without = dataclasses.replace(own.options, roles={**options.roles, role: Absent()})
+        without = dataclasses.replace(own.options, roles={**options.roles, role: StubModel()})
         variants.append(
             dataclasses.replace(own, name=f"without {role}", kind="ablation", options=without, dropped=role)
         )
