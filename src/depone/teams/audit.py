@@ -1,4 +1,4 @@
-"""What `depone check` says of a team: who can see what, who can do what, and what could go wrong."""
+"""The report of `depone check`: what each agent can see and do, and what could go wrong."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,13 +26,13 @@ class Audit:
     team: str
     agents: list[Access]
     max_calls: int | None
-    """The most model calls that its steps allow. None where Python decides."""
+    """The most model calls that the steps allow, or None if Python code decides."""
     budget_calls: int
     warnings: list[str]
 
 
 def audit(team: Runnable[Any]) -> Audit:
-    """Raises ConfigError for what would stop a run from starting, whatever the model."""
+    """Describe the team. Raises ConfigError for anything that would stop a run from starting with any model."""
     seat = seat_of(team)
     _check_tools(team)
     budget = (team.budget if isinstance(team, FileTeam) else None) or Budget()
@@ -64,7 +64,7 @@ def _access(part: Part) -> Access:
 
 
 def _exposures(parts: Sequence[Part]) -> Iterator[str]:
-    """Text that gives orders can reach an agent directly, or in the words of any agent that it has reached."""
+    """Warn about each agent with a write tool that untrusted text can reach, directly or through other agents."""
     reached = {source: "" for part in parts for source in part.hears if source.endswith("()")}
     for part in parts:
         if texts := [*part.reads, *(grant.reads for grant in part.grants if grant.reads)]:

@@ -1,4 +1,4 @@
-"""The teams that come with Depone. Each is a folder like any user's, which `depone init` copies."""
+"""The built-in teams. Each is an ordinary team folder, which `depone init` copies."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ from pathlib import Path
 from depone.core.encoding import Json
 from depone.core.errors import ConfigError, suggest
 from depone.teams.document import expand_user, read
+from depone.teams.schema import schema_text
 from depone.teams.settings import declared
 
 HOME = Path(__file__).with_name("builtin")
@@ -23,7 +24,7 @@ def file_of(name: str) -> Path:
 
 
 def about(name: str) -> Json:
-    """What a built-in team's file says of it."""
+    """Return a built-in team's description, example and settings."""
     root = read(file_of(name))
     options = {key: setting.model_dump(exclude={"path"}) for key, setting in declared(root).items()}
     texts = {key: (root / key).written or "" for key in ("description", "example")}
@@ -31,9 +32,7 @@ def about(name: str) -> Json:
 
 
 def copy(name: str, folder: Path) -> list[Path]:
-    """Write a built-in team, its example and the schema into a folder. If any file is in the way, none is written."""
-    from depone.teams.schema import schema_text
-
+    """Write a built-in team, its example and the schema into a folder. Nothing is written if any file exists."""
     home, folder = file_of(name).parent, expand_user(folder)
     originals = sorted(path for path in home.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
     copies = {folder / path.relative_to(home): path for path in originals}

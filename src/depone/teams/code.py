@@ -1,4 +1,4 @@
-"""The Python that a team file names: tools, checks, types and teams."""
+"""Load the Python that a team file names: tools, checks, types and teams."""
 
 import dataclasses
 import functools
@@ -27,7 +27,7 @@ def is_reference(text: str) -> bool:
 
 
 def find(reference: str, place: Place) -> Any:
-    """What `file.py:name` or `package.module:name` names. This runs the file."""
+    """Import the object that `file.py:name` or `package.module:name` refers to. This runs the file."""
     if not is_reference(reference):
         raise place.error(f'"{reference}" should name something in a Python file, as in "tools.py:my_function".')
     where, _, name = reference.rpartition(":")
@@ -41,7 +41,7 @@ def find(reference: str, place: Place) -> Any:
 
 
 def as_tool(found: Any, fixed: Mapping[str, Any], sources: Sequence[Path], place: Place) -> Tool:
-    """A tool whose fixed arguments the model can neither see nor change."""
+    """Make a tool whose fixed arguments the model can neither see nor change."""
     function = found.function if isinstance(found, Tool) else found
     bound = bind(function, fixed, sources, place)
     if isinstance(found, Tool) and bound is function:
@@ -56,7 +56,7 @@ def as_tool(found: Any, fixed: Mapping[str, Any], sources: Sequence[Path], place
 
 
 def bind(function: Any, fixed: Mapping[str, Any], sources: Sequence[Path], place: Place) -> Callable[..., Any]:
-    """The function without the parameters that the team file fills."""
+    """Validate the arguments that the team file gives, and return the function with them filled in."""
     if not callable(function):
         raise place.error(f"this should name a function, not a {type(function).__name__}.")
     name = _name(function)
@@ -104,14 +104,14 @@ def _argument(written: Any, parameter: inspect.Parameter, place: Place) -> Any:
 
 
 def as_check(found: Any, fixed: Mapping[str, Any], sources: Sequence[Path], place: Place) -> Callable[..., Any]:
-    """A function that needs only the one value that it judges."""
+    """Bind a check's fixed arguments, leaving only the value that it checks."""
     check = bind(found, fixed, sources, place)
     require_arguments(check, 1, (), place)
     return check
 
 
 def require_arguments(function: Callable[..., Any], count: int, names: Iterable[str], place: Place) -> None:
-    """Raise now what would be a TypeError in the middle of a run."""
+    """Raise now if calling the function with these arguments would be a TypeError during a run."""
     signature = inspect.signature(function, eval_str=True)
     name = _name(function)
     for key in names:

@@ -1,4 +1,4 @@
-"""A team file as a Team."""
+"""Compile a team file into a Team."""
 
 import dataclasses
 import os
@@ -76,7 +76,7 @@ def _steps(spec: TeamFile, root: Place) -> Mapping[str, Step]:
 
 
 def _finished(outcome: Outcome[Any], action: Action) -> Outcome[Any]:
-    """The last step's outcome as the team's. Prose becomes one text, with its claims beside it."""
+    """Turn the last step's outcome into the team's. Prose becomes one text, with its claims beside it."""
     output = with_failures(outcome.output)
     if not action.prose or not isinstance(output, list) or output != (claims := claims_in(output)):
         return dataclasses.replace(outcome, output=output)

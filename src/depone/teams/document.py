@@ -1,6 +1,6 @@
-"""A team file as plain data that remembers its lines, so that every error can point at one.
+"""Parse a team file into plain data with line numbers, so that every error can name its line.
 
-Every scalar is read as text, or as nothing. The key that holds it decides its type, so `no` and `1.10` stay as written.
+Every scalar is read as text or None. The key that holds it decides its type, so `no` and `1.10` stay as written.
 """
 
 import json
@@ -16,7 +16,7 @@ from depone.core.errors import ConfigError
 MAX_BYTES = 256_000
 MAX_DEPTH = 40
 MAX_VALUES = 20_000
-"""Counted with every alias written out in full, as is MAX_CHARS."""
+"""This and MAX_CHARS are counted with every alias expanded."""
 MAX_CHARS = 2_000_000
 
 _NULLS = ("", "~", "null", "Null", "NULL")
@@ -37,7 +37,7 @@ class _Node:
     value: Any
     line: int
     children: dict[str | int, tuple[int, "_Node"]] = field(default_factory=dict)
-    """Each with the line of its key."""
+    """Each child, with the line of its key."""
     count: int = 1
     chars: int = 0
     depth: int = 0
@@ -49,24 +49,24 @@ Key: TypeAlias = str | int
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """A spot in a team file. `place / "agents" / "critic"` goes down from it."""
+    """A position in a team file. `place / "agents" / "critic"` is the position of a nested key."""
 
     file: Path
     line: int
     _node: _Node | None
 
     def __truediv__(self, key: Key) -> "Place":
-        """A key that is not there has the line of what should hold it."""
+        """A missing key gets the line of its parent."""
         line, node = self._node.children.get(key, (self.line, None)) if self._node else (self.line, None)
         return Place(self.file, line, node)
 
     @property
     def written(self) -> Any:
-        """What the file says here, before any `${NAME}` is filled in."""
+        """The value as it is in the file, before any `${NAME}` is filled in."""
         return self._node.value if self._node else None
 
     def as_json(self, value: Any) -> Any:
-        """The value that stands here, for a key that has no type: `3` and `true` are not text, unless in quotes."""
+        """Convert a value whose key has no declared type. Unquoted `3` and `true` become a number and a boolean."""
         if isinstance(value, dict):
             return {key: (self / key).as_json(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -75,7 +75,7 @@ class Place:
         return json.loads(value) if is_bare and _JSON_SCALAR.fullmatch(value) else value
 
     def path(self, name: str) -> Path:
-        """A path in a team file is relative to that file."""
+        """Resolve a path relative to the team file."""
         return self.file.absolute().parent / expand_user(name)
 
     def error(self, problem: str) -> ConfigError:
@@ -93,7 +93,7 @@ def expand_user(name: str | Path) -> Path:
 
 
 def read(file: Path) -> Place:
-    """The top of the file, which is a mapping."""
+    """Parse the file, and return the position of its top-level mapping."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import MarkedYAMLError
     from ruamel.yaml.reader import ReaderError
@@ -118,7 +118,7 @@ def read(file: Path) -> Place:
 
 
 def read_small(file: Path) -> str:
-    """A team file, or a text that one names."""
+    """Read a team file, or a text file that it names, within the size limit."""
     from depone.tools.readers import read_text
 
     if not os.path.isfile(file):  # noqa: PTH113 - Path.is_file raises on a name that is too long
@@ -129,7 +129,7 @@ def read_small(file: Path) -> str:
 
 
 def _syntax_error(file: Path, error: Any, text: str) -> ConfigError:
-    # What was left open is at fault, not the end of the file, where that is noticed.
+    # Point at the unclosed quote or bracket, not at the end of the file, where the parser notices it.
     is_open = any(word in (error.context or "") for word in ("quoted scalar", "flow", "simple key"))
     mark = error.context_mark if is_open and error.context_mark else error.problem_mark
     hint = next((hint for word, hint in _HINTS.items() if word in f"{error.problem} {error.context}"), "")
@@ -140,7 +140,7 @@ def _syntax_error(file: Path, error: Any, text: str) -> ConfigError:
 
 
 class _Builder:
-    """Builds from the parser's events, so that it can refuse a file before reading or expanding all of it."""
+    """Builds nodes from the parser's events, so that it can refuse a file before reading or expanding all of it."""
 
     def __init__(self, file: Path, events: Iterator[Any]) -> None:
         self._file = file

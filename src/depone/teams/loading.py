@@ -1,4 +1,4 @@
-"""From what a user names on the command line to a team, now or in another process."""
+"""Load a team from a built-in name, a YAML file or a Python reference."""
 
 import os
 import re
@@ -34,9 +34,9 @@ def load(
     sources: Iterable[str | os.PathLike[str]] = (),
     settings: Mapping[str, str] | None = None,
 ) -> Runnable[Any]:
-    """The team that a built-in name, a YAML file or its folder, `file.py:name` or `package.module:name` stands for.
+    """Load a team from a built-in name, a YAML file or its folder, `file.py:name` or `package.module:name`.
 
-    `sources` take the place of the file's own, as `--from` does. `settings` are what `--set` gives.
+    `sources` replace the file's own, as `--from` does. `settings` are what `--set` gives.
     """
     paths = _absolute(sources)
     team = inspect(reference, paths, settings or {})
@@ -66,7 +66,7 @@ def launch(
     sources: Iterable[str | os.PathLike[str]] = (),
     settings: Mapping[str, str] | None = None,
 ) -> Json:
-    """What is stored with a run, so that `from_launch` can load its team again from any folder."""
+    """Return the JSON that a run stores, so that `from_launch` can load its team again from any folder."""
     name, chosen = os.fspath(reference), dict(settings or {})
     if file := _file_of(name):
         name = name if name in catalog.BUILT_IN else str(file.absolute())
@@ -77,7 +77,7 @@ def launch(
 
 
 def from_launch(stored: Json) -> Runnable[Any]:
-    """The team of a stored run."""
+    """Load the team of a stored run."""
     if not stored.get("team"):
         raise ConfigError("The run does not say where its team is.")
     team = load(stored["team"], sources=stored.get("sources", ()), settings=stored.get("settings"))
@@ -97,7 +97,7 @@ def seat_of(team: Runnable[Any]) -> Seat:
 
 
 class _Reader:
-    """Reads a team file and, once each, the files that it names."""
+    """Reads a team file, and each team file that it names once."""
 
     def __init__(self) -> None:
         self._open: list[Path] = []
@@ -149,7 +149,7 @@ class _Reader:
 
 
 def _file_of(name: str) -> Path | None:
-    """None for a team that is written in Python."""
+    """Return the team's YAML file, or None if the team is written in Python."""
     path = expand_user(name)
     if name in catalog.BUILT_IN:
         return catalog.file_of(name)

@@ -1,4 +1,4 @@
-"""Output types, from the few words that a team file spells them in."""
+"""Build Python types from the output types of a team file, such as `list of claims`."""
 
 import contextlib
 import datetime
@@ -8,7 +8,8 @@ import typing
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
+from pydantic_core import SchemaError
 
 from depone.core.claims import Claim
 from depone.core.errors import ConfigError, suggest
@@ -28,12 +29,12 @@ _SIMPLE: dict[str, Any] = {
     "date": datetime.date,
     "claim": Claim,
 }
-_OTHER_SPELLINGS = {"str": "text", "string": "text", "int": "integer", "float": "number", "bool": "boolean"}
+_ALIASES = {"str": "text", "string": "text", "int": "integer", "float": "number", "bool": "boolean"}
 _RANGE = re.compile(r"(number|integer) from (-?\d{1,15}(?:\.\d+)?) to (-?\d{1,15}(?:\.\d+)?)")
 
 
 class Types:
-    """The types that one file names under `types`, and any that it spells out."""
+    """Builds the types that one file names under `types`, and those that it writes inline."""
 
     def __init__(self, named: Mapping[str, Any], place: Place) -> None:
         self._named = named
@@ -51,7 +52,7 @@ class Types:
         return list[Claim] if written == PROSE else self._type(written, name, place, 0)
 
     def _type(self, written: Any, name: str, place: Place, depth: int) -> Any:
-        self._reach(depth, place)
+        self._check_depth(depth, place)
         if isinstance(written, str):
             return self._phrase(written, place, depth)
         if isinstance(written, dict) and written:
@@ -62,7 +63,7 @@ class Types:
             raise place.error('a list type holds the one type of its items. For a choice, write "one of a, b".')
         raise place.error('a type is missing here, such as "text" or "list of claim".')
 
-    def _reach(self, depth: int, place: Place) -> None:
+    def _check_depth(self, depth: int, place: Place) -> None:
         self._deepest = max(self._deepest, depth)
         if depth > _MAX_DEPTH:
             raise place.error(f"this type is nested more than {_MAX_DEPTH} levels deep.")
@@ -70,7 +71,7 @@ class Types:
     def _record(self, written: dict[str, Any], name: str, place: Place, depth: int) -> Any:
         fields: dict[str, Any] = {}
         for number, (key, item) in enumerate(written.items()):
-            item, note = _without_note(item) if isinstance(item, str) else (item, None)
+            item, note = _split_note(item) if isinstance(item, str) else (item, None)
             is_plain = key.isidentifier() and not keyword.iskeyword(key) and not hasattr(BaseModel, key)
             attribute = (
                 key if is_plain and not key.startswith(("_", "model_", "field_", "Config")) else f"field_{number}"
@@ -79,12 +80,12 @@ class Types:
             annotation = self._type(item, key, place / key, depth + 1)
             fields[attribute] = (annotation, Field(default, alias=key, description=note))
         title = "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", name))
-        # Under one of these names, it would displace the schema that tells whether an output holds claims.
+        # A record named Claim or Citation would replace the definitions that show whether an output holds claims.
         title = f"{title}Record" if title in ("", "Claim", "Citation") else title
         return create_model(title, __config__=ConfigDict(extra="forbid", allow_inf_nan=False), **fields)
 
     def _phrase(self, written: str, place: Place, depth: int) -> Any:
-        phrase, note = _without_note(written)
+        phrase, note = _split_note(written)
         if note:
             return Annotated[self._phrase(phrase, place, depth), Field(description=note)]
         if phrase.startswith("list of "):
@@ -118,21 +119,21 @@ class Types:
                 self._built[name] = self._type(self._named[name], name, self._place / name, depth + 1)
                 self._heights[name], self._deepest = self._deepest - depth, outer
                 self._building.pop()
-            self._reach(depth + self._heights[name], place)
+            self._check_depth(depth + self._heights[name], place)
             return self._built[name]
         if simple := _SIMPLE.get(name.removesuffix("s")):  # "list of claims" reads better than "list of claim"
             return simple
         if name == PROSE:
             raise place.error('only a whole output can be "prose". Here, write "list of claims".')
-        if other := _OTHER_SPELLINGS.get(name.lower()):
+        if other := _ALIASES.get(name.lower()):
             raise place.error(f'there is no type "{name}". Did you mean "{other}"?')
         hint = suggest(name, [*_SIMPLE, PROSE, *self._named, *(f"list of {simple}" for simple in _SIMPLE)])
         hint = hint or f' The types are {", ".join(_SIMPLE)}, "list of ...", "optional ..." and "one of a, b".'
         raise place.error(f'there is no type "{name}".{hint}')
 
 
-def _without_note(phrase: str) -> tuple[str, str | None]:
-    """`claim (what broke)` is a type, and a description for the model."""
+def _split_note(phrase: str) -> tuple[str, str | None]:
+    """Split `claim (what broke)` into a type and a description for the model."""
     kind, bracket, note = phrase.strip().partition(" (")
     if bracket and note.endswith(")") and kind.split()[-1:] != ["matching"]:
         return kind.strip(), note[:-1]
@@ -143,8 +144,6 @@ def _without_note(phrase: str) -> tuple[str, str | None]:
 
 
 def _pattern(pattern: str, place: Place) -> Any:
-    from pydantic_core import SchemaError
-
     annotation = Annotated[str, Field(pattern=f"^(?:{pattern})$")]
     try:
         adapter_for(annotation)
@@ -154,8 +153,6 @@ def _pattern(pattern: str, place: Place) -> Any:
 
 
 def _python_type(reference: str, place: Place) -> Any:
-    from pydantic import PydanticUserError
-
     annotation = code.find(reference, place)
     if isinstance(annotation, type) or typing.get_origin(annotation):
         with contextlib.suppress(ConfigError, PydanticUserError):

@@ -14,14 +14,14 @@ from depone.teams.toolbox import OPTIONS
 _VARIABLE = {"type": "string", "pattern": r"\$\{"}
 
 
-def schema() -> Json:
+def schema_text() -> str:
     models: dict[Any, None] = dict.fromkeys([TeamFile, *OPTIONS.values()])
     definitions = lean(models_json_schema([(model, "validation") for model in models])[1])["$defs"]
     own = {"type": "string", "pattern": code.REFERENCE}
     with_options = {
         "type": "object",
         "maxProperties": 1,
-        "properties": {name: _or_nothing(f"#/$defs/{model.__name__}") for name, model in OPTIONS.items()},
+        "properties": {name: _or_null(f"#/$defs/{model.__name__}") for name, model in OPTIONS.items()},
         "patternProperties": {code.REFERENCE: {"type": ["object", "null"]}},
         "additionalProperties": False,
     }
@@ -31,24 +31,21 @@ def schema() -> Json:
     top = definitions.pop("TeamFile")
     top["properties"]["version"] = {"enum": [1, "1"], "description": top["properties"]["version"]["description"]}
     dialect = "https://json-schema.org/draft/2020-12/schema"
-    return {"$schema": dialect, "title": "Depone team", **_as_typed({**top, "$defs": definitions})}
+    schema = {"$schema": dialect, "title": "Depone team", **_allow_yaml_scalars({**top, "$defs": definitions})}
+    return json.dumps(schema, indent=2) + "\n"
 
 
-def schema_text() -> str:
-    return json.dumps(schema(), indent=2) + "\n"
-
-
-def _or_nothing(reference: str) -> Json:
+def _or_null(reference: str) -> Json:
     return {"anyOf": [{"$ref": reference}, {"type": "null"}]}
 
 
-def _as_typed(part: Any) -> Any:
-    """An editor reads `3` as a number and `${N}` as text, whereas the key decides for Depone."""
+def _allow_yaml_scalars(part: Any) -> Any:
+    """Widen the scalar types. An editor reads `3` as a number and `${N}` as text, but Depone lets the key decide."""
     if isinstance(part, list):
-        return list(map(_as_typed, part))
+        return list(map(_allow_yaml_scalars, part))
     if not isinstance(part, dict):
         return part
-    part = {key: _as_typed(value) for key, value in part.items()}
+    part = {key: _allow_yaml_scalars(value) for key, value in part.items()}
     if part.get("type") in ("integer", "number", "boolean"):
         about = {key: part.pop(key) for key in ("description", "default") if key in part}
         return {"anyOf": [part, _VARIABLE], **about}

@@ -1,4 +1,4 @@
-"""A team's own options, and the `${NAME}` that stands for one of them or for an environment variable."""
+"""A team's settings, and the substitution of `${NAME}` by a setting or an environment variable."""
 
 import os
 import re
@@ -26,7 +26,7 @@ def with_absolute_paths(root: Place, given: Mapping[str, str], absolute: Callabl
 
 
 def values(root: Place, given: Mapping[str, str]) -> dict[str, str]:
-    """Every setting's value. A path comes back absolute."""
+    """Return the value of every setting, with paths made absolute."""
     known = declared(root)
     for name in given:
         if name not in known:
@@ -63,7 +63,7 @@ class Variables:
             return [self.fill(place / index, (*keys, index)) for index in range(len(written))]
         if written is None:
             return None
-        # A brace in a variable's value is text, even where the file's own braces are references.
+        # Braces in a variable's value stay literal, even in a template.
         is_template = keys[0] == "steps" and (keys[-1] == "task" or keys[-2:-1] == ("with",))
         protect = references.literal if is_template else str
         return _VARIABLE.sub(lambda found: protect(self._value(found, place)), written)

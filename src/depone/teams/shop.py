@@ -1,6 +1,6 @@
-"""The folder that the `support` and `inbox` teams work in: a table of orders, and ledgers beside it.
+"""The data of the `support` and `inbox` teams: a table of orders, and CSV ledgers beside it.
 
-This module is public: the files that `depone init` copies import it, and must go on working.
+This module is public, because the files that `depone init` copies import it.
 """
 
 import codecs
@@ -28,10 +28,12 @@ _COLUMNS = ("order_id", "email", "amount")
 _MAX_EMAIL_CHARS = 20_000
 _REFUNDS = "refunds.csv"
 _FORMULA = ("=", "+", "-", "@")
-_writing = RLock()  # tools run in threads, and two refunds of one order must not both find the ledger without it
+_writing = RLock()  # tools run in threads, and two concurrent calls must not both refund one order
 
 
 class Email(BaseModel):
+    """A saved email: its file's name, its sender, and its text."""
+
     file: str
     sender: str
     """The address in its From header. Empty if it has none, or cannot be read."""
@@ -39,31 +41,32 @@ class Email(BaseModel):
 
 
 class Shop:
-    """Every method raises ToolError, with the cause, for a file that is missing or cannot be used."""
+    """A folder of orders and ledgers. Every method raises ToolError for a file that is missing or cannot be used."""
 
     def __init__(self, sources: Sequence[Path]) -> None:
         self._sources = sources
 
     def policies(self) -> str:
+        """Return the text of policies.md."""
         try:
             return read_text(self._find("policies.md", "policies.txt"))
         except UnreadableError as error:
             raise ToolError(str(error)) from None
 
     def emails(self, pattern: str = "*.eml") -> list[Email]:
-        """The files that a pattern like those in .gitignore matches."""
+        """Read the emails whose files match a pattern in .gitignore syntax."""
         found = files(*self._sources, include=pattern, allow_empty=True).paths()
         if not found:
             raise ToolError(f"No file matches {pattern}. Save the emails as .eml files, beside the orders.")
         return [_email(name, path) for name, path in found.items()]
 
     def orders(self) -> list[dict[str, str]]:
-        """Each row by its column names, which are put in lower case with underscores."""
+        """Return each row, keyed by its column names in lower case with underscores."""
         _, rows = _table(self._find(*_ORDERS), _COLUMNS)
         return [row for row in rows if row["order_id"] and row["email"]]  # not a row of units or totals
 
     def order(self, order_id: str, email: str | None = None) -> dict[str, str] | None:
-        """The order with this number and, if one is given, this email address."""
+        """Return the order with this number and, if one is given, this email address, or else None."""
         found = [order for order in self.orders() if _is_same(order["order_id"], order_id)]
         found = [order for order in found if email is None or _is_same(order["email"], email)]
         if len(found) > 1:
@@ -99,7 +102,7 @@ class Shop:
                 with draft.open("w", encoding="utf-8-sig") as file:
                     file.write(text + "\n")
                     writer = csv.writer(file, delimiter=csv_delimiter(text), lineterminator="\n")
-                    writer.writerow(_as_text(row.get(column, "")) for column in names)
+                    writer.writerow(_safe_cell(row.get(column, "")) for column in names)
                 draft.replace(ledger)
             except OSError as error:
                 raise ToolError(f"{ledger} cannot be written: {error.strerror}.") from None
@@ -122,7 +125,7 @@ def _email(name: str, path: Path) -> Email:
 
 
 def _table(file: Path, needed: Sequence[str]) -> tuple[list[str], list[dict[str, str]]]:
-    """The names of the columns, and each row by those names."""
+    """Return the column names, and each row keyed by them."""
     try:
         header, *rows = read_rows(file) or [Row(1, ())]
     except UnreadableError as error:
@@ -142,7 +145,7 @@ def _has_content(file: Path) -> bool:
     return file.exists() and file.stat().st_size > 0
 
 
-def _as_text(cell: str) -> str:
-    """On one line, and so that a spreadsheet does not take a customer's words for a formula."""
+def _safe_cell(cell: str) -> str:
+    """Put the text on one line, and stop a spreadsheet from reading it as a formula."""
     cell = " ".join(cell.split())
     return f"'{cell}" if cell.startswith(_FORMULA) else cell

@@ -1,4 +1,4 @@
-"""The keys of a team file. Their docstrings are what an editor shows, by way of the JSON Schema."""
+"""The keys of a team file. Editors show these docstrings, through the JSON Schema."""
 
 import re
 from typing import Annotated, Any, Literal, Self, TypeAlias
@@ -15,8 +15,8 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-def flat(value: Any) -> Any:
-    """One text, a list of them, or a list that joins other lists by their aliases."""
+def flatten(value: Any) -> Any:
+    """Accept one text, a list of texts, or a list of aliases of other lists."""
     if not isinstance(value, list):
         return _as_list(value)
     return [item for part in value for item in (part if isinstance(part, list) else [part])]
@@ -51,22 +51,22 @@ _TEXT = {"type": "string"}
 _FILE = {"type": "object", "properties": {"file": _TEXT}, "required": ["file"], "additionalProperties": False}
 
 Texts: TypeAlias = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=list[str] | str)]
-Some: TypeAlias = Annotated[
+SomeTexts: TypeAlias = Annotated[
     list[str], Field(min_length=1), BeforeValidator(_as_list, json_schema_input_type=list[str] | str)
 ]
-Patterns: TypeAlias = Annotated[list[str], BeforeValidator(flat, json_schema_input_type=list[str | list[str]] | str)]
+Patterns: TypeAlias = Annotated[list[str], BeforeValidator(flatten, json_schema_input_type=list[str | list[str]] | str)]
 Count: TypeAlias = Annotated[int, Field(ge=1, le=10**12)]
 Amount: TypeAlias = Annotated[float, Field(gt=0)]
-Wording: TypeAlias = Annotated[
+TextOrFile: TypeAlias = Annotated[
     str | dict[str, str], BeforeValidator(_text_or_file), WithJsonSchema({"anyOf": [_TEXT, _FILE]})
 ]
-Use: TypeAlias = Annotated[
+Entry: TypeAlias = Annotated[
     tuple[str, dict[str, Any]],
     BeforeValidator(_with_options),
     WithJsonSchema({"anyOf": [_TEXT, {"type": "object", "maxProperties": 1}]}),
 ]
-Uses: TypeAlias = Annotated[list[Use], BeforeValidator(_as_list, json_schema_input_type=list[Use] | str)]
-Shape: TypeAlias = Annotated[Any, WithJsonSchema({"type": ["string", "object", "array"]})]
+Entries: TypeAlias = Annotated[list[Entry], BeforeValidator(_as_list, json_schema_input_type=list[Entry] | str)]
+TypeSpec: TypeAlias = Annotated[Any, WithJsonSchema({"type": ["string", "object", "array"]})]
 PlainKeys = AfterValidator(_has_plain_keys)
 
 
@@ -136,16 +136,16 @@ def _as_choice(value: Any) -> Any:
 class Role(Section):
     """An agent."""
 
-    instructions: Wording
+    instructions: TextOrFile
     """What the agent is for and how it should work: text, or `file: PATH`."""
-    tools: Uses = Field(default_factory=list)
+    tools: Entries = Field(default_factory=list)
     """files, calculator, sql, python, web, mcp, remote_agent, ask_user, or `file.py:name`."""
-    output: Shape = "text"
+    output: TypeSpec = "text"
     """text, prose, claim, number, integer, boolean, date, `list of ...`, `one of a, b`, or a mapping of fields."""
-    checks: Uses = Field(default_factory=list)
-    """Python functions, as `file.py:name`, that may refuse the output."""
+    checks: Entries = Field(default_factory=list)
+    """Python functions, as `file.py:name`, that may reject the output."""
     model: Annotated[ModelChoice | None, BeforeValidator(_as_choice, json_schema_input_type=ModelChoice | str)] = None
-    """This agent's own model. Only `--model ROLE=MODEL` wins over it."""
+    """This agent's own model. Only `--model ROLE=MODEL` overrides it."""
     max_steps: Count = 20
     """The most model calls that it may make for one task."""
     budget: Limits | None = None
@@ -156,15 +156,15 @@ class Review(Section):
 
     researcher: str | None = None
     findings: str | None = None
-    """An earlier step to write from, in place of a researcher."""
+    """An earlier step to write from, instead of a researcher."""
     writer: str
     critic: str
     rounds: Count = 2
-    rules: Wording | None = None
+    rules: TextOrFile | None = None
     """Rules for the writer to follow and the critic to enforce: text, or `file: PATH`."""
 
     @model_validator(mode="after")
-    def _has_one_origin(self) -> Self:
+    def _has_one_source_of_findings(self) -> Self:
         if (self.researcher is None) == (self.findings is None):
             raise problem('a review takes either "researcher" or "findings".')
         return self
@@ -173,7 +173,7 @@ class Review(Section):
 class FanOut(Section):
     """Workers run at once, and a lead with no tools weighs their reports."""
 
-    workers: Some
+    workers: SomeTexts
     """Agents or teams."""
     lead: str
     items: str | None = None
@@ -201,7 +201,7 @@ class Delegate(Section):
 class Handoff(Section):
     """One agent at a time has the conversation, and may pass it on."""
 
-    agents: Some
+    agents: SomeTexts
     """The first one starts."""
     routes: dict[str, Texts] | None = None
     """Who may pass to whom. By default, the first agent may pass to any other."""
@@ -211,7 +211,7 @@ class Handoff(Section):
 class Peers(Section):
     """Agents message each other, until the first of them gives the answer."""
 
-    agents: Some
+    agents: SomeTexts
     max_messages: Count = 20
 
 
@@ -223,9 +223,9 @@ class Quarantine(Section):
     reader: str
     actor: str
     check: str | None = None
-    """A function, as `file.py:name`, that gets the reader's output and may refuse it. `with` gives it more."""
+    """A function, as `file.py:name`, that gets the reader's output and may reject it. `with` adds arguments."""
     checked: Texts = Field(default_factory=list)
-    """Text fields that the check vouches for, which the actor may see."""
+    """Text fields that the check proves harmless, which the actor may see."""
     trusted: Texts = Field(default_factory=list)
     """Tools whose results the actor may read."""
     strict: bool = False
@@ -239,13 +239,13 @@ class Expert(Section):
     writes: str
     """The entry that its output becomes."""
     reads: Texts = Field(default_factory=list)
-    """It is woken when all of these entries exist."""
+    """The expert runs when all of these entries exist."""
     when: str | None = None
-    """In place of that: a function of the entries, as `file.py:name`."""
+    """A function of the entries, as `file.py:name`, that says when the expert is ready instead."""
 
 
 class Blackboard(Section):
-    """Experts are woken as the entries that they read appear, until the goal holds."""
+    """Experts run as the entries that they read appear, until the goal is met."""
 
     experts: Annotated[list[Expert], Field(min_length=1)]
     goal: str
@@ -259,7 +259,7 @@ Steps: TypeAlias = Annotated[dict[str, "Step"], Field(min_length=1), PlainKeys]
 
 _NO_TASK = ("steps", "switch", "call", "collect")
 KINDS = ("ask", "review", "fan_out", "delegate", "handoff", "peers", "quarantine", "blackboard", "team", *_NO_TASK)
-_GOES_WITH = {
+_REQUIRES = {
     "task": tuple(kind for kind in KINDS if kind not in _NO_TASK),
     "given": ("ask",),
     "with": ("call", "quarantine"),
@@ -303,13 +303,13 @@ class Step(Section):
     """Settings for the other team."""
     cases: dict[str, "Step"] | None = None
     otherwise: "Step | None" = None
-    """What to do if no case fits."""
+    """What to do if no case matches."""
     for_each: str | None = None
     """A list from an earlier step. The step runs for all of its items at once, each as `item`."""
     max_items: Count = 200
     """A longer list stops the run."""
     optional: bool = False
-    """The team goes on if this step, or one of its items, does not complete."""
+    """The team continues if this step, or one of its items, does not complete."""
     needs_claims: bool = False
     """If its output holds no claim, the step ends as `blocked: missing_evidence`."""
     budget: Limits | None = None
@@ -327,7 +327,7 @@ class Step(Section):
             raise problem(f"a step needs one of: {', '.join(KINDS)}.")
         if len(kinds) > 1:
             raise problem(f'a step does one thing, but this has "{kinds[0]}" and "{kinds[1]}".', kinds[1])
-        for key, partners in _GOES_WITH.items():
+        for key, partners in _REQUIRES.items():
             if key in keys and keys.isdisjoint(partners):
                 hint = ' To pass on an earlier step, name it in "task", as {name}.' * (key == "given")
                 raise problem(f'"{key}" goes only with: {", ".join(partners)}.{hint}', key)
@@ -351,8 +351,8 @@ class TeamFile(Settings):
     example: str = ""
     """A task to suggest to someone who is trying the team."""
     budget: Limits | None = None
-    """The run's budget. Flags such as `--max-tokens` win over it."""
-    types: Annotated[dict[str, Shape], PlainKeys] = Field(default_factory=dict)
+    """The run's budget. Flags such as `--max-tokens` override it."""
+    types: Annotated[dict[str, TypeSpec], PlainKeys] = Field(default_factory=dict)
     """Output types that have a name, so that several agents can share them."""
     agents: Annotated[dict[str, Role], PlainKeys] = Field(default_factory=dict)
     steps: Steps | None = None

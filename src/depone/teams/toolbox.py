@@ -1,4 +1,4 @@
-"""The tools that a team file can name, and the options that each takes there."""
+"""The tools that a team file can name, and their options."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from depone.core.errors import ConfigError, suggest
 from depone.runtime.tool import Tool, Toolset
 from depone.teams import code
 from depone.teams.document import Place
-from depone.teams.spec import Amount, Count, Patterns, Some, Texts, flat
+from depone.teams.spec import Amount, Count, Patterns, SomeTexts, Texts, flatten
 from depone.teams.validation import Section, validated
 
 
@@ -56,7 +56,7 @@ class PythonOptions(Section):
 class WebOptions(Section):
     """Fetch pages from the hosts that are allowed."""
 
-    allow: Some
+    allow: SomeTexts
     max_bytes: Count | None = None
     seconds: Amount | None = None
 
@@ -64,7 +64,7 @@ class WebOptions(Section):
 class McpOptions(Section):
     """An MCP server's tools. Each is a write, unless it is named in `read` or `idempotent`."""
 
-    server: Some
+    server: SomeTexts
     """A URL, a command line, or a command as a list. A command starts in this file's folder."""
     tools: Texts | None = None
     read: Texts | None = None
@@ -101,32 +101,32 @@ OPTIONS: dict[str, type[Section]] = {
     "ask_user": NoOptions,
 }
 
-_HARMLESS = ("depone.tools.tables", "depone.tools.fetching", "depone.tools.sandbox")
-"""The homes of the toolsets that change nothing."""
+_READ_ONLY_MODULES = ("depone.tools.tables", "depone.tools.fetching", "depone.tools.sandbox")
+"""The modules whose toolsets have no side effects."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Grant:
-    """A tool, and what holding it lets an agent see and do. The words never hold a variable's value."""
+    """A tool, with a description of what it lets an agent see and do. It never includes a variable's value."""
 
     tool: Tool | Toolset
     name: str
     reads: str = ""
-    """Text that someone else wrote, which may try to give orders."""
+    """The untrusted text that it returns, which may contain instructions."""
     changes: str = ""
     """Its side effect, if it has one."""
     may_be_empty: bool = False
 
 
 def grant_of(tool: Tool | Toolset) -> Grant:
-    """For a tool that was made in Python."""
+    """Describe a tool that was made in Python."""
     if isinstance(tool, Tool):
         effect = "" if tool.effect == "read" else tool.effect + ", after approval" * tool.approval
         return Grant(tool, tool.name, f"what {tool.name} returns" * tool.source, effect)
     if isinstance(tool, tools.Files):
-        return Grant(tool, "files", f"the files in {_shown(tool.roots)}")
+        return Grant(tool, "files", f"the files in {_display(tool.roots)}")
     name = type(tool).__name__
-    if type(tool).__module__.startswith(_HARMLESS):
+    if type(tool).__module__.startswith(_READ_ONLY_MODULES):
         return Grant(tool, name.lower(), "" if name == "Sandbox" else f"what {name.lower()} returns")
     return Grant(tool, name, f"what {name} returns", "may write")  # only opening it would tell
 
@@ -135,7 +135,7 @@ def grant_of(tool: Tool | Toolset) -> Grant:
 class Toolbox:
     sources: Sequence[Path]
     _made: dict[str, Grant] = field(default_factory=dict)
-    """Agents that name the same tool share it, and so share an index or a server."""
+    """Agents that name the same tool share it, and so share its index or server."""
 
     def grant(self, name: str, options: Mapping[str, Any], place: Place) -> Grant:
         key = digest([name, options])
@@ -149,7 +149,9 @@ class Toolbox:
             is_ready = isinstance(found, Toolset) and not options
             return grant_of(found if is_ready else code.as_tool(found, options, self.sources, place))
         if name not in OPTIONS:
-            hint = suggest(name, OPTIONS) or f' Use one of {", ".join(OPTIONS)}, or your own, as "tools.py:{name}".'
+            hint = (
+                suggest(name, OPTIONS) or f' ToolEntry one of {", ".join(OPTIONS)}, or your own, as "tools.py:{name}".'
+            )
             hint = f" For several, write [{name}]." if "," in name else hint
             raise place.error(f'there is no tool "{name}".{hint}')
         chosen = validated(OPTIONS[name], options, place)
@@ -167,15 +169,15 @@ class Toolbox:
 
 def _built_in(name: str, roots: Sequence[Path], options: dict[str, Any], place: Place) -> Grant:
     def written(key: str) -> str:
-        return " ".join(flat((place / key).written or []))
+        return " ".join(flatten((place / key).written or []))
 
     match name:
         case "files":
             filters = [f"{word} {written(key)}" for key, word in _FILTERS.items() if written(key)]
-            reads = f"the files in {_shown(roots)}" + (f" ({'; '.join(filters)})" if filters else "")
+            reads = f"the files in {_display(roots)}" + (f" ({'; '.join(filters)})" if filters else "")
             return Grant(tools.files(*roots, **options), name, reads, may_be_empty=options.get("allow_empty", False))
         case "sql":
-            return Grant(tools.sql(*roots, **options), name, f"the tables in {_shown(roots)}")
+            return Grant(tools.sql(*roots, **options), name, f"the tables in {_display(roots)}")
         case "web":
             return Grant(tools.web(**options), name, f"web pages at {written('allow')}")
         case "python":
@@ -204,6 +206,6 @@ def _mcp(options: dict[str, Any], place: Place) -> Grant:
     return Grant(toolset, name, "what an MCP server returns", effect if writing else "")
 
 
-def _shown(paths: Sequence[Path]) -> str:
+def _display(paths: Sequence[Path]) -> str:
     here = Path.cwd()
     return ", ".join(str(path.relative_to(here) if path.is_relative_to(here) else path) for path in paths)

@@ -1,4 +1,4 @@
-"""Checking a part of a team file against its model, with an error that reads as a sentence."""
+"""Validate a section of a team file against its model, with errors that read as sentences."""
 
 from typing import Any, TypeVar
 
@@ -46,7 +46,7 @@ S = TypeVar("S", bound=Section)
 
 
 def problem(sentence: str, key: str | None = None) -> PydanticCustomError:
-    """For a validator to raise. `key` is the part of its value that is at fault."""
+    """Make an error for a validator to raise. `key` is the part of the value that is at fault."""
     return PydanticCustomError("sentence", "{sentence}", {"key": key, "sentence": sentence})
 
 
@@ -60,11 +60,11 @@ def validated(section: type[S], data: Any, place: Place) -> S:
     if first["type"] == "sentence":
         key = first["ctx"]["key"]
         raise (place if key is None else place / key).error(first["ctx"]["sentence"])
-    raise place.error(_sentence(first, place.written))
+    raise place.error(_describe(first, place.written))
 
 
-def _sentence(error: ErrorDetails, written: Any) -> str:
-    """It shows the value as written, never as filled in, which could be a secret."""
+def _describe(error: ErrorDetails, written: Any) -> str:
+    """Describe an error using the value as written, because the filled-in value could be a secret."""
     key = next((f'"{key}"' for key in reversed(error["loc"]) if isinstance(key, str)), "this")
     key = f"each item of {key}" if error["loc"] and isinstance(error["loc"][-1], int) else key
     if error["type"] == "missing":
