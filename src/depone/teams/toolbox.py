@@ -149,9 +149,7 @@ class Toolbox:
             is_ready = isinstance(found, Toolset) and not options
             return grant_of(found if is_ready else code.as_tool(found, options, self.sources, place))
         if name not in OPTIONS:
-            hint = (
-                suggest(name, OPTIONS) or f' ToolEntry one of {", ".join(OPTIONS)}, or your own, as "tools.py:{name}".'
-            )
+            hint = suggest(name, OPTIONS) or f' Use one of {", ".join(OPTIONS)}, or your own, as "tools.py:{name}".'
             hint = f" For several, write [{name}]." if "," in name else hint
             raise place.error(f'there is no tool "{name}".{hint}')
         chosen = validated(OPTIONS[name], options, place)
