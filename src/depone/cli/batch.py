@@ -3,15 +3,15 @@
 import asyncio
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import typer
 
+from depone.cli.options import Flags
+from depone.cli.progress import notices, spend, tally_bar
 from depone.cli.running import interruptible, tracing
-from depone.cli.tallies import notices, spend, tally_bar
 from depone.cli.terminal import print_json, printable, tell
 from depone.core.status import Status
-from depone.core.usage import Budget
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
 from depone.teams.batch.batch import execute_batch
@@ -27,17 +27,12 @@ def run_batch(
     input: Path,
     output: Path | None,
     options: Options,
-    *,
-    total_tokens: int | None,
-    total_cost: float | None,
-    as_json: bool,
-    quiet: bool,
+    flags: Flags,
     run_row: RunRow,
-) -> None:
+) -> NoReturn:
     output = output or _beside(input)
-    total = Budget(tokens=total_tokens, cost=total_cost)
     tally: Tally | None = None
-    with tally_bar("rows", quiet=quiet) as show, tracing() as trace:
+    with tally_bar("rows", quiet=flags.quiet) as show, tracing() as trace:
 
         def on_progress(latest: Tally) -> None:
             nonlocal tally
@@ -45,14 +40,14 @@ def run_batch(
 
         options = dataclasses.replace(options, on_event=notices(trace))
         try:
-            interruptible(execute_batch(team, template, input, output, options, total, on_progress, run_row))
+            interruptible(execute_batch(team, template, input, output, options, flags.total, on_progress, run_row))
         except asyncio.CancelledError:
             if tally:
                 tally.stopped = "Interrupted. The same command goes on from here."
     if tally is None:
         tell("Interrupted.")
         raise typer.Exit(Status.STOPPED.exit_code)
-    _report(tally, output, as_json)
+    _report(tally, output, flags.as_json)
     raise typer.Exit(_status(tally).exit_code)
 
 

@@ -22,32 +22,23 @@ commands = typer.Typer()
 
 
 @commands.command()
+@o.with_flags(o.SETUP, "model max_tokens max_cost max_calls store run_id as_json quiet")
 def chat(
     reference: Annotated[str, typer.Argument(metavar="TEAM", help="Needed unless --run-id names a chat.")] = "",
-    sources: o.Sources = None,
-    setting: o.Settings = None,
-    effort: o.Effort = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    store: o.StoreOption = None,
-    run_id: o.RunId = None,
-    as_json: o.AsJson = False,
-    quiet: o.Quiet = False,
+    *,
+    flags: o.Flags,
 ) -> None:
     """Talk with a team, a line at a time. Ctrl-D leaves, --run-id comes back, and /end ends it for good."""
     from depone import continuing, teams
     from depone.runtime.runner import execute, preflight
 
-    asked = teams.launch(reference, sources or [], o.settings_from(setting, effort)) if reference else {}
-    if not asked and (sources or setting or effort):
+    asked = teams.launch(reference, flags.sources or [], flags.settings) if reference else {}
+    if not asked and (flags.sources or flags.settings):
         raise ConfigError("--from, --set and --effort go with a team's name.")
-    stored = asyncio.run(_stored_launch(store, run_id, asked))
+    stored = asyncio.run(_stored_launch(flags.store, flags.run_id, asked))
     launch, is_new = stored or {**asked, "chat": True}, stored is None
     team = teams.from_launch(launch)
-    limits: dict[str, Any] = {"tokens": max_tokens, "cost": max_cost, "calls": max_calls}
-    options = o.options(model, store, team=team if is_new else None, run_id=run_id, launch=launch, **limits)
+    options = flags.options(team if is_new else None, launch=launch)
     for note in getattr(team, "notes", ()):
         tell(note)
     if is_new:
@@ -55,15 +46,15 @@ def chat(
         team._check("any task")
         if (message := _listen()) is None or message == "/end":
             return
-        outcome = attend(functools.partial(execute, team, message), options, quiet=quiet)
+        outcome = attend(functools.partial(execute, team, message), options, quiet=flags.quiet)
     else:
-        outcome = attend(functools.partial(continuing.continue_run, run_id or "", team), options, quiet=quiet)
-    _converse(team, outcome, options, is_unseen=is_new, as_json=as_json, quiet=quiet)
+        outcome = attend(
+            functools.partial(continuing.continue_run, flags.run_id or "", team), options, quiet=flags.quiet
+        )
+    _converse(team, outcome, options, flags, is_unseen=is_new)
 
 
-def _converse(
-    team: Runnable[Any], outcome: Outcome[Any], options: Options, *, is_unseen: bool, as_json: bool, quiet: bool
-) -> None:
+def _converse(team: Runnable[Any], outcome: Outcome[Any], options: Options, flags: o.Flags, *, is_unseen: bool) -> None:
     from depone import continuing
 
     replies: list[str] = []
@@ -72,7 +63,7 @@ def _converse(
         if item.kind is Reason.CLARIFICATION:
             if not is_unseen:
                 tell(f"The last reply was: {item.question}")
-            elif as_json:
+            elif flags.as_json:
                 replies.append(item.question)
             else:
                 print(printable(item.question) + "\n", flush=True)
@@ -83,13 +74,12 @@ def _converse(
             step = functools.partial(continuing.continue_run, outcome.run_id, team)
         else:
             break
-        outcome, is_unseen = attend(step, options, quiet=quiet), True
-    _leave(outcome, options, replies if as_json else None)
+        outcome, is_unseen = attend(step, options, quiet=flags.quiet), True
+    _leave(outcome, flags.store, replies if flags.as_json else None)
 
 
-def _leave(outcome: Outcome[Any], options: Options, replies: list[str] | None) -> None:
+def _leave(outcome: Outcome[Any], store: str | None, replies: list[str] | None) -> None:
     """Leaving between turns is how a chat ordinarily stops, so it is no error."""
-    store = options.store if isinstance(options.store, str) else None
     is_between_turns = outcome.reason is Reason.CLARIFICATION
     if replies is not None:
         print_json({**outcome.to_json(), "replies": replies})

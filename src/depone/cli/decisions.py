@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 from depone.cli import options as o
-from depone.cli.printing import Format, format_from
 from depone.cli.running import finish
 from depone.cli.terminal import print_json, tell
 from depone.core.encoding import compact
@@ -24,100 +23,46 @@ PendingId = Annotated[str | None, typer.Option("--pending", metavar="ID", help="
 
 
 @commands.command()
-def resume(
-    run_id: o.RunArgument,
-    team: o.TeamOption = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    max_agents: o.MaxAgents = None,
-    store: o.StoreOption = None,
-    as_json: o.AsJson = False,
-    as_markdown: o.AsMarkdown = False,
-    quiet: o.Quiet = False,
-) -> None:
-    """Go on from where a run stopped. You may give it a larger budget or another model."""
+@o.with_flags(o.RESUME)
+def resume(run_id: o.RunArgument, flags: o.Flags) -> None:
+    """Resume a run from where it stopped. You may give it a larger budget or another model."""
     from depone import continuing
 
-    options = o.options(
-        model, store, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds, agents=max_agents
-    )
-    code, options = with_team(run_id, team, options)
-    format = format_from(as_json, as_markdown)
-    finish(functools.partial(continuing.continue_run, run_id, code), options, format, quiet=quiet, team=code)
+    team, options = with_team(run_id, flags.team, flags.options())
+    finish(functools.partial(continuing.continue_run, run_id, team), options, flags, team)
 
 
 @commands.command()
-def approve(
-    run_id: o.RunArgument,
-    pending: PendingId = None,
-    team: o.TeamOption = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    max_agents: o.MaxAgents = None,
-    store: o.StoreOption = None,
-    as_json: o.AsJson = False,
-    as_markdown: o.AsMarkdown = False,
-    quiet: o.Quiet = False,
-) -> None:
-    """Let a pending tool call run, and go on."""
-    options = o.options(
-        model, store, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds, agents=max_agents
-    )
-    _settle(run_id, "approve", "", pending, team, options, format_from(as_json, as_markdown), quiet)
+@o.with_flags(o.RESUME)
+def approve(run_id: o.RunArgument, pending: PendingId = None, *, flags: o.Flags) -> None:
+    """Let a pending tool call run, and resume."""
+    _settle(run_id, "approve", "", pending, flags)
 
 
 @commands.command()
+@o.with_flags(o.RESUME)
 def reject(
     run_id: o.RunArgument,
     why: Annotated[str, typer.Argument(metavar="WHY", help="The agent is told this.")] = "",
     pending: PendingId = None,
-    team: o.TeamOption = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    max_agents: o.MaxAgents = None,
-    store: o.StoreOption = None,
-    as_json: o.AsJson = False,
-    as_markdown: o.AsMarkdown = False,
-    quiet: o.Quiet = False,
+    *,
+    flags: o.Flags,
 ) -> None:
-    """Refuse a pending tool call, and go on."""
-    options = o.options(
-        model, store, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds, agents=max_agents
-    )
-    _settle(run_id, "reject", why, pending, team, options, format_from(as_json, as_markdown), quiet)
+    """Refuse a pending tool call, and resume."""
+    _settle(run_id, "reject", why, pending, flags)
 
 
 @commands.command()
+@o.with_flags(o.RESUME)
 def answer(
     run_id: o.RunArgument,
     words: Annotated[list[str], typer.Argument(metavar="ANSWER", help="For an unknown effect: done, retry or failed.")],
     pending: PendingId = None,
-    team: o.TeamOption = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    max_agents: o.MaxAgents = None,
-    store: o.StoreOption = None,
-    as_json: o.AsJson = False,
-    as_markdown: o.AsMarkdown = False,
-    quiet: o.Quiet = False,
+    *,
+    flags: o.Flags,
 ) -> None:
-    """Answer an agent's question, and go on. Or say whether a write took effect."""
-    options = o.options(
-        model, store, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds, agents=max_agents
-    )
-    _settle(run_id, "answer", " ".join(words), pending, team, options, format_from(as_json, as_markdown), quiet)
+    """Answer an agent's question or say whether a write took effect, and resume."""
+    _settle(run_id, "answer", " ".join(words), pending, flags)
 
 
 @commands.command()
@@ -146,18 +91,8 @@ def with_team(run_id: str, reference: str | None, options: Options) -> tuple[Run
     return teams.from_launch(launch), dataclasses.replace(options, launch=launch)
 
 
-def _settle(
-    run_id: str,
-    decision: "Decision",
-    text: str,
-    pending: str | None,
-    team: str | None,
-    options: Options,
-    format: Format,
-    quiet: bool,
-) -> NoReturn:
+def _settle(run_id: str, decision: "Decision", text: str, pending: str | None, flags: o.Flags) -> NoReturn:
     from depone import continuing
 
-    code, options = with_team(run_id, team, options)
-    start = functools.partial(continuing.settle, run_id, decision, text, pending, code)
-    finish(start, options, format, quiet=quiet, team=code)
+    team, options = with_team(run_id, flags.team, flags.options())
+    finish(functools.partial(continuing.settle, run_id, decision, text, pending, team), options, flags, team)

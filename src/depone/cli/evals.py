@@ -1,7 +1,7 @@
 """`depone compare` and `depone calibrate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -9,24 +9,20 @@ from depone.cli import options as o
 from depone.cli.terminal import tell
 from depone.core.errors import ConfigError
 from depone.core.status import Status
-from depone.core.usage import Budget
 
 commands = typer.Typer()
 
-TotalTokens = Annotated[int | None, typer.Option("--max-total-tokens", min=0, metavar="N", help="For all the runs.")]
-TotalCost = Annotated[float | None, typer.Option("--max-total-cost", min=0, metavar="USD", help="For all the runs.")]
+_MANY_RUNS = f"{o.TOTALS} concurrency store as_json quiet"
 Name = Annotated[
     str | None, typer.Option("--run-id", metavar="ID", help="A prefix for the runs. A new one starts afresh.")
 ]
 
 
 @commands.command()
+@o.with_flags(o.SETUP, "model max_tokens max_cost max_calls max_seconds", _MANY_RUNS)
 def compare(
     reference: o.TeamArgument,
     cases: Annotated[Path, typer.Option(metavar="FILE", help="JSON Lines, CSV or XLSX: task, expected, sources.")],
-    sources: o.Sources = None,
-    setting: o.Settings = None,
-    effort: o.Effort = None,
     variant: Annotated[
         list[str] | None,
         typer.Option(metavar="TEAM|NAME=VALUE", help="Another team, or other settings. May be repeated."),
@@ -46,18 +42,9 @@ def compare(
     previous: Annotated[
         Path | None, typer.Option(metavar="FILE", help="What --json printed for an earlier version.")
     ] = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    max_total_tokens: TotalTokens = None,
-    max_total_cost: TotalCost = None,
-    concurrency: o.Concurrency = None,
-    store: o.StoreOption = None,
+    *,
+    flags: o.Flags,
     run_id: Name = None,
-    as_json: o.AsJson = False,
-    quiet: o.Quiet = False,
 ) -> None:
     """Find out whether a team beats one call and one agent, on your own cases."""
     from depone import evals
@@ -72,20 +59,18 @@ def compare(
 
     def on_plan(plan: evals.Plan) -> None:
         if estimate:
-            reports.print_plan(plan, as_json)
+            reports.print_plan(plan, flags.as_json)
             raise typer.Exit
         check_writable(html)
         tell(reports.worst_case(plan))
 
-    limits: dict[str, Any] = {"tokens": max_tokens, "cost": max_cost, "calls": max_calls, "seconds": max_seconds}
     comparison = reports.measure(
-        evals.compare, reference, cases, sources=sources or (), settings=o.settings_from(setting, effort),
+        evals.compare, flags, run_id, reference, cases, sources=flags.sources or (), settings=flags.settings,
         variants=variant or (), repeats=repeats, scorer=scorer, judge=judge, ablate=ablate, allow_writes=allow_writes,
-        total=Budget(tokens=max_total_tokens, cost=max_total_cost), on_plan=on_plan, quiet=quiet,
-        options=o.options(model, store, run_id=run_id, concurrency=concurrency, **limits),
+        on_plan=on_plan,
     )  # fmt: skip
     change = comparison.since(earlier) if earlier and comparison.best_baseline else None
-    reports.print_comparison(comparison, change, as_json)
+    reports.print_comparison(comparison, change, flags.as_json)
     with replacing(html) as draft:
         draft.write_text(page(comparison), encoding="utf-8", errors="replace")
     tell(f"The report is in {html}.")
@@ -96,6 +81,7 @@ def compare(
 
 
 @commands.command()
+@o.with_flags("setting model max_tokens max_cost", _MANY_RUNS)
 def calibrate(
     reference: o.TeamArgument,
     drafts: Annotated[
@@ -105,27 +91,16 @@ def calibrate(
     plant: Annotated[
         bool | None, typer.Option("--plant/--no-plant", help="Plant defects. [default: if no draft is bad]")
     ] = None,
-    setting: o.Settings = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_total_tokens: TotalTokens = None,
-    max_total_cost: TotalCost = None,
-    concurrency: o.Concurrency = None,
-    store: o.StoreOption = None,
+    *,
+    flags: o.Flags,
     run_id: Name = None,
-    as_json: o.AsJson = False,
-    quiet: o.Quiet = False,
 ) -> None:
     """Find out whether a team's critic can tell good drafts from bad."""
     from depone import evals, teams
     from depone.cli import reports
 
-    calibration = reports.measure(
-        evals.calibrate, teams.load(reference, settings=o.settings_from(setting)), drafts, role=role, plant=plant,
-        total=Budget(tokens=max_total_tokens, cost=max_total_cost), quiet=quiet,
-        options=o.options(model, store, tokens=max_tokens, cost=max_cost, run_id=run_id, concurrency=concurrency),
-    )  # fmt: skip
-    reports.print_calibration(calibration, as_json)
+    team = teams.load(reference, settings=flags.settings)
+    calibration = reports.measure(evals.calibrate, flags, run_id, team, drafts, role=role, plant=plant)
+    reports.print_calibration(calibration, flags.as_json)
     if calibration.balanced_accuracy is None:
         raise typer.Exit(Status.FAILED.exit_code)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import re
 from datetime import timedelta
@@ -12,7 +13,7 @@ import typer
 
 from depone.cli import options as o
 from depone.cli.decisions import with_team
-from depone.cli.printing import format_from, print_outcome
+from depone.cli.printing import print_outcome
 from depone.cli.running import finish
 from depone.cli.terminal import print_json, printable, tell
 from depone.core.encoding import plain
@@ -25,39 +26,39 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 @commands.command()
+@o.with_flags("team store as_json")
 def replay(
     run: Annotated[str, typer.Argument(metavar="RUN", help="A run's id, or an exported .json file.")],
-    team: o.TeamOption = None,
+    flags: o.Flags,
     step: Annotated[
         str | None, typer.Option(metavar="STEP", help="Instead, send this one step's input to the model again.")
     ] = None,
     model: Annotated[
         str | None, typer.Option("--model", "-m", metavar="MODEL", help="With --step: another model.")
     ] = None,
-    store: o.StoreOption = None,
-    as_json: o.AsJson = False,
 ) -> None:
     """Run a team over its journal, offline. Exits 0 if it does what it did, and 1 where it diverges."""
     from depone import runs, teams
 
     if step is not None:
-        reply = asyncio.run(runs.step_again(run, step, model=model, store=store))
+        reply = asyncio.run(runs.step_again(run, step, model=model, store=flags.store))
         lines = [reply.content, *(f"{call.name} {call.arguments}" for call in reply.calls)]
-        print_json(plain(reply)) if as_json else print(printable("\n".join(filter(None, lines))))
+        print_json(plain(reply)) if flags.as_json else print(printable("\n".join(filter(None, lines))))
         return
     if model:
         raise ConfigError("A replay calls no model. Use --step with --model, or `depone fork`.")
     if run.endswith(".json") and Path(run).exists():
-        outcome = asyncio.run(runs.replay(Path(run), team=teams.load(team) if team else None))
+        outcome = asyncio.run(runs.replay(Path(run), team=teams.load(flags.team) if flags.team else None))
     else:
-        outcome = asyncio.run(runs.replay(run, team=with_team(run, team, o.options(None, store))[0], store=store))
-    print_outcome(outcome, format_from(as_json), store)
+        outcome = asyncio.run(runs.replay(run, team=with_team(run, flags.team, flags.options())[0], store=flags.store))
+    print_outcome(outcome, flags.format, flags.store)
     if outcome.reason is Reason.DIVERGED:
         raise typer.Exit(Status.FAILED.exit_code)
     tell("The replay matches the record.")
 
 
 @commands.command()
+@o.with_flags(o.RESUME, "run_id")
 def fork(
     parent: o.RunArgument,
     task: Annotated[str | None, typer.Option(metavar="TEXT", help="Another task.")] = None,
@@ -67,18 +68,8 @@ def fork(
     board: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="Another first value, as JSON or text, for an entry.")
     ] = None,
-    team: o.TeamOption = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    max_agents: o.MaxAgents = None,
-    store: o.StoreOption = None,
-    run_id: o.RunId = None,
-    as_json: o.AsJson = False,
-    as_markdown: o.AsMarkdown = False,
-    quiet: o.Quiet = False,
+    *,
+    flags: o.Flags,
 ) -> None:
     """Make a new run from an old one. You pay only for what your changes affect."""
     from depone import continuing
@@ -86,18 +77,8 @@ def fork(
     new_task = _json_or_text(task) if task and task[0] in "[{" else task
     instructions = o.pairs(prompt, "--prompt", "ROLE=TEXT")
     entries = {key: _json_or_text(value) for key, value in o.pairs(board, "--board", "KEY=VALUE").items()}
-    options = o.options(
-        model, store, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds, agents=max_agents,
-        run_id=run_id,
-    )  # fmt: skip
-    code, options = with_team(parent, team, options)
-    finish(
-        lambda options: continuing.fork_run(parent, code, new_task, instructions, entries, options),
-        options,
-        format_from(as_json, as_markdown),
-        quiet=quiet,
-        team=code,
-    )
+    team, options = with_team(parent, flags.team, flags.options())
+    finish(functools.partial(continuing.fork_run, parent, team, new_task, instructions, entries), options, flags, team)
 
 
 @commands.command()

@@ -1,21 +1,32 @@
-"""A run as it goes on, in as many lines as the terminal has."""
+"""A run as a live tree, redrawn at the foot of the terminal and erased whenever anything else is written.
 
+Rich's Live cannot make way for a download's progress bar, which rewrites one unfinished line.
+"""
+
+import contextlib
+import sys
+import threading
 import time
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any, TextIO, cast
 
 from rich.cells import cell_len
+from rich.console import Console
 from rich.text import Text
 
-from depone.cli.labels import call_line, family
-from depone.cli.terminal import STATUS_STYLES, one_line, printable, styled
+from depone.cli.terminal import STATUS_STYLES, call_line, family, one_line, printable, styled
 from depone.core.events import Event
 from depone.core.records import Kind, Record, lineage, parent_of
 from depone.core.usage import Budget
 from depone.runtime.recovery import seconds_used
 from depone.store.trace import Span, Trace
 
+_FRAME_SECONDS = 0.125
+_CPU_SHARE = 0.03
+_ERASE_BELOW = "\x1b[J"
+_ERASE_LINE = "\x1b[2K"
 _RECORDED = frozenset(Kind)
 _MAX_LINES = 24
 _FOLD_FROM = 6
@@ -37,10 +48,10 @@ class _Row:
 
 
 class LiveTree:
-    """`hear` only queues, so it costs the run nothing. All the rest happens on the thread that calls `lines`."""
+    """`on_event` only queues, so it costs the run nothing. The work happens on the thread that calls `lines`."""
 
     def __init__(self) -> None:
-        self._heard: deque[tuple[Event, float]] = deque()
+        self._events: deque[tuple[Event, float]] = deque()
         self._trace = Trace("")
         self._members: defaultdict[str, defaultdict[str, list[Span]]] = defaultdict(lambda: defaultdict(list))
         """The agents and teams directly under each agent or team, by family."""
@@ -49,17 +60,17 @@ class LiveTree:
         self._seconds_before = 0.0
         self._began = 0.0
 
-    def hear(self, event: Event) -> None:
-        self._heard.append((event, time.time()))
+    def on_event(self, event: Event) -> None:
+        self._events.append((event, time.time()))
 
     def lines(self, width: int, height: int) -> list[Text]:
-        for _ in range(len(self._heard)):
-            self._take(*self._heard.popleft())
+        for _ in range(len(self._events)):
+            self._take(*self._events.popleft())
         if not self._began:
             return []
         rows = [_Row("", self._trace.root.name, [self._trace.root]), *self._rows("", "")]
         room = max(3, min(height, _MAX_LINES) - 1)
-        shown = rows if len(rows) <= room else self._most_alive(rows, room - 1)
+        shown = rows if len(rows) <= room else self._most_active(rows, room - 1)
         name_cells = min(_NAME_CELLS, width // 2, max(cell_len(row.branch + row.name) for row in shown) + 2)
         lines = [self._line(row, name_cells, width) for row in shown]
         if hidden := len(rows) - len(shown):
@@ -103,15 +114,15 @@ class LiveTree:
                 yield from self._rows(spans[0].path, indent + below)
 
     def _samples(self, spans: Sequence[Span]) -> list[Span]:
-        """Of folded siblings: who needs a person, the latest to go wrong, and some that are at work."""
+        """Choose among folded siblings: those that need a person, the latest to fail, and some that are running."""
         states = defaultdict(list)
         for span in spans:
             states[_state(span)].append(span)
         troubled = [*states["blocked"], *states["stopped"], *states["failed"]]
         return [*states["waiting"][:2], *troubled[-1:], *states["running"][:_SHOWN_IN_A_FOLD]][:_SHOWN_IN_A_FOLD]
 
-    def _most_alive(self, rows: list[_Row], room: int) -> list[_Row]:
-        """What has completed goes first, and then what is queued."""
+    def _most_active(self, rows: list[_Row], room: int) -> list[_Row]:
+        """Drop completed rows first, and then queued ones."""
         rank = {"completed": 2, "queued": 1}
         ranks = [min(rank.get(_state(span), 0) for span in row.spans) for row in rows]
         kept = sorted(range(len(rows)), key=lambda index: (ranks[index], -index if ranks[index] == 2 else index))
@@ -171,7 +182,7 @@ def _question(steps: Sequence[Span]) -> Span | None:
 
 
 def _state(span: Span) -> str:
-    """An agent with no step under way is waiting for a model slot, or for room in the budget."""
+    """An agent with no open step is waiting for a model slot, or for room in the budget."""
     if span.ended is not None or span.kind != "agent":
         return span.status
     steps = _open_steps(span)
@@ -180,3 +191,83 @@ def _state(span: Span) -> str:
 
 def _short(count: int) -> str:
     return f"{count / 1e6:.2f}M" if count >= 999_950 else f"{count / 1e3:.1f}k" if count >= 1_000 else str(count)
+
+
+@contextlib.contextmanager
+def redrawn(tree: LiveTree) -> Iterator[None]:
+    """The tree is drawn on a thread of its own, so the lines stay live while a tool blocks the event loop."""
+    screen, stopping = _Screen(sys.stderr), threading.Event()
+
+    def keep_drawing() -> None:
+        pause = _FRAME_SECONDS
+        while not stopping.wait(pause):
+            began = time.thread_time()
+            screen.show(tree)
+            pause = min(1.0, max(_FRAME_SECONDS, (time.thread_time() - began) / _CPU_SHARE))
+
+    thread = threading.Thread(target=keep_drawing, name="depone-progress", daemon=True)
+    out = cast("TextIO", _Shared(sys.stdout, screen)) if sys.stdout.isatty() else sys.stdout
+    with contextlib.redirect_stderr(cast("TextIO", _Shared(sys.stderr, screen))), contextlib.redirect_stdout(out):
+        thread.start()
+        try:
+            yield
+        finally:
+            stopping.set()
+            thread.join()
+            screen.erase()
+
+
+class _Screen:
+    """The cursor rests on a blank line above the frame, so output from other processes is never erased."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+        self._console = Console(file=stream, markup=False, emoji=False, highlight=False)
+        self._lock = threading.RLock()
+        self._frame = ""
+        self._is_line_taken = False
+
+    def show(self, tree: LiveTree) -> None:
+        width, height = self._console.size
+        lines = tree.lines(width - 1, height - 2)[: max(0, height - 2)]
+        with self._console.capture() as captured:
+            for line in lines:
+                line.truncate(width - 1, overflow="ellipsis")
+                self._console.print(line, soft_wrap=True)
+        frame = "".join(f"\n{_ERASE_LINE}{line}" for line in captured.get().split("\n")[:-1])
+        with self._lock:
+            if frame and frame != self._frame and not self._is_line_taken:
+                self._send(f"{frame}{_ERASE_BELOW}\x1b[{len(lines)}A\r")
+                self._frame = frame
+
+    def erase(self) -> None:
+        with self._lock:
+            if self._frame:
+                self._send(f"\r{_ERASE_BELOW}")
+                self._frame = ""
+
+    def write(self, stream: TextIO, text: str) -> int:
+        with self._lock:
+            if text:
+                self.erase()
+                self._is_line_taken = not text.endswith(("\n", "\r"))
+            return stream.write(text)
+
+    def _send(self, text: str) -> None:
+        with contextlib.suppress(OSError):  # a terminal that has gone away must not end the run
+            self._stream.write(text)
+            self._stream.flush()
+
+
+class _Shared:
+    """Stands in for stdout or stderr."""
+
+    def __init__(self, stream: TextIO, screen: _Screen) -> None:
+        self._stream = stream
+        self._screen = screen
+
+    def write(self, text: str) -> int:
+        return self._screen.write(self._stream, text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)

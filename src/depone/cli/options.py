@@ -1,53 +1,131 @@
-"""Options that several commands share."""
+"""The arguments and options that several commands share."""
 
-from collections.abc import Sequence
+import functools
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from depone.cli.printing import Format
+from depone.cli.terminal import tell
 from depone.core.errors import ConfigError
 from depone.core.usage import Budget
 from depone.runtime.options import Options
+from depone.runtime.runnable import Runnable
 
 TeamArgument = Annotated[str, typer.Argument(metavar="TEAM", help="A built-in name, a .yaml file, or file.py:name.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
-
-Models = Annotated[
-    list[str] | None,
-    typer.Option("--model", "-m", metavar="[ROLE=]MODEL", help="The run's model, or one role's. May be repeated."),
-]
 StoreOption = Annotated[
     str | None, typer.Option("--store", metavar="PATH|URL", help="Where runs are kept. Also DEPONE_STORE.")
 ]
-RunId = Annotated[
-    str | None, typer.Option("--run-id", metavar="ID", help="Name the run. The same id and task resume it.")
-]
-MaxTokens = Annotated[int | None, typer.Option("--max-tokens", min=0, metavar="N", help="The run's budget in tokens.")]
-MaxCost = Annotated[float | None, typer.Option("--max-cost", min=0, metavar="USD", help="The run's budget in dollars.")]
-MaxCalls = Annotated[
-    int | None, typer.Option("--max-calls", min=0, metavar="N", help="The run's budget in model calls.")
-]
-MaxSeconds = Annotated[float | None, typer.Option("--max-seconds", metavar="N", help="The run's budget in seconds.")]
-MaxAgents = Annotated[int | None, typer.Option("--max-agents", min=0, metavar="N", help="How many agents may start.")]
-Concurrency = Annotated[int | None, typer.Option("--concurrency", min=1, metavar="N", help="How much runs at once.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-AsMarkdown = Annotated[bool, typer.Option("--markdown", help="Print the result as Markdown.")]
-Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")]
-Sources = Annotated[
-    list[Path] | None, typer.Option("--from", metavar="PATH", help="A folder or file to read. May be repeated.")
-]
-Settings = Annotated[
-    list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="One of the team's own settings. May be repeated."),
-]
-Effort = Annotated[
-    str | None,
-    typer.Option("--effort", metavar="low|medium|high", help="How many agents research, and how much is reviewed."),
-]
-TeamOption = Annotated[
-    str | None, typer.Option("--team", metavar="TEAM", help="The team's code, if it has moved or changed.")
-]
+
+SETUP = "sources setting effort"
+LIMITS = "max_tokens max_cost max_calls max_seconds max_agents"
+TOTALS = "max_total_tokens max_total_cost"
+OUTPUT = "as_json as_markdown quiet"
+RESUME = f"team model {LIMITS} store {OUTPUT}"
+
+
+@dataclass(frozen=True)
+class Flags:
+    """The options that set up a run. Each command takes some of them, through `with_flags`."""
+
+    sources: Annotated[
+        list[Path] | None, typer.Option("--from", metavar="PATH", help="A folder or file to read. May be repeated.")
+    ] = None
+    setting: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="One of the team's own settings. May be repeated."),
+    ] = None
+    effort: Annotated[
+        str | None, typer.Option(metavar="low|medium|high", help="How many agents research, and how much is reviewed.")
+    ] = None
+    team: Annotated[
+        str | None, typer.Option("--team", metavar="TEAM", help="The team's code, if it has moved or changed.")
+    ] = None
+    model: Annotated[
+        list[str] | None,
+        typer.Option("--model", "-m", metavar="[ROLE=]MODEL", help="The run's model, or one role's. May be repeated."),
+    ] = None
+    max_tokens: Annotated[int | None, typer.Option(min=0, metavar="N", help="The run's budget in tokens.")] = None
+    max_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", help="The run's budget in dollars.")] = None
+    max_calls: Annotated[int | None, typer.Option(min=0, metavar="N", help="The run's budget in model calls.")] = None
+    max_seconds: Annotated[float | None, typer.Option(metavar="N", help="The run's budget in seconds.")] = None
+    max_agents: Annotated[int | None, typer.Option(min=0, metavar="N", help="How many agents may start.")] = None
+    max_total_tokens: Annotated[int | None, typer.Option(min=0, metavar="N", help="Tokens for all the runs.")] = None
+    max_total_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", help="Dollars for all the runs.")] = None
+    concurrency: Annotated[int | None, typer.Option(min=1, metavar="N", help="How much runs at once.")] = None
+    store: StoreOption = None
+    run_id: Annotated[str | None, typer.Option(metavar="ID", help="Name the run. The same id and task resume it.")] = (
+        None
+    )
+    as_json: AsJson = False
+    as_markdown: Annotated[bool, typer.Option("--markdown", help="Print the result as Markdown.")] = False
+    quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False
+
+    def __post_init__(self) -> None:
+        if self.as_json and self.as_markdown:
+            raise ConfigError("Choose --json or --markdown, not both.")
+
+    @property
+    def format(self) -> Format:
+        return "json" if self.as_json else "markdown" if self.as_markdown else "text"
+
+    @property
+    def settings(self) -> dict[str, str]:
+        return pairs(self.setting, "--set") | ({"effort": self.effort} if self.effort else {})
+
+    @property
+    def total(self) -> Budget:
+        return Budget(tokens=self.max_total_tokens, cost=self.max_total_cost)
+
+    def options(self, team: object = None, **rest: Any) -> Options:
+        """Return the run's options. Limits that no flag sets come from the team's file."""
+        by_role = [model for model in self.model or () if "=" in model.partition(":")[0]]
+        default = {model for model in self.model or () if model not in by_role}
+        if len(default) > 1:
+            raise ConfigError("--model was given twice. For one role, write --model ROLE=MODEL.")
+        limits = Budget(**{name.removeprefix("max_"): getattr(self, name) for name in LIMITS.split()})
+        return Options(
+            model=next(iter(default), None),
+            roles=pairs(by_role, "--model", "ROLE=MODEL"),
+            budget=Budget(**(getattr(team, "budget", None) or Budget()).explicit | limits.explicit),
+            **{"store": self.store, "run_id": self.run_id, "concurrency": self.concurrency, **rest},
+        )
+
+    def load(self, reference: str, more_sources: Sequence[Path] = ()) -> tuple[Runnable[Any], Options]:
+        """Load a team for a new run, and return it with the run's options."""
+        from depone import teams
+
+        launch = teams.launch(reference, [*(self.sources or ()), *more_sources], self.settings)
+        team = teams.load(reference, sources=launch["sources"], settings=self.settings)
+        for note in getattr(team, "notes", ()):
+            tell(note)
+        return team, self.options(team, launch=launch)
+
+
+def with_flags(*groups: str) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    """Give a command the fields of Flags that `groups` name as options, in the place of its `flags` parameter."""
+    wanted, fields = " ".join(groups).split(), inspect.signature(Flags).parameters
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(command)
+        def with_options(**given: Any) -> None:
+            command(flags=Flags(**{name: given.pop(name) for name in wanted}), **given)
+
+        parameters = [
+            parameter.replace(kind=parameter.KEYWORD_ONLY)
+            for own in inspect.signature(command).parameters.values()
+            for parameter in ([fields[name] for name in wanted] if own.name == "flags" else [own])
+        ]
+        vars(with_options)["__signature__"] = inspect.Signature(parameters)
+        return with_options
+
+    return decorate
 
 
 def pairs(values: Sequence[str] | None, flag: str, form: str = "NAME=VALUE") -> dict[str, str]:
@@ -58,35 +136,3 @@ def pairs(values: Sequence[str] | None, flag: str, form: str = "NAME=VALUE") -> 
             raise ConfigError(f'{flag} takes {form}, not "{value}".')
         parsed[name] = rest
     return parsed
-
-
-def settings_from(settings: Sequence[str] | None, effort: str | None = None) -> dict[str, str]:
-    return pairs(settings, "--set") | ({"effort": effort} if effort else {})
-
-
-def options(
-    models: Sequence[str] | None = None,
-    store: str | None = None,
-    *,
-    team: object = None,
-    tokens: int | None = None,
-    cost: float | None = None,
-    calls: int | None = None,
-    seconds: float | None = None,
-    agents: int | None = None,
-    **rest: Any,
-) -> Options:
-    """Options from the common flags. They are laid over the budget in `team`'s file, if it has one."""
-    by_role = [model for model in models or () if "=" in model.partition(":")[0]]
-    default = [model for model in models or () if model not in by_role]
-    if len(set(default)) > 1:
-        raise ConfigError("--model was given twice. For one role, write --model ROLE=MODEL.")
-    flags = Budget(tokens=tokens, cost=cost, calls=calls, seconds=seconds, agents=agents).explicit
-    own = (getattr(team, "budget", None) or Budget()).explicit
-    return Options(
-        model=default[0] if default else None,
-        roles=pairs(by_role, "--model", "ROLE=MODEL"),
-        store=store,
-        budget=Budget(**{**own, **flags}),
-        **rest,
-    )

@@ -6,7 +6,6 @@ from typing import Any, Literal, TypeAlias
 
 from depone.cli.terminal import STATUS_STYLES, console, print_json, printable, styled, table, tell
 from depone.core.encoding import as_text
-from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome, Pending
 from depone.core.status import RESUMABLE, Reason
 from depone.core.usage import Usage
@@ -15,12 +14,6 @@ from depone.viewer.layout import Bullets, Document, Grid, Heading, Paragraph
 Format: TypeAlias = Literal["text", "markdown", "json"]
 
 _MARKUP = re.compile(r"[\\`*<>|]|(?<!\w)_|_(?!\w)|&(?=#?\w+;)|\[(?!\d+\](?![(:]))|^[#~=]", re.MULTILINE)
-
-
-def format_from(as_json: bool, as_markdown: bool = False) -> Format:
-    if as_json and as_markdown:
-        raise ConfigError("Choose --json or --markdown, not both.")
-    return "json" if as_json else "markdown" if as_markdown else "text"
 
 
 def print_outcome(outcome: Outcome[Any], format: Format = "text", store: str | None = None) -> None:

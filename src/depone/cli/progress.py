@@ -1,4 +1,6 @@
-"""Progress on stderr while a run goes on: a live tree at a terminal, and labelled lines anywhere else."""
+"""Progress on stderr: at a terminal a live tree for one run or a bar for many, and plain lines anywhere else."""
+
+from __future__ import annotations
 
 import contextlib
 import os
@@ -6,12 +8,15 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
-from depone.cli.labels import call_line, family
-from depone.cli.terminal import tell
+from depone.cli.terminal import call_line, console, family, tell
 from depone.core.events import Event
 from depone.core.records import Kind
 from depone.core.status import Reason
+
+if TYPE_CHECKING:
+    from depone.teams.batch.schedule import Tally
 
 _NAMED_IN_A_FAMILY = 8
 _NAMED_IN_ALL = 50
@@ -30,14 +35,13 @@ def progress(*, quiet: bool) -> Iterator[Callable[[Event], None]]:
     with contextlib.ExitStack() as stack:
         follow: Callable[[Event], None] | None = None
         if is_live(quiet=quiet):
-            from depone.cli.live_tree import LiveTree
-            from depone.cli.screen import redrawn
+            from depone.cli.live_tree import LiveTree, redrawn
 
             tree = LiveTree()
-            stack.enter_context(redrawn(tree.lines))
-            follow = tree.hear
+            stack.enter_context(redrawn(tree))
+            follow = tree.on_event
         elif not quiet:
-            follow = _Log().hear
+            follow = _Log().on_event
 
         def show(event: Event) -> None:
             if event.kind == "notice":
@@ -58,7 +62,7 @@ class _Log:
         self._endings: Counter[str] = Counter()
         self._counted_at = time.monotonic()
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         path, data = event.path, event.data
         if event.kind == Kind.AGENT:
             self._start(path, data["name"])
@@ -94,3 +98,61 @@ class _Log:
             self._endings[status] += 1
             if reason and self._endings.total() - self._endings["completed"] <= _NAMED_FAILURES:
                 tell(f"{self._counted[path]}: {line}")
+
+
+def spend(tally: Tally) -> str:
+    return f"{tally.tokens:,} tokens" + (f", ${tally.cost:,.{2 if tally.cost >= 1 else 4}f}" if tally.cost else "")
+
+
+def notices(then: Callable[[Event], None] | None = None) -> Callable[[Event], None]:
+    """A listener that passes on each notice once, however many runs give it."""
+    told: set[str] = set()
+
+    def listen(event: Event) -> None:
+        if event.kind == "notice" and event.text not in told:
+            told.add(event.text)
+            tell(event.text)
+        if then:
+            then(event)
+
+    return listen
+
+
+@contextlib.contextmanager
+def tally_bar(unit: str, *, quiet: bool) -> Iterator[Callable[[Tally], None]]:
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    screen, pace = console(stderr=True), _Pace(unit)
+    if quiet or not screen.is_terminal:
+        yield (lambda tally: None) if quiet else pace.log
+        return
+    with Progress(BarColumn(24), TextColumn("{task.description}", markup=False), console=screen, transient=True) as bar:
+        task = bar.add_task("", total=None)
+        yield lambda tally: bar.update(task, total=tally.total, completed=tally.done, description=pace.line(tally))
+
+
+class _Pace:
+    """Runs that were finished earlier take no time, so they are left out of the estimate."""
+
+    def __init__(self, unit: str) -> None:
+        self._unit = unit
+        self._tally: Tally | None = None
+        self._began = self._logged = time.monotonic()
+        self._at_start = 0
+
+    def line(self, tally: Tally) -> str:
+        if tally is not self._tally:
+            self._tally, self._began, self._at_start = tally, time.monotonic(), tally.done
+        parts = [f"{tally.done:,} of {tally.total:,} {self._unit}"]
+        parts += [f"{count:,} {status}" for status, count in tally.statuses.items() if status != "completed"]
+        parts.append(spend(tally))
+        if (ran := tally.done - tally.recalled - self._at_start) > 0:
+            minutes, seconds = divmod(round((time.monotonic() - self._began) / ran * (tally.total - tally.done)), 60)
+            parts.append(f"{minutes // 60}:{minutes % 60:02}:{seconds:02} left")
+        return " · ".join(parts)
+
+    def log(self, tally: Tally) -> None:
+        line = self.line(tally)
+        if time.monotonic() - self._logged >= _COUNT_SECONDS:
+            self._logged = time.monotonic()
+            tell(line)

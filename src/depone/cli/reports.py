@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 
 import typer
 
+from depone.cli.options import Flags
+from depone.cli.progress import notices, tally_bar
 from depone.cli.running import interruptible, tracing
-from depone.cli.tallies import notices, tally_bar
 from depone.cli.terminal import console, print_json, printable, styled, table, tell
 from depone.core.encoding import plain
 from depone.core.errors import ConfigError
@@ -18,7 +19,7 @@ from depone.evals import Calibration, Comparison, Plan
 from depone.evals.calibrate.report import RejectionRates
 from depone.evals.compare.tables import metric_rows, percent, variant_rows
 from depone.evals.statistics import Gap
-from depone.runtime.options import Options, RunOptions
+from depone.runtime.options import RunOptions
 from depone.tools.readers import read_text
 
 T = TypeVar("T")
@@ -26,11 +27,12 @@ T = TypeVar("T")
 _CHANGES = {"wins": "Better than before", "loses": "Worse than before", "unclear": "No clear change from before"}
 
 
-def measure(how: Callable[..., Awaitable[T]], *arguments: Any, options: Options, quiet: bool, **keywords: Any) -> T:
-    """Call `compare` or `calibrate`, with progress shown and signals heeded."""
-    given = {name: getattr(options, name) for name in RunOptions.__optional_keys__}
-    with tally_bar("runs", quiet=quiet) as show, tracing() as trace:
-        work = how(*arguments, **{**given, **keywords, "on_event": notices(trace), "on_progress": show})
+def measure(how: Callable[..., Awaitable[T]], flags: Flags, name: str | None, *arguments: Any, **keywords: Any) -> T:
+    """Call `compare` or `calibrate`, showing its progress and stopping it on a signal."""
+    options = flags.options(run_id=name)
+    given = {key: getattr(options, key) for key in RunOptions.__optional_keys__} | keywords
+    with tally_bar("runs", quiet=flags.quiet) as show, tracing() as trace:
+        work = how(*arguments, **{**given, "total": flags.total, "on_event": notices(trace), "on_progress": show})
         try:
             return interruptible(work)
         except asyncio.CancelledError:

@@ -10,9 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from depone.cli import options as o
-from depone.cli.printing import format_from
 from depone.cli.running import finish
-from depone.cli.terminal import tell
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.runtime.options import Options
@@ -24,122 +22,77 @@ _MORE_PATHS = {"allow_extra_args": True}
 
 
 @commands.command(context_settings=_MORE_PATHS)
+@o.with_flags("sources effort model", o.LIMITS, "store run_id", o.OUTPUT)
 def ask(
     context: typer.Context,
     question: Annotated[str, typer.Argument(metavar="QUESTION", help="In quotes. - reads stdin.")],
-    sources: o.Sources = None,
-    effort: o.Effort = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    max_agents: o.MaxAgents = None,
-    store: o.StoreOption = None,
-    run_id: o.RunId = None,
-    as_json: o.AsJson = False,
-    as_markdown: o.AsMarkdown = False,
-    quiet: o.Quiet = False,
+    flags: o.Flags,
 ) -> None:
     """Answer a question from your files, with checked citations."""
-    from depone import teams
     from depone.runtime.runner import execute
 
-    if not sources:
+    if not flags.sources:
         raise ConfigError('Say where to look: depone ask "QUESTION" --from FOLDER')
-    question, paths = _task_and_paths(question, context.args, sources)
-    settings = o.settings_from(None, effort)
+    question, paths = _task_and_paths(question, context.args, flags)
     if not (question := _read(question)).strip():
         raise ConfigError("The question is empty.")
-    team = teams.load("research", sources=paths, settings=settings)
-    options = o.options(
-        model, store, team=team, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds,
-        agents=max_agents, run_id=run_id, launch=teams.launch("research", paths, settings),
-    )  # fmt: skip
-    finish(
-        functools.partial(execute, team, question), options, format_from(as_json, as_markdown), quiet=quiet, team=team
-    )
+    team, options = flags.load("research", paths)
+    finish(functools.partial(execute, team, question), options, flags, team)
 
 
 @commands.command(context_settings=_MORE_PATHS)
+@o.with_flags(o.SETUP, "model", o.LIMITS, "concurrency store run_id", o.OUTPUT, o.TOTALS)
 def run(
     context: typer.Context,
     reference: o.TeamArgument,
     task: Annotated[str, typer.Argument(metavar="TASK", help="With --input, a template. - reads stdin.")] = "",
-    sources: o.Sources = None,
-    setting: o.Settings = None,
-    effort: o.Effort = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    max_agents: o.MaxAgents = None,
-    concurrency: o.Concurrency = None,
-    store: o.StoreOption = None,
-    run_id: o.RunId = None,
-    as_json: o.AsJson = False,
-    as_markdown: o.AsMarkdown = False,
-    quiet: o.Quiet = False,
+    *,
+    flags: o.Flags,
     input: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Run once for each row of a CSV, XLSX or JSON Lines file.")
     ] = None,
     output: Annotated[Path | None, typer.Option(metavar="FILE", help="Where a batch's results go.")] = None,
-    max_total_tokens: Annotated[int | None, typer.Option(min=0, metavar="N", help="A whole batch's tokens.")] = None,
-    max_total_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", help="A whole batch's cost.")] = None,
     temporal: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on Temporal workers.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="With --temporal: submit, and do not wait.")] = False,
 ) -> None:
     """Run a team on a task, or on every row of a spreadsheet."""
-    from depone import teams
     from depone.runtime.runner import execute
 
-    if not input and (output or max_total_tokens is not None or max_total_cost is not None):
+    if not input and (output or flags.total.explicit):
         raise ConfigError("--output and --max-total-* are for batches, so they need --input.")
     if detach and not temporal:
         raise ConfigError("--detach needs --temporal.")
-    if input and as_markdown:
+    if input and flags.as_markdown:
         raise ConfigError("--markdown is for one run. A batch's results go to --output.")
-    task, paths = _task_and_paths(task, context.args, sources or [])
-    settings, format = o.settings_from(setting, effort), format_from(as_json, as_markdown)
-    team = teams.load(reference, sources=paths, settings=settings)
-    options = o.options(
-        model, store, team=team, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds,
-        agents=max_agents, run_id=run_id, concurrency=concurrency, launch=teams.launch(reference, paths, settings),
-    )  # fmt: skip
-    for note in getattr(team, "notes", ()):
-        tell(note)
+    task, paths = _task_and_paths(task, context.args, flags)
+    team, options = flags.load(reference, paths)
     task = _read(task)
     runner: Callable[[Runnable[Any], Any, Options], Awaitable[Outcome[Any]]] = execute
     if temporal:
         from depone.cli.worker import submit_batch, submitter
 
         if input and detach:
-            has_total = max_total_tokens is not None or max_total_cost is not None
-            submit_batch(temporal, team, task, input, options, has_total=has_total, as_json=as_json)
+            has_total = bool(flags.total.explicit)
+            submit_batch(temporal, team, task, input, options, has_total=has_total, as_json=flags.as_json)
             return
-        runner = submitter(temporal, detach=detach, as_json=as_json)
+        runner = submitter(temporal, detach=detach, as_json=flags.as_json)
     if input:
         from depone.cli.batch import run_batch
 
-        run_batch(
-            team, task, input, output, options, total_tokens=max_total_tokens, total_cost=max_total_cost,
-            as_json=as_json, quiet=quiet, run_row=runner,
-        )  # fmt: skip
-        return
-    finish(functools.partial(runner, team, _typed(task, team)), options, format, quiet=quiet, team=team)
+        run_batch(team, task, input, output, options, flags, runner)
+    finish(functools.partial(runner, team, _typed(task, team)), options, flags, team)
 
 
-def _task_and_paths(first: str, more: list[str], sources: list[Path]) -> tuple[str, list[Path]]:
+def _task_and_paths(first: str, more: list[str], flags: o.Flags) -> tuple[str, list[Path]]:
     """`--from a b`, as a shell's `*` gives it, means `--from a --from b`, whether the task is before or after it."""
     is_path = os.path.exists  # Path.exists raises for a text as long as a task can be
     task, *paths = (
         [more[-1], first, *more[:-1]] if more and is_path(first) and not is_path(more[-1]) else [first, *more]
     )
     for path in paths:
-        if not sources or not is_path(path):
+        if not flags.sources or not is_path(path):
             raise ConfigError(f'"{path}" is not a file or folder. If it is part of the task, put the task in quotes.')
-    return task, [*sources, *map(Path, paths)]
+    return task, list(map(Path, paths))
 
 
 def _read(task: str) -> str:

@@ -12,7 +12,8 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import typer
 
-from depone.cli.printing import Format, describe, print_outcome
+from depone.cli.options import Flags
+from depone.cli.printing import describe, print_outcome
 from depone.cli.progress import is_live, progress
 from depone.cli.terminal import tell
 from depone.core.events import Event
@@ -36,16 +37,14 @@ _PROMPTS = {
 }
 
 
-def finish(
-    start: Start, options: Options, format: Format, *, quiet: bool = False, team: Runnable[Any] | None = None
-) -> NoReturn:
+def finish(start: Start, options: Options, flags: Flags, team: Runnable[Any] | None = None) -> NoReturn:
     """Run to an outcome, print it, and exit with its status's code."""
-    outcome = attend(start, options, quiet=quiet)
-    while outcome.status is Status.WAITING and format != "json" and ask_now(outcome, options):
+    outcome = attend(start, options, quiet=flags.quiet)
+    while outcome.status is Status.WAITING and not flags.as_json and ask_now(outcome, options):
         from depone import continuing
 
-        outcome = attend(functools.partial(continuing.continue_run, outcome.run_id, team), options, quiet=quiet)
-    print_outcome(outcome, format, options.store if isinstance(options.store, str) else None)
+        outcome = attend(functools.partial(continuing.continue_run, outcome.run_id, team), options, quiet=flags.quiet)
+    print_outcome(outcome, flags.format, flags.store)
     raise typer.Exit(outcome.status.exit_code)
 
 

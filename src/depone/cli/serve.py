@@ -1,18 +1,22 @@
-"""`depone serve`."""
+"""The commands that run a server: `depone ui` and `depone serve`."""
 
 import asyncio
 import contextlib
+import dataclasses
 import os
 import signal
 import socket
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
 
 import typer
 
 from depone.cli import options as o
+from depone.cli.running import interruptible
 from depone.cli.terminal import tell
 from depone.core.errors import ConfigError, require
 from depone.core.events import Event
+from depone.store.connect import open_store
 
 if TYPE_CHECKING:
     from depone.serve.service import Service
@@ -24,6 +28,37 @@ commands = typer.Typer()
 
 
 @commands.command()
+def ui(
+    run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="The run that the link opens.")] = None,
+    port: Annotated[
+        int | None, typer.Option(min=0, max=65535, metavar="N", help="By default 7717, or any free port.")
+    ] = None,
+    open_browser: Annotated[bool, typer.Option("--open", help="Open the link in your browser.")] = False,
+    store: o.StoreOption = None,
+) -> None:
+    """Look at runs in a browser, live, and answer what they are waiting for."""
+    from depone.viewer.server import serving
+
+    async def run() -> None:
+        if run_id:
+            async with open_store(store) as opened:
+                await opened.get(run_id)
+        async with serving(store, port) as link:
+            link += f"&run={quote(run_id, safe='')}" if run_id else ""
+            tell("Whoever has this link can read your runs and approve their tools. Ctrl-C stops the viewer.")
+            print(link, flush=True)
+            if open_browser:
+                import webbrowser
+
+                await asyncio.to_thread(webbrowser.open, link)
+            await asyncio.Event().wait()
+
+    with contextlib.suppress(asyncio.CancelledError):
+        interruptible(run())
+
+
+@commands.command()
+@o.with_flags(o.SETUP, "model", o.LIMITS, "concurrency store")
 def serve(
     reference: o.TeamArgument,
     mcp: Annotated[bool, typer.Option("--mcp", help="As an MCP tool: on stdio, or on HTTP with --port.")] = False,
@@ -40,29 +75,16 @@ def serve(
     allow_approvals: Annotated[
         bool, typer.Option("--allow-approvals", help="Let callers approve tool calls, in place of a person.")
     ] = False,
-    sources: o.Sources = None,
-    setting: o.Settings = None,
-    effort: o.Effort = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    max_calls: o.MaxCalls = None,
-    max_seconds: o.MaxSeconds = None,
-    max_agents: o.MaxAgents = None,
-    concurrency: o.Concurrency = None,
-    store: o.StoreOption = None,
+    *,
+    flags: o.Flags,
 ) -> None:
     """Offer a team to other software. Each request is a run, with a budget of its own."""
-    from depone import teams
     from depone.serve.service import Service
     from depone.serve.spans import spans_from_environment
 
     if mcp == a2a:
         raise ConfigError("Choose one of --mcp and --a2a.")
-    settings = o.settings_from(setting, effort)
-    team = teams.load(reference, sources=sources or (), settings=settings)
-    for note in getattr(team, "notes", ()):
-        tell(note)
+    team, options = flags.load(reference)
     with spans_from_environment() as spans:
 
         def on_event(event: Event) -> None:
@@ -71,13 +93,8 @@ def serve(
             if outcome := event.outcome:
                 tell(f"Run {event.run_id}: {outcome.status}{f': {outcome.reason}' if outcome.reason else ''}")
 
-        options = o.options(
-            model, store, team=team, tokens=max_tokens, cost=max_cost, calls=max_calls, seconds=max_seconds,
-            agents=max_agents, concurrency=concurrency, on_event=on_event,
-            launch=teams.launch(reference, sources or (), settings),
-        )  # fmt: skip
-        service = Service(team, options, max_runs, allow_approvals)
-        asyncio.run(_check_store(store))
+        service = Service(team, dataclasses.replace(options, on_event=on_event), max_runs, allow_approvals)
+        asyncio.run(_check_store(flags.store))
         if mcp and host is None and port is None and url is None:
             _on_stdio(service)
         else:
@@ -86,8 +103,6 @@ def serve(
 
 async def _check_store(location: str | None) -> None:
     """Inside a server's start-up, the same error would come out as a traceback."""
-    from depone.store.connect import open_store
-
     async with open_store(location):
         pass
 

@@ -62,19 +62,14 @@ def init(
 
 
 @commands.command()
-def check(
-    reference: o.TeamArgument,
-    sources: o.Sources = None,
-    setting: o.Settings = None,
-    effort: o.Effort = None,
-    as_json: o.AsJson = False,
-) -> None:
+@o.with_flags(o.SETUP, "as_json")
+def check(reference: o.TeamArgument, flags: o.Flags) -> None:
     """Validate a team, and show who can see and do what. No model is called."""
     from depone.teams.audit import audit
     from depone.teams.loading import inspect
 
-    report = audit(inspect(reference, sources or [], o.settings_from(setting, effort)))
-    if as_json:
+    report = audit(inspect(reference, flags.sources or [], flags.settings))
+    if flags.as_json:
         print_json(plain(report))
         return
     out = console()

@@ -5,6 +5,8 @@ import re
 import sys
 from typing import TYPE_CHECKING, Any
 
+from depone.core.encoding import as_text
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
@@ -23,6 +25,15 @@ def printable(text: str) -> str:
 def one_line(text: str, width: int = 80) -> str:
     line = printable(" ".join(text[: width * 4].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def family(name: str) -> str:
+    """Return what `worker`, `worker-2` and `worker_17` have in common."""
+    return re.sub(r"[-_. #]*\d+$", "", name) or name
+
+
+def call_line(tool: str, arguments: Any) -> str:
+    return one_line(f"{tool} {as_text(arguments)}" if arguments else tool, 100)
 
 
 def console(*, stderr: bool = False) -> "Console":

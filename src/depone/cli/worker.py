@@ -25,6 +25,7 @@ commands = typer.Typer()
 
 
 @commands.command()
+@o.with_flags("sources setting model max_tokens max_cost store")
 def worker(
     reference: o.TeamArgument,
     temporal: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Take the team's work from Temporal.")] = None,
@@ -35,12 +36,8 @@ def worker(
         str | None, typer.Option(metavar="NAME", help="The consumer group. The default is the team's name.")
     ] = None,
     slots: Annotated[int, typer.Option(min=1, metavar="N", help="How many agents and runs it takes at once.")] = 16,
-    sources: o.Sources = None,
-    setting: o.Settings = None,
-    model: o.Models = None,
-    max_tokens: o.MaxTokens = None,
-    max_cost: o.MaxCost = None,
-    store: o.StoreOption = None,
+    *,
+    flags: o.Flags,
 ) -> None:
     """Run a team's work from Temporal, or start a run for each event of a topic."""
     from depone import teams
@@ -50,13 +47,12 @@ def worker(
 
     if not temporal and not subscribe:
         raise ConfigError("Say where the work comes from: --temporal ADDRESS, --subscribe LOG/TOPIC, or both.")
-    if not subscribe and (group or model or max_tokens is not None or max_cost is not None):
+    if not subscribe and (group or flags.model or flags.max_tokens is not None or flags.max_cost is not None):
         raise ConfigError("--group, --model and --max-* need --subscribe. A submitted run brings its model and budget.")
     log, _, topic = (subscribe or "").partition("/")
     if subscribe and not (log and topic):
         raise ConfigError(f'--subscribe takes LOG/TOPIC, such as shop/orders, not "{subscribe}".')
-    settings = o.settings_from(setting)
-    own = teams.launch(reference, sources or (), settings)
+    own = teams.launch(reference, flags.sources or (), flags.settings)
     team = teams.from_launch(own)
     own_code = Code(team, own)
 
@@ -67,9 +63,9 @@ def worker(
         return own_code if wanted == own else Code(teams.from_launch(wanted), wanted)
 
     fleet = Fleet(temporal) if temporal else None
-    duties = [fleet._work(team.name, code_for, store, slots)] if fleet else []
+    duties = [fleet._work(team.name, code_for, flags.store, slots)] if fleet else []
     if subscribe:
-        options = o.options(model, store, team=team, tokens=max_tokens, cost=max_cost, launch=own)
+        options = flags.options(team, launch=own)
         duties.append(Subscription(team, log, topic, group or team.name, options, fleet).serve(slots))
     logger = logging.getLogger("depone")
     logger.addHandler(_Terminal())
