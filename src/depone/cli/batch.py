@@ -30,7 +30,7 @@ def run_batch(
     flags: Flags,
     run_row: RunRow,
 ) -> NoReturn:
-    output = output or _beside(input)
+    output = output or _default_output(input)
     tally: Tally | None = None
     with tally_bar("rows", quiet=flags.quiet) as show, tracing() as trace:
 
@@ -43,7 +43,7 @@ def run_batch(
             interruptible(execute_batch(team, template, input, output, options, flags.total, on_progress, run_row))
         except asyncio.CancelledError:
             if tally:
-                tally.stopped = "Interrupted. The same command goes on from here."
+                tally.stopped = "Interrupted. The same command resumes from here."
     if tally is None:
         tell("Interrupted.")
         raise typer.Exit(Status.STOPPED.exit_code)
@@ -51,13 +51,13 @@ def run_batch(
     raise typer.Exit(_status(tally).exit_code)
 
 
-def _beside(input: Path) -> Path:
+def _default_output(input: Path) -> Path:
     suffix = input.suffix.lower()
     return input.with_name(f"{input.stem}.results{suffix if suffix in ('.tsv', '.xlsx', '.jsonl') else '.csv'}")
 
 
 def _status(tally: Tally) -> Status:
-    """The worst way that a row ended."""
+    """Return the worst status of any row."""
     counts = {**tally.statuses, Status.STOPPED: tally.statuses[Status.STOPPED] + tally.statuses[NOT_RUN]}
     return next((status for status in _WORST_FIRST if counts.get(status)), Status.COMPLETED)
 
@@ -82,6 +82,6 @@ def _report(tally: Tally, output: Path, as_json: bool) -> None:
     if tally.recalled:
         tell(f"{tally.recalled:,} had finished earlier, and were not run again. A new --run-id starts afresh.")
     if tally.statuses[Status.WAITING]:
-        tell("Settle the waiting rows with `depone approve RUN` or `answer`, then give this command again.")
+        tell("Decide on the waiting rows with `depone approve RUN` or `answer`, then give this command again.")
     if tally.stopped:
         tell(tally.stopped)

@@ -133,7 +133,7 @@ def delete(
 
 
 def _holds_something_else(file: Path) -> bool:
-    """Such as the store itself, where `--store` was left out before its name."""
+    """Return whether the file is not JSON. It may be the store itself, if `--store` was left out before its name."""
     with contextlib.suppress(OSError):  # the write reports it
         if file.is_file():
             with file.open("rb") as stream:

@@ -25,13 +25,13 @@ _COUNT_SECONDS = 10.0
 
 
 def is_live(*, quiet: bool) -> bool:
-    """Whether a person is watching, at a terminal that can be drawn on."""
+    """Return whether a person is watching, at a terminal that can be drawn on."""
     return not quiet and sys.stderr.isatty() and os.environ.get("TERM", "").lower() not in ("dumb", "unknown")
 
 
 @contextlib.contextmanager
 def progress(*, quiet: bool) -> Iterator[Callable[[Event], None]]:
-    """A listener for one session of a run. Notices are shown even when quiet."""
+    """Yield a listener for one session of a run. Notices are shown even when quiet."""
     with contextlib.ExitStack() as stack:
         follow: Callable[[Event], None] | None = None
         if is_live(quiet=quiet):
@@ -105,7 +105,7 @@ def spend(tally: Tally) -> str:
 
 
 def notices(then: Callable[[Event], None] | None = None) -> Callable[[Event], None]:
-    """A listener that passes on each notice once, however many runs give it."""
+    """Return a listener that prints each notice once, however many runs give it."""
     told: set[str] = set()
 
     def listen(event: Event) -> None:

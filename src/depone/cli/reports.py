@@ -36,7 +36,7 @@ def measure(how: Callable[..., Awaitable[T]], flags: Flags, name: str | None, *a
         try:
             return interruptible(work)
         except asyncio.CancelledError:
-            tell("Interrupted. The same command goes on from here.")
+            tell("Interrupted. The same command resumes from here.")
     raise typer.Exit(Status.STOPPED.exit_code)
 
 

@@ -79,7 +79,7 @@ async def show_board(store: Store, run_id: str, as_json: bool) -> None:
 
 
 async def show_messages(store: Store, run_id: str, message_id: str | None, as_json: bool) -> None:
-    """All of them in order, or the chain of causes that led to one."""
+    """Show all messages in order, or the chain of causes that led to one."""
     envelopes = await store.events(run_space(run_id)).history()
     if message_id:
         envelopes = causal_chain(envelopes, message_id)
@@ -123,7 +123,7 @@ async def write_page(store: Store, run_id: str, file: Path) -> None:
 
 
 async def _details(store: Store, trace: Trace, span: Span) -> dict[str, Any]:
-    """Exactly what the step was given, and what it returned."""
+    """Return exactly what the step was given, and what it returned."""
     if span.kind == "tool":
         result = span.body(Kind.RESULT) or {}
         passages = [Evidence(**passage) for passage in result.get("evidence", ())]
@@ -168,14 +168,14 @@ def _tree(span: Span) -> Json:
 
 def _lines(span: Span, branch: str, indent: str, width: int, state: str) -> Iterator["Text"]:
     yield styled(f"{span.number:>{width}} {branch}", "dim") + _label(span, state)
-    children = list(_worth_a_line(span))
+    children = list(_visible_children(span))
     for child in children:
         last = child is children[-1]
         yield from _lines(child, indent + ("└ " if last else "├ "), indent + ("  " if last else "│ "), width, state)
 
 
-def _worth_a_line(span: Span) -> Iterator[Span]:
-    """Not the look at whether a model needs guided mode, which reads as if it did, nor a wrapped tool's inner call."""
+def _visible_children(span: Span) -> Iterator[Span]:
+    """Leave out a wrapped tool's inner call, and the check for guided mode, which would read as if it were in use."""
     for child in span.children:
         if child.kind == span.kind == "tool" and (child.name, child.arguments) == (span.name, span.arguments):
             yield from child.children

@@ -18,7 +18,7 @@ STATUS_STYLES = {"completed": "green", "failed": "red", "blocked": "yellow", "st
 
 
 def printable(text: str) -> str:
-    """With escapes spelt out, so that a terminal shows them rather than obeys them."""
+    """Escape control characters, so that a terminal shows them rather than obeys them."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -37,7 +37,7 @@ def call_line(tool: str, arguments: Any) -> str:
 
 
 def console(*, stderr: bool = False) -> "Console":
-    """Without markup, so that brackets in a text mean nothing. Off a terminal, lines are never cut or wrapped."""
+    """Return a console that reads no markup in text. Unless it is a terminal, lines are never cut or wrapped."""
     from rich.console import Console
 
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else 10_000
@@ -60,7 +60,7 @@ def table(*columns: str, right: tuple[str, ...] = ()) -> "Table":
 
 
 def tell(text: str) -> None:
-    """Progress and advice, which go to stderr."""
+    """Print progress or advice, to stderr."""
     print(printable(text), file=sys.stderr, flush=True)
 
 

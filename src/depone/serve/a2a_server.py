@@ -90,7 +90,7 @@ class _Handler(RequestHandler):
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Event]:
-        async for event in self._events(await self._unended(params.id, errors.UnsupportedOperationError)):
+        async for event in self._events(await self._unfinished(params.id, errors.UnsupportedOperationError)):
             yield event
 
     @validate_request_params
@@ -99,8 +99,8 @@ class _Handler(RequestHandler):
 
     @validate_request_params
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
-        await self._unended(params.id, errors.TaskNotCancelableError)
-        with _on_the_wire(errors.TaskNotCancelableError):
+        await self._unfinished(params.id, errors.TaskNotCancelableError)
+        with _as_protocol_errors(errors.TaskNotCancelableError):
             await self._service.cancel(params.id)
         return await self._task(await self._info(params.id))
 
@@ -143,11 +143,11 @@ class _Handler(RequestHandler):
             raise errors.ContentTypeNotSupportedError("This agent takes text and data, but no files.")
         if len(data) > 1:
             raise errors.InvalidParamsError("Send one data part at most.")
-        with _on_the_wire(errors.InvalidParamsError):
+        with _as_protocol_errors(errors.InvalidParamsError):
             if not message.task_id:
                 task = {"text": text, "data": data[0]} if text and data else data[0] if data else text
                 return await service.start(task, key=message.message_id, context_id=message.context_id)
-            info = await self._unended(message.task_id, errors.UnsupportedOperationError)
+            info = await self._unfinished(message.task_id, errors.UnsupportedOperationError)
             if message.context_id not in ("", _context_id(info)):
                 raise ConfigError("That task belongs to another context.")
             # Words alone only ever answer a question. A decision has to be spelt out, as data.
@@ -157,7 +157,7 @@ class _Handler(RequestHandler):
             return info.run_id
 
     async def _events(self, info: RunInfo) -> AsyncIterator[Event]:
-        """The run goes on if the caller hangs up."""
+        """The run continues if the caller hangs up."""
         yield await self._task(info)
         ids: Json = {"task_id": info.run_id, "context_id": _context_id(info)}
         if info.status != RUNNING:
@@ -179,7 +179,7 @@ class _Handler(RequestHandler):
             raise errors.TaskNotFoundError
         return info
 
-    async def _unended(self, run_id: str, refusal: type[errors.A2AError]) -> RunInfo:
+    async def _unfinished(self, run_id: str, refusal: type[errors.A2AError]) -> RunInfo:
         if _state(info := await self._info(run_id)) in constants.TERMINAL_TASK_STATES:
             raise refusal(f"The task has already ended, as {info.status}.")
         return info
@@ -198,7 +198,7 @@ class _Handler(RequestHandler):
 
 
 @contextlib.contextmanager
-def _on_the_wire(refusal: type[errors.A2AError]) -> Iterator[None]:
+def _as_protocol_errors(refusal: type[errors.A2AError]) -> Iterator[None]:
     try:
         yield
     except BusyError as error:
@@ -220,7 +220,7 @@ def _context_id(info: RunInfo) -> str:
 
 
 def _position(info: RunInfo) -> str:
-    """Sorts by time of last change, and serves as a page token."""
+    """Return a key that sorts by time of last change, and serves as a page token."""
     return f"{info.updated:018.6f}-{info.run_id}"
 
 

@@ -17,7 +17,7 @@ MIN_TOKEN_CHARS = 16
 
 
 class Gate:
-    """`public` is a path that needs no token."""
+    """ASGI middleware that checks a request's host, origin, token and size. The path `public` needs no token."""
 
     def __init__(self, app: ASGIApp, token: str | None, url: str | None, public: str | None = None) -> None:
         if token and (len(token) < MIN_TOKEN_CHARS or not all("!" <= char <= "~" for char in token)):

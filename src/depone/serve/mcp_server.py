@@ -22,7 +22,7 @@ from depone.serve.service import Service
 from depone.serve.wording import as_data, report
 
 CONTINUE = """\
-Go on with a run of {name} that is waiting, or get its result. Give `text` to answer a question that it asked. \
+Resume a run of {name} that is waiting, or get its result. Give `text` to answer a question that it asked. \
 With `run_id` alone, you get the run as it now stands, such as after a person has approved a step."""
 
 
@@ -49,7 +49,7 @@ async def serve_stdio(service: Service) -> None:
 
 def _server(service: Service) -> Server[None]:
     name = re.sub(r"[^A-Za-z0-9_-]", "_", service.team.name)[:50]
-    continuing = f"{name}_continue"
+    resume_tool = f"{name}_continue"
 
     @contextlib.asynccontextmanager
     async def lifespan(server: Server[None]) -> AsyncIterator[None]:
@@ -60,7 +60,7 @@ def _server(service: Service) -> Server[None]:
         tools = [
             types.Tool(name=name, description=service.description, input_schema=_task_schema(service)),
             types.Tool(
-                name=continuing,
+                name=resume_tool,
                 description=CONTINUE.format(name=name),
                 input_schema=lean(_Continue.model_json_schema()),
             ),
@@ -70,15 +70,15 @@ def _server(service: Service) -> Server[None]:
     async def call_tool(
         context: ServerRequestContext[None], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        if params.name not in (name, continuing):
+        if params.name not in (name, resume_tool):
             raise MCPError(types.INVALID_PARAMS, f'There is no tool "{params.name}".')
         arguments = params.arguments or {}
         try:
-            if params.name == continuing:
-                return await _attend(service, await _continue(service, arguments), context, continuing)
+            if params.name == resume_tool:
+                return await _wait_for_result(service, await _continue(service, arguments), context, resume_tool)
             if set(arguments) != {"task"}:
                 raise ConfigError(f"{name} takes one argument, `task`.")
-            return await _attend(service, await service.start(arguments["task"]), context, continuing)
+            return await _wait_for_result(service, await service.start(arguments["task"]), context, resume_tool)
         except DeponeError as error:
             return types.CallToolResult(content=[types.TextContent(text=str(error))], is_error=True)
 
@@ -106,8 +106,8 @@ async def _continue(service: Service, arguments: Json) -> str:
     return asked.run_id
 
 
-async def _attend(
-    service: Service, run_id: str, context: ServerRequestContext[None], continuing: str
+async def _wait_for_result(
+    service: Service, run_id: str, context: ServerRequestContext[None], resume_tool: str
 ) -> types.CallToolResult:
     try:
         count = 0
@@ -118,10 +118,10 @@ async def _attend(
         raise
     info = await service.find(run_id)
     if info is None or (outcome := await service.outcome(info)) is None:
-        raise DeponeError(f'Run "{run_id}" was cut off. Call {continuing} to go on with it.')
+        raise DeponeError(f'Run "{run_id}" was interrupted. Call {resume_tool} to resume it.')
     text = report(outcome, service.allow_approvals)
     if outcome.status is Status.WAITING:
-        text = f'The run is waiting. To go on, call {continuing} with run_id "{run_id}".\n\n{text}'
+        text = f'The run is waiting. To resume it, call {resume_tool} with run_id "{run_id}".\n\n{text}'
     return types.CallToolResult(
         content=[types.TextContent(text=text)],
         structured_content=as_data(outcome),

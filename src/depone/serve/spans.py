@@ -71,7 +71,7 @@ class _Session:
             case Kind.AGENT:
                 self._agent(path, data["name"])
                 if opening := data.get("opening"):
-                    self._show(path, "gen_ai.input.messages", [{"role": "user", "parts": _parts(opening)}])
+                    self._set_content(path, "gen_ai.input.messages", [{"role": "user", "parts": _parts(opening)}])
             case Kind.RESERVE:
                 self._agent(parent_of(path), data["agent"])
                 self._start(path, "chat", "", {"gen_ai.request.max_tokens": data["output"]})
@@ -84,15 +84,17 @@ class _Session:
                     self._agent(parent_of(path), data["agent"])
                 call = {"gen_ai.tool.name": data["tool"], "gen_ai.tool.call.id": self._call_ids.pop(path, None)}
                 self._start(path, "execute_tool", data["tool"], compact(**call))
-                self._show(path, "gen_ai.tool.call.arguments", data["arguments"])
+                self._set_content(path, "gen_ai.tool.call.arguments", data["arguments"])
             case Kind.RESULT:
-                self._show(path, "gen_ai.tool.call.result", data["value"])
+                self._set_content(path, "gen_ai.tool.call.result", data["value"])
                 self._end(path, {}, data.get("error"), as_text(data["value"]) if "error" in data else "")
             case Kind.PENDING:
                 self._nearest(path).add_event("depone.pending", {"depone.reason": data["kind"]})
             case Kind.OUTCOME:
                 if (output := data.get("output")) is not None:
-                    self._show(path, "gen_ai.output.messages", [_said({"content": as_text(output)}, "stop")])
+                    self._set_content(
+                        path, "gen_ai.output.messages", [_assistant_message({"content": as_text(output)}, "stop")]
+                    )
                 if path:
                     self._conclude(path, data.get("reason"), data.get("detail", ""))
             case Kind.RELEASE if data.get("cancelled"):
@@ -104,7 +106,7 @@ class _Session:
             self._conclude(path, reason or (Reason.CANCELLED if path else None), detail)
 
     def _agent(self, path: str, name: str) -> None:
-        """An agent that goes on after a resume does not announce itself again."""
+        """Open an agent's span if need be, since an agent that is resumed does not record its start again."""
         if path not in self._open:
             self._start(path, "invoke_agent", name, {"gen_ai.agent.name": name})
 
@@ -121,7 +123,7 @@ class _Session:
         }
         if span := self._open.get(path):
             span.update_name(f"chat {model or provider}")
-        self._show(path, "gen_ai.output.messages", [_said(message, finish)])
+        self._set_content(path, "gen_ai.output.messages", [_assistant_message(message, finish)])
         self._end(path, attributes | _usage(data))
 
     def _start(self, path: str, operation: str, name: str, attributes: Json) -> None:
@@ -140,15 +142,15 @@ class _Session:
     def _nearest(self, path: str) -> Span:
         return next(self._open[above] for above in lineage(path) if above in self._open)
 
-    def _show(self, path: str, attribute: str, value: Any) -> None:
+    def _set_content(self, path: str, attribute: str, value: Any) -> None:
         if self._content and (span := self._open.get(path)):
             span.set_attribute(attribute, as_text(value))
 
     def _conclude(self, path: str, reason: str | None, detail: str) -> None:
         status = Reason(reason).status if reason else Status.COMPLETED
         ending = compact(**{"depone.status": str(status), "depone.reason": reason and str(reason)})
-        is_meant = status is Status.WAITING or reason == Reason.CANCELLED
-        self._end(path, ending, None if is_meant else reason, detail)
+        is_intended = status is Status.WAITING or reason == Reason.CANCELLED
+        self._end(path, ending, None if is_intended else reason, detail)
 
     def _end(self, path: str, attributes: Json, error: str | None = None, detail: str = "") -> None:
         from opentelemetry.trace import StatusCode
@@ -162,7 +164,7 @@ class _Session:
 
 
 def _usage(data: Json) -> Json:
-    """Only on a model call's span, or a backend that adds them up would count each token several times."""
+    """Return token counts for a model call's span. On parent spans too, a backend would count them twice."""
     return {
         _USAGE[name]: count for name, count in data.get("usage", {}).items() if name in _USAGE and count is not None
     }
@@ -173,13 +175,13 @@ def _parts(message: Json) -> list[Json]:
     return text + [{"type": "tool_call", **call} for call in message.get("calls", ())]
 
 
-def _said(message: Json, finish: str) -> Json:
+def _assistant_message(message: Json, finish: str) -> Json:
     return {"role": "assistant", "parts": _parts(message), "finish_reason": finish}
 
 
 @contextlib.contextmanager
 def spans_from_environment() -> Iterator[Spans | None]:
-    """A listener if the standard OTEL_ variables ask for traces. They are flushed on the way out."""
+    """Yield a listener if the standard OTEL_ variables ask for traces. They are flushed on the way out."""
     setting = {name: value.strip().lower() for name, value in os.environ.items() if name.startswith("OTEL_")}
     has_endpoint = setting.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") or setting.get("OTEL_EXPORTER_OTLP_ENDPOINT")
     exporter = setting.get("OTEL_TRACES_EXPORTER") or ("otlp" if has_endpoint else "none")
@@ -188,7 +190,7 @@ def spans_from_environment() -> Iterator[Spans | None]:
         protocol = setting.get("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or setting.get("OTEL_EXPORTER_OTLP_PROTOCOL")
         try:
             provider = _provider(exporter, protocol or "http/protobuf")
-        except ConfigError as error:  # the variables may be meant for other programs, so the run goes on
+        except ConfigError as error:  # the variables may be meant for other programs, so the run continues
             log.warning("No traces are sent. %s", error)
     capture = setting.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT")
     try:

@@ -15,18 +15,18 @@ def report(outcome: Outcome[Any], allow_approvals: bool) -> str:
 
 
 def as_data(outcome: Outcome[Any]) -> Any:
-    """What `--json` prints."""
+    """Return the outcome as `--json` prints it."""
     return json.loads(sendable(as_text(outcome.to_json())), parse_constant=lambda name: None)
 
 
 def sendable(text: str) -> str:
-    """Without lone surrogates, which models produce and neither SDK can encode."""
+    """Replace lone surrogates, which models produce and neither SDK can encode."""
     return text.encode(errors="replace").decode()
 
 
 def _paragraphs(outcome: Outcome[Any], allow_approvals: bool) -> Iterator[str]:
     if outcome.status is Status.WAITING:
-        yield from (_asking(outcome.run_id, item, allow_approvals) for item in outcome.pending)
+        yield from (_describe_pending(outcome.run_id, item, allow_approvals) for item in outcome.pending)
         return
     if outcome.reason:
         yield f"The run ended as {outcome.status}: {outcome.reason}. {outcome.detail}".strip()
@@ -44,7 +44,7 @@ def _paragraphs(outcome: Outcome[Any], allow_approvals: bool) -> Iterator[str]:
         yield "A critic approved this." if outcome.approved else "The critic did not approve this."
 
 
-def _asking(run_id: str, item: Pending, allow_approvals: bool) -> str:
+def _describe_pending(run_id: str, item: Pending, allow_approvals: bool) -> str:
     if item.kind is Reason.CLARIFICATION:
         return f"{item.question} (pending {item.id})"
     asked = f"{item.question} {item.tool} {as_text(item.arguments)} (pending {item.id})"

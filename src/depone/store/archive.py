@@ -100,7 +100,7 @@ def _read(data: bytes, name: str) -> _Archive:
             raise ValueError("a content does not match its hash")
         if any(path.count("/") > _MAX_PATH_DEPTH for path, *_ in archive.records):
             raise ValueError("it is nested too deeply")
-        _exercise(archive)
+        _check_readable(archive)
     except ConfigError:
         raise
     except ValidationError as error:
@@ -110,7 +110,7 @@ def _read(data: bytes, name: str) -> _Archive:
     return archive
 
 
-def _exercise(archive: _Archive) -> None:
+def _check_readable(archive: _Archive) -> None:
     """Read it as the commands will, so that damage shows now and not in each of them."""
     trace = Trace(archive.run_id, (Record(path, kind, body, at) for path, kind, at, body in archive.records))
     for span in trace.spans.values():

@@ -26,9 +26,9 @@ async def spent_by_batch(store: Store, batch: str) -> Usage:
     spent, last = Usage(), ""
     while page := await store.database.read(query(sql, batch, last, _PAGE)):
         for run_id, status, summary in page:
-            is_settled = status != RUNNING and summary
+            has_summary = status != RUNNING and summary
             spent += (
-                Usage.from_plain(json.loads(summary)["usage"]) if is_settled else await _from_records(store, run_id)
+                Usage.from_plain(json.loads(summary)["usage"]) if has_summary else await _from_records(store, run_id)
             )
         last = page[-1][0]
     return spent

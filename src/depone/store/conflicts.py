@@ -14,7 +14,7 @@ class ConflictError(StoreError):
 
 
 async def write_afresh(database: Database, script: Callable[[], Script[T]]) -> T:
-    """For writes that processes contend for. Each conflict takes a lost connection, so they cannot go on for long."""
+    """Retry a contended write with a new script. A conflict needs a lost connection, so retries are few."""
     while True:
         try:
             return await database.write(script())

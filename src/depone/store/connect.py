@@ -56,7 +56,7 @@ async def open_store(location: Location = None) -> AsyncIterator[Store]:
 
 
 def _database_at(where: str) -> tuple[Hashable, Callable[[], Database]]:
-    """What to share the database by, and how to open it. A socket belongs to one event loop."""
+    """Return the key under which the database is shared, and its opener. A socket belongs to one event loop."""
     where = where.removeprefix("sqlite:///")
     scheme, is_url, _ = where.partition("://")
     if not is_url:

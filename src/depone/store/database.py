@@ -42,7 +42,7 @@ def query(sql: str, *parameters: Any) -> Script[Sequence[Row]]:
 
 
 def insert(table: str, rows: Sequence[Row], suffix: str = "") -> Script[None]:
-    """Many rows to a statement: each statement costs a round trip, or a hand-over of the interpreter lock."""
+    """Insert many rows in each statement, because a statement costs a round trip or a switch of threads."""
     for start in range(0, len(rows), _ROWS_A_STATEMENT):
         chunk = rows[start : start + _ROWS_A_STATEMENT]
         values = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))

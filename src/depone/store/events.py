@@ -14,7 +14,7 @@ LEASE_EXPIRED = "Its consumer stopped before it was done."
 
 @dataclass(frozen=True, slots=True)
 class Delivery:
-    """One event in the hands of one consumer."""
+    """One event that one consumer is handling."""
 
     topic: str
     group: str
@@ -71,7 +71,7 @@ class EventLog(Protocol):
 
 _IN_GROUP = "space = ? AND topic = ? AND grp = ?"
 # A delivery is open while `due` is set: then it is held until that time, and on offer after it.
-_SETTLE = f"UPDATE deliveries SET consumer = NULL, due = ?, error = ? WHERE {_IN_GROUP} AND place = ?"
+_RELEASE = f"UPDATE deliveries SET consumer = NULL, due = ?, error = ? WHERE {_IN_GROUP} AND place = ?"
 
 
 class SqlEventLog:
@@ -119,11 +119,11 @@ class SqlEventLog:
         )
 
     async def ack(self, delivery: Delivery) -> None:
-        await self._change(delivery.topic, delivery.group, _SETTLE, None, None, *self._row(delivery))
+        await self._change(delivery.topic, delivery.group, _RELEASE, None, None, *self._row(delivery))
 
     async def fail(self, delivery: Delivery, error: str, *, attempts: int) -> None:
         due, verdict = (None, dumps(error)) if delivery.attempt >= attempts else (0.0, None)
-        sql = f"{_SETTLE} AND consumer = ? AND attempts = ?"
+        sql = f"{_RELEASE} AND consumer = ? AND attempts = ?"
         holder = (delivery.consumer, delivery.attempt)
         await self._change(delivery.topic, delivery.group, sql, due, verdict, *self._row(delivery), *holder)
 
@@ -155,16 +155,16 @@ class SqlEventLog:
 
 
 def _next_for(where: list[str], consumer: str, attempts: int) -> Script[tuple[int, int] | None]:
-    """The place of the event that this consumer should get, and which attempt that is."""
+    """Return the offset of the event that this consumer should get, and the number of that attempt."""
     if held := (yield f"SELECT place, attempts FROM deliveries WHERE {_IN_GROUP} AND consumer = ?", [*where, consumer]):
         return held[0][0], held[0][1]
-    # `+ 0` keeps the planner on the index of `due`, and off a walk through every settled delivery.
+    # `+ 0` keeps the planner on the index of `due`, and off a walk through every finished delivery.
     oldest_due = f"SELECT place, attempts FROM deliveries WHERE {_IN_GROUP} AND due <= ? ORDER BY place + 0 LIMIT 1"
     while due := (yield oldest_due, [*where, time.time()]):
         place, made = due[0]
         if made < attempts:
             return place, made + 1
-        yield _SETTLE, [None, dumps(LEASE_EXPIRED), *where, place]
+        yield _RELEASE, [None, dumps(LEASE_EXPIRED), *where, place]
     ((last,),) = yield f"SELECT COALESCE(MAX(place), 0) FROM deliveries WHERE {_IN_GROUP}", where
     ((new,),) = yield "SELECT MIN(place) FROM events WHERE space = ? AND topic = ? AND place > ?", [*where[:2], last]
     return None if new is None else (new, 1)

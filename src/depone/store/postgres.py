@@ -1,4 +1,4 @@
-"""PostgreSQL as the store's database. It rides out a restart of the server, and applies no write twice."""
+"""PostgreSQL as the store's database. It survives a restart of the server, and applies no write twice."""
 
 import asyncio
 import contextlib
@@ -23,7 +23,7 @@ from depone.store.urls import for_asyncpg, without_secrets
 T = TypeVar("T")
 
 _CONNECTIONS = 4
-_PATIENCE_SECONDS = 60
+_RETRY_SECONDS = 60
 """How long an operation waits for a server that has been reached before, or for a lock."""
 _STALL_SECONDS = 3
 
@@ -36,7 +36,7 @@ _RECEIPTS = """
     CREATE TABLE IF NOT EXISTS depone_receipts (lane TEXT PRIMARY KEY, serial BIGINT NOT NULL, at TIMESTAMPTZ NOT NULL);
     DELETE FROM depone_receipts WHERE at < now() - interval '1 day'"""
 # A process that freezes in mid-transaction would keep its locks for good. If it wakes, it makes its write again.
-_EVICT = f"""
+_END_FROZEN_SESSIONS = f"""
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE application_name = 'depone' AND datname = current_database() AND xact_start IS NOT NULL
     AND wait_event_type = 'Client' AND state_change < now() - interval '{_STALL_SECONDS - 1}s'"""
@@ -53,8 +53,8 @@ _FAILED = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.Inter
 
 
 @dataclass(slots=True)
-class _Lane:
-    """One connection, or its successors. Its row in `depone_receipts` holds the serial of its last commit."""
+class _Slot:
+    """A place in the pool, which outlives its connection. Its row in `depone_receipts` holds the serial of its last commit."""
 
     name: str = field(default_factory=lambda: secrets.token_hex(12))
     serial: int = 0
@@ -66,7 +66,7 @@ class _Lane:
         self.connection = None
 
 
-class _Transcript:
+class _Replayable:
     """A script and the rows it was sent. A generator cannot start again, but its statements can be repeated."""
 
     def __init__(self, script: Script[Any]) -> None:
@@ -97,12 +97,12 @@ class Postgres:
         self.location = without_secrets(url)
         self._url, self._connect_seconds = for_asyncpg(url)
         self._reached = self._is_current = self._has_receipts = False
-        self._lanes: asyncio.LifoQueue[_Lane] = asyncio.LifoQueue()
+        self._pool: asyncio.LifoQueue[_Slot] = asyncio.LifoQueue()
         for _ in range(_CONNECTIONS):
-            self._lanes.put_nowait(_Lane())
+            self._pool.put_nowait(_Slot())
         # Every lock that `own` takes lives on this one connection.
-        self._keeper = _Lane()
-        self._keeping = asyncio.Lock()
+        self._lock_slot = _Slot()
+        self._locking = asyncio.Lock()
         self._owned: set[int] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
 
@@ -120,7 +120,7 @@ class Postgres:
         try:
             yield await asyncio.shield(taking)
         finally:
-            await asyncio.shield(self._spawn(self._give_back(key, taking)))
+            await asyncio.shield(self._spawn(self._release(key, taking)))
 
     async def is_owned(self, name: str) -> bool:
         rows = await self.read(query("SELECT pg_try_advisory_xact_lock_shared(?)", _lock_key(f"own {name}")))
@@ -129,14 +129,14 @@ class Postgres:
     async def close(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
-        lanes = [self._keeper, *(self._lanes.get_nowait() for _ in range(self._lanes.qsize()))]
-        for lane in lanes:
+        slots = [self._lock_slot, *(self._pool.get_nowait() for _ in range(self._pool.qsize()))]
+        for slot in slots:
             with contextlib.suppress(*_FAILED):
-                if lane.connection and lane.serial:
-                    await lane.connection.execute(f"DELETE FROM depone_receipts WHERE lane = '{lane.name}'", timeout=2)
-                if lane.connection:
-                    await lane.connection.close(timeout=2)
-            lane.drop()
+                if slot.connection and slot.serial:
+                    await slot.connection.execute(f"DELETE FROM depone_receipts WHERE lane = '{slot.name}'", timeout=2)
+                if slot.connection:
+                    await slot.connection.close(timeout=2)
+            slot.drop()
 
     def _spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -153,44 +153,44 @@ class Postgres:
         return await self._execute(script, writes=writes)
 
     async def _execute(self, script: Script[Any], *, writes: bool) -> Any:
-        transcript = _Transcript(script)
-        lane = await self._lanes.get()
+        replayable = _Replayable(script)
+        slot = await self._pool.get()
         try:
             if writes and not self._has_receipts:
-                await self._persist(lane, lambda connection: connection.execute(_RECEIPTS))
+                await self._with_retries(slot, lambda connection: connection.execute(_RECEIPTS))
                 self._has_receipts = True
-            lane.serial += writes
-            await self._persist(lane, functools.partial(_transact, lane, transcript) if writes else transcript.run)
+            slot.serial += writes
+            await self._with_retries(slot, functools.partial(_transact, slot, replayable) if writes else replayable.run)
         finally:
-            self._lanes.put_nowait(lane)
-        return transcript.result
+            self._pool.put_nowait(slot)
+        return replayable.result
 
-    async def _persist(self, lane: _Lane, action: Callable[[Any], Awaitable[T]]) -> T:
-        """Do it, again and again while the server is away."""
-        deadline, pause, blocked = time.monotonic() + _PATIENCE_SECONDS, 0.02, False
+    async def _with_retries(self, slot: _Slot, action: Callable[[Any], Awaitable[T]]) -> T:
+        """Run the action, and retry it while the server is unavailable."""
+        deadline, pause, blocked = time.monotonic() + _RETRY_SECONDS, 0.02, False
         while True:
             try:
-                if not lane.connection or lane.connection.is_closed():
-                    lane.connection = await self._connect(lane)
+                if not slot.connection or slot.connection.is_closed():
+                    slot.connection = await self._connect(slot)
                 if blocked:
                     with contextlib.suppress(asyncpg.InsufficientPrivilegeError):
-                        await lane.connection.execute(_EVICT)
-                return await action(lane.connection)
+                        await slot.connection.execute(_END_FROZEN_SESSIONS)
+                return await action(slot.connection)
             except _FAILED as error:
-                passing = isinstance(error, _LOST) or (lane.connection and lane.connection.is_closed())
-                lane.drop()
-                if not passing or not self._reached or time.monotonic() > deadline:
+                is_transient = isinstance(error, _LOST) or (slot.connection and slot.connection.is_closed())
+                slot.drop()
+                if not is_transient or not self._reached or time.monotonic() > deadline:
                     raise self._explain(error) from None
                 blocked = isinstance(error, asyncpg.LockNotAvailableError)
             await asyncio.sleep(pause)
             pause = min(0.5, pause * 2)
 
-    async def _connect(self, lane: _Lane) -> Any:
+    async def _connect(self, slot: _Slot) -> Any:
         try:
             connection = await asyncpg.connect(
                 self._url,
                 timeout=self._connect_seconds,
-                command_timeout=_PATIENCE_SECONDS,
+                command_timeout=_RETRY_SECONDS,
                 server_settings={"application_name": "depone"},
             )
         except (ValueError, OverflowError, IndexError):  # its text may quote the password
@@ -198,7 +198,7 @@ class Postgres:
                 f"{self.location} is not a valid PostgreSQL URL. Write postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
                 "with any special character in the password percent-encoded."
             ) from None
-        lane.connection = connection
+        slot.connection = connection
         self._reached = True
         await connection.execute(_SETTINGS)
         # PostgreSQL's text cannot hold NUL, which a model can put in a key. A noncharacter stands in for it.
@@ -208,34 +208,34 @@ class Postgres:
             encoder=lambda text: text.replace("\0", "\uffff"),
             decoder=lambda text: text.replace("\uffff", "\0"),
         )
-        if lane is self._keeper:
+        if slot is self._lock_slot:
             # A lock that another took in the meantime is lost, and the epoch then refuses this process's writes.
             await connection.execute("SELECT pg_try_advisory_lock(k) FROM unnest($1::bigint[]) k", list(self._owned))
-            connection.add_termination_listener(lambda _: self._owned and self._spawn(self._regain()))
+            connection.add_termination_listener(lambda _: self._owned and self._spawn(self._relock()))
         return connection
 
-    async def _regain(self) -> None:
-        async with self._keeping:
-            await self._persist(self._keeper, lambda connection: connection.execute("SELECT"))
+    async def _relock(self) -> None:
+        async with self._locking:
+            await self._with_retries(self._lock_slot, lambda connection: connection.execute("SELECT"))
 
     async def _take(self, key: int) -> bool:
         async def take(connection: Any) -> bool:
             # A session may take its own lock twice, so this process's holders are told apart here.
             return key not in self._owned and bool(await connection.fetchval("SELECT pg_try_advisory_lock($1)", key))
 
-        async with self._keeping:
-            if taken := await self._persist(self._keeper, take):
+        async with self._locking:
+            if taken := await self._with_retries(self._lock_slot, take):
                 self._owned.add(key)
             return taken
 
-    async def _give_back(self, key: int, taking: asyncio.Task[bool]) -> None:
+    async def _release(self, key: int, taking: asyncio.Task[bool]) -> None:
         with contextlib.suppress(StoreError):
             if await taking:
-                async with self._keeping:
+                async with self._locking:
                     self._owned.remove(key)
                     with contextlib.suppress(*_FAILED):  # a connection that is lost has let go already
-                        if self._keeper.connection:
-                            await self._keeper.connection.execute("SELECT pg_advisory_unlock($1)", key)
+                        if self._lock_slot.connection:
+                            await self._lock_slot.connection.execute("SELECT pg_advisory_unlock($1)", key)
 
     def _explain(self, error: Exception) -> StoreError:
         if isinstance(error, OSError):
@@ -252,19 +252,19 @@ def _stored_version(location: str) -> Script[int]:
     return (yield from schema.stored_version(location)) if exists else 0
 
 
-async def _transact(lane: _Lane, transcript: _Transcript, connection: Any) -> None:
+async def _transact(slot: _Slot, replayable: _Replayable, connection: Any) -> None:
     # The receipt commits with the write. If it is there already, only the acknowledgement was lost.
     status = await connection.execute(
-        f"BEGIN; INSERT INTO depone_receipts VALUES ('{lane.name}', {lane.serial}, now()) ON CONFLICT (lane) "
+        f"BEGIN; INSERT INTO depone_receipts VALUES ('{slot.name}', {slot.serial}, now()) ON CONFLICT (lane) "
         "DO UPDATE SET serial = excluded.serial, at = excluded.at WHERE depone_receipts.serial < excluded.serial"
     )
     try:
         if status != "INSERT 0 0":
-            await transcript.run(connection)
+            await replayable.run(connection)
     except _FAILED:
         raise
     except BaseException:
-        lane.drop()  # which rolls back, and cannot fail
+        slot.drop()  # which rolls back, and cannot fail
         raise
     await connection.execute("COMMIT")
 

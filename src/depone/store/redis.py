@@ -16,7 +16,7 @@ from depone.store.urls import without_secrets
 
 _CONNECTIONS = 8
 _TIMEOUT_SECONDS = 10
-_PATIENCE_SECONDS = 60
+_RETRY_SECONDS = 60
 """How long an operation waits for a server that has been reached before."""
 
 
@@ -44,14 +44,14 @@ class Redis:
         self._client = redis.Redis.from_pool(pool)
 
     async def run(self, script: str, keys: Sequence[str], *arguments: str | float) -> Any:
-        deadline, pause = time.monotonic() + _PATIENCE_SECONDS, 0.02
+        deadline, pause = time.monotonic() + _RETRY_SECONDS, 0.02
         while True:
             try:
                 # The client's own time-outs can swallow a cancellation, so it never sees one.
                 result = await asyncio.shield(self._client.register_script(script)(keys, arguments))
             except exceptions.RedisError as error:
-                passing = isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError)
-                if not passing or not self._reached or time.monotonic() > deadline:
+                is_transient = isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError)
+                if not is_transient or not self._reached or time.monotonic() > deadline:
                     cause = str(error).rstrip(".")
                     raise StoreError(f"Redis at {self.location} cannot be used: {cause}.") from None
             else:
@@ -65,5 +65,5 @@ class Redis:
 
 
 def key_in(space: str, *parts: str) -> str:
-    """Names are quoted, so that none can run into the next."""
+    """Return a Redis key. Its names are quoted, so that two different lists of names never give the same key."""
     return f"depone:{{{dumps(space)}}}:" + ":".join([parts[0], *map(dumps, parts[1:])])

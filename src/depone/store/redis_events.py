@@ -1,6 +1,6 @@
 """The event log on Redis: a stream for each topic, and a consumer group for each group.
 
-An event is in its group's pending list until it is settled, and the list's delivery count is its attempt. A lease
+An event is in its group's pending list until it is acknowledged or dead, and the list's delivery count is its attempt. A lease
 belongs to one claim, which a stream cannot express, so a sorted set holds when each pending event is due again.
 """
 
@@ -41,7 +41,7 @@ local function pass(event, to, attempt)
   redis.call('XCLAIM', stream, group, to, 0, event[1], 'RETRYCOUNT', attempt, 'JUSTID')
   leave(event)
 end
-local function settle(event, error)
+local function finish(event, error)
   redis.call('XACK', stream, group, event[1])
   redis.call('ZREM', due, event[1])
   leave(event)
@@ -65,7 +65,7 @@ for _, id in ipairs(offered) do
     pass(event, consumer, event[4] + 1)
     return deliver(id, event[4] + 1)
   end
-  settle(event, expired)
+  finish(event, expired)
 end
 local new = redis.call('XREADGROUP', 'GROUP', group, consumer, 'COUNT', 1, 'STREAMS', stream, '>')
 return new and deliver(new[1][2][1][1], 1)
@@ -78,13 +78,13 @@ if own then redis.call('ZADD', due, lease > 0 and now + lease or 0, own[1]) end
 
 _ACK = f"""{_IN_GROUP}
 local event = pending(ARGV[3])
-if event then settle(event) else redis.call('HDEL', dead, ARGV[3]) end
+if event then finish(event) else redis.call('HDEL', dead, ARGV[3]) end
 """
 
 _FAIL = f"""{_IN_GROUP}
 local event, attempt, attempts, error = pending(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6]
 if not event or event[2] ~= consumer or event[4] ~= attempt then return end
-if attempt >= attempts then return settle(event, error) end
+if attempt >= attempts then return finish(event, error) end
 pass(event, 'nobody', attempt)
 redis.call('ZADD', due, 0, event[1])
 """

@@ -41,7 +41,7 @@ def for_asyncpg(url: str) -> tuple[str, float | None]:
 
 
 def without_secrets(url: str) -> str:
-    """No user, password or query. It does not parse the URL, because a badly escaped password must not show either."""
+    """Drop the user, password and query. The URL is not parsed, since a badly escaped password must not show either."""
     scheme, _, rest = url.partition("://")
     before_query, _, query = rest.partition("?")
     if "=" in query.rpartition("@")[0] and "/" in before_query:  # the last @ belongs to the query

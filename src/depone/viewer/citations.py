@@ -22,13 +22,13 @@ class _Reading:
     reader: Span
     """The agent that took the step, or the team whose own code did."""
     position: int
-    """Among the step's passages."""
+    """The passage's index among those of the step."""
     is_first_hand: bool
     """A source returned it. Otherwise it was handed over, as a quote in a report usually is."""
 
 
 class Readings:
-    """Who read what, and who cited it. Feed it each record after the trace has had it."""
+    """An index of who read each passage and who cited it. Add each record to the trace first, and then here."""
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace
@@ -55,7 +55,7 @@ class Readings:
                 readings.append(_Reading(span, reader, position, is_first_hand))
 
     def trace_back(self, outcome: Outcome[Any] | None) -> list[Json]:
-        """For each of the outcome's citations, in the order of their numbers."""
+        """Return where each of the outcome's citations was read, in the order of their numbers."""
         if outcome is None:
             return []
         while self._unindexed:
@@ -96,7 +96,7 @@ class Readings:
 
 
 def _offset(citation: Citation, passage: Evidence) -> int | None:
-    """Where the quote starts in the passage, at the very line that is cited, counted as JavaScript counts."""
+    """Return where the quote starts on the cited line of the passage, in UTF-16 units as JavaScript counts them."""
     first, cited = passage.row or passage.line, citation.row or citation.line
     if passage.kind != "passage" or (passage.page, passage.sheet) != (citation.page, citation.sheet):
         return None

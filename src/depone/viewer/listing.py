@@ -16,7 +16,7 @@ _TASK_CHARS = 240
 
 
 async def list_runs(store: Store, filters: Mapping[str, str], before: float = math.inf) -> Json:
-    """A page of the runs that fit `q`, `status`, `team` and `batch`, newest first."""
+    """Return a page of the runs that fit `q`, `status`, `team` and `batch`, newest first."""
     rows: list[Json] = []
     async for info in _matches(store, filters, before):
         state = await store.state(info)
@@ -29,7 +29,7 @@ async def list_runs(store: Store, filters: Mapping[str, str], before: float = ma
 
 
 async def list_batches(store: Store) -> list[Json]:
-    """The one that changed last comes first."""
+    """Return every batch, with the one that changed last first."""
     sql = (
         "SELECT batch, team, status, COUNT(*), MIN(created), MAX(updated) FROM runs WHERE batch IS NOT NULL "
         "GROUP BY batch, team, status ORDER BY MAX(updated) DESC"

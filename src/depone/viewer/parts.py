@@ -36,8 +36,8 @@ class RunParts:
         self._changed_at: dict[str, int] = {}
         self._pauses: list[tuple[float, float]] = []
         self._latest = 0.0
-        self._namesakes: dict[tuple[str, str], list[str]] = {}
-        """The first two openings that agents of one name were given under one parent."""
+        self._openings: dict[tuple[str, str], list[str]] = {}
+        """The first two distinct opening messages of the agents that share a name and a parent."""
 
     async def refresh(self, info: RunInfo) -> None:
         records = await self._store.records(info.run_id, after=self.trace.last_seq)
@@ -58,13 +58,13 @@ class RunParts:
             self._pauses.append((self._latest, record.at))
         if record.kind == Kind.AGENT:
             span = self.trace.spans[record.path]
-            openings = self._namesakes.setdefault((parent_of(span.path), span.name), [])
+            openings = self._openings.setdefault((parent_of(span.path), span.name), [])
             if len(openings) < 2 and _opening(span) not in openings:
                 openings.append(_opening(span))
         self._latest = max(self._latest, record.at)
 
     async def overview(self, after: int = 0) -> Json:
-        """The run's state, and a light row for each span that has changed since that `seq`."""
+        """Return the run's state, and a short row for each span that has changed since that `seq`."""
         state, decided = await self._store.state(self.info), await self._store.signals(self.info.run_id)
         info, trace = self.info, self.trace
         is_over = is_final(info) or info.reason == Reason.CANCELLED
@@ -150,7 +150,7 @@ class RunParts:
                 reply = span.body(Kind.REPLY) or {}
                 return "reused" if reply.get("reused") else f"by {reply['by']}" if "by" in reply else ""
             case "agent":
-                return _what_differs(_opening(span), self._namesakes.get((parent_of(span.path), span.name), []))
+                return _what_differs(_opening(span), self._openings.get((parent_of(span.path), span.name), []))
         return span.detail if span.kind == "question" else ""
 
 
@@ -159,7 +159,7 @@ def spending(usage: Usage) -> Json:
 
 
 def _arguments(arguments: Any) -> str:
-    """The first needs no name: it is the query, or the file."""
+    """Format a call's arguments. The first is shown without its name, since it is usually the query or the file."""
     if not isinstance(arguments, dict):
         return as_text(arguments or "")
     labelled = enumerate(arguments.items())
@@ -170,13 +170,13 @@ def _opening(agent: Span) -> str:
     return str((agent.body(Kind.AGENT) or {}).get("opening", {}).get("content", ""))
 
 
-def _what_differs(opening: str, namesakes: list[str]) -> str:
-    """Workers share a task and differ in their item, so this is the line at which their openings part."""
+def _what_differs(opening: str, others: list[str]) -> str:
+    """Return the line at which an opening message first differs from the others, which is a worker's own item."""
 
     def differs_at(index: int) -> bool:
-        return not all(other.startswith(opening[: index + 1]) for other in namesakes)
+        return not all(other.startswith(opening[: index + 1]) for other in others)
 
-    shared = bisect.bisect_left(range(len(opening)), True, key=differs_at) if len(namesakes) > 1 else 0
+    shared = bisect.bisect_left(range(len(opening)), True, key=differs_at) if len(others) > 1 else 0
     start = max(opening.rfind("\n", 0, shared) + 1, shared - _HINT_CHARS // 4)
     return opening[start : start + _HINT_CHARS].partition("\n")[0]
 

@@ -40,7 +40,7 @@ _HEADERS = {
 }
 
 
-class _Decided(BaseModel):
+class _DecisionRequest(BaseModel):
     run: str
     pending: str = Field(min_length=1)
     decision: Decision
@@ -49,7 +49,7 @@ class _Decided(BaseModel):
 
 @contextlib.asynccontextmanager
 async def serving(location: str | None = None, port: int | None = None) -> AsyncIterator[str]:
-    """Gives the start-up link. Its token is in the fragment, which a browser never sends or logs as a referrer."""
+    """Serve the viewer, and yield its link. Its token is in the fragment, which a browser never sends or logs as a referrer."""
     token = secrets.token_urlsafe(24)
     async with open_store(location) as store:
         decisions = Decisions(store, location)
@@ -150,7 +150,7 @@ class _Viewer:
 
     async def _decide(self, request: web.Request) -> web.Response:
         try:
-            decided = _Decided.model_validate_json(await request.read())
+            decided = _DecisionRequest.model_validate_json(await request.read())
         except ValidationError as error:
             raise ConfigError(f"That is not a decision: {error.errors()[0]['msg']}.") from None
         await self._decisions.make(decided.run, decided.pending, decided.decision, decided.text)

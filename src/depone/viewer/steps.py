@@ -28,7 +28,7 @@ def pretty(value: Any) -> str:
 
 
 def outcome_at(span: Span) -> Outcome[Any] | None:
-    """Of an agent or a nested team. Its record is untyped, so `Readings` looks for each quote again."""
+    """Return an agent's or a nested team's outcome. Its record is untyped, so `Readings` locates each quote again."""
     if span.ended is None or (body := span.body(Kind.OUTCOME)) is None:
         return None
     claims = []
@@ -103,12 +103,12 @@ def _message(message: Message) -> Json:
 
 
 def _passages(holder: Json) -> list[Json]:
-    """In the normal form that quotes are located in."""
+    """Return the passages in the Unicode normal form that quotes are located in."""
     return [{**item, "text": unicodedata.normalize("NFC", item["text"])} for item in holder.get("evidence", ())]
 
 
 def _result(outcome: Outcome[Any]) -> Json:
-    """The output as blocks. A line is a list of texts and citation numbers, so no text can pass for a citation."""
+    """Return the output as blocks. A line is a list of texts and citation numbers, so text cannot fake a citation."""
     fence = secrets.token_hex(8)
     document = Document(outcome, f"{fence}{{}}{fence}")
 

@@ -1,7 +1,7 @@
 """One budget shared by many runs.
 
 Each run is lent a share as its own budget, and gives back what it did not use. The shares never add up to more
-than is left, so the total holds wherever the runs execute, with no word between them.
+than is left, so the total holds wherever the runs execute, without their having to communicate.
 """
 
 import asyncio
@@ -30,17 +30,17 @@ class Allowance:
         self.units = tuple(limits)
         self._free = {unit: limit - amounts(spent)[unit] for unit, limit in limits.items()}
         self._enough = dict.fromkeys(limits, 0.0)
-        """An ample share, going by the runs so far. Zero until one has spent something."""
+        """A share that is large enough, judging by the runs so far. It is zero until one has spent something."""
         self._concurrency = concurrency
         self._borrowers = 0
         self._queue = asyncio.Lock()
         self._returned = asyncio.Event()
 
-    async def lend(self, most: Amounts, *, insist: bool = False) -> Amounts:
-        """A share of up to `most`. With `insist`, all of that, or else all that is left once no other run has any."""
+    async def lend(self, most: Amounts, *, wants_all: bool = False) -> Amounts:
+        """Wait for a share of up to `most`. With `wants_all`, wait for all of it, or until no other run has a share."""
         async with self._queue:
             while True:
-                wanted = {unit: min(most[unit], math.inf if insist else self._fair(unit)) for unit in self.units}
+                wanted = {unit: min(most[unit], math.inf if wants_all else self._fair(unit)) for unit in self.units}
                 if not self._borrowers or all(wanted[unit] <= self._free[unit] for unit in self.units):
                     break
                 self._returned.clear()
@@ -52,10 +52,10 @@ class Allowance:
         return share
 
     def has_no_more(self, unit: str) -> bool:
-        """Whether the one run that has a share has all that is left."""
+        """Return whether the one run that has a share has all that is left."""
         return self._borrowers == 1 and self._free[unit] <= 0
 
-    def settle(self, share: Amounts, before: Usage, after: Usage) -> None:
+    def give_back(self, share: Amounts, before: Usage, after: Usage) -> None:
         """Take a share back from a run whose usage went from `before` to `after`."""
         margin = 2 + _RESERVATION_TOKENS / max(1, after.tokens)
         for unit in self.units:

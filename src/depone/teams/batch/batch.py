@@ -46,7 +46,7 @@ async def run_batch(
     """Run the team once for each row of `input`, with `{column}` in the template filled in, and write `output`.
 
     `budget` is each row's and `total` the whole batch's. `concurrency` is the rows in flight, and `run_id` names the
-    batch. Calling it again goes on where it stopped. If it is cancelled, it first writes what it has.
+    batch. Calling it again resumes where it stopped. If it is cancelled, it first writes what it has.
     """
     return await execute_batch(team, template, Path(input), Path(output), options_from(options), total, on_progress)
 
@@ -103,13 +103,13 @@ async def execute_batch(
 
 
 def over_own_budget(team: Runnable[Any], options: Options) -> Options:
-    """The caller's options over the budget in the team's file, which a share of the total must not exceed."""
+    """Return the options with the team file's budget as their default. A share of the total must not exceed it."""
     own: Budget = getattr(team, "budget", None) or Budget()
     return options.over({"budget": own.explicit})
 
 
 def check_ready(team: Runnable[Any], options: Options, total: Budget | None) -> None:
-    """A total cost needs prices, as a run's own does."""
+    """Check the setup before any run starts. A limit on the total cost needs prices, as a run's own limit does."""
     limits = {**(total.explicit if total else {}), **(options.budget.explicit if options.budget else {})}
     preflight(team, dataclasses.replace(options, budget=Budget(**limits)))
 
@@ -130,7 +130,7 @@ def _entries(table: Table, template: str, team: Runnable[Any]) -> Iterator[Json]
 
 
 def _takes_rows(team: Runnable[Any]) -> bool:
-    """Whether its task has fields, which a row's columns can fill without a template."""
+    """Return whether its task has fields, which a row's columns can fill without a template."""
     wanted = getattr(team, "task_type", str)
     return wanted not in (str, Any) and adapter_for(wanted).json_schema().get("type") == "object"
 

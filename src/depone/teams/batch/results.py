@@ -34,7 +34,7 @@ WriteRow: TypeAlias = Callable[[Sequence[Any]], object]
 
 
 class Results:
-    """Making one checks that the file can be written, so that nothing is paid for in vain."""
+    """The results file. It is checked to be writable at once, so that no run is paid for in vain."""
 
     def __init__(self, path: Path, output_type: Any = Any) -> None:
         self._path = path
@@ -53,9 +53,9 @@ class Results:
 
     @contextlib.contextmanager
     def open(self, columns: Sequence[str]) -> Iterator[Callable[[Json, Outcome[Any] | None], object]]:
-        """Gives a function that adds a row. The file appears, whole, when the block ends."""
+        """Yield a function that adds a row. The file appears, whole, when the block ends."""
         result = self._record if self._format == ".jsonl" else self._cells
-        names = _beside(columns, list(result(None)))
+        names = _input_column_names(columns, list(result(None)))
         with replacing(self._path) as draft:
             if self._format == ".jsonl":
                 with draft.open("w", encoding="ascii", newline="") as file:
@@ -121,7 +121,7 @@ def check_writable(path: Path) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A file to write, which then takes the place of `path` in one step."""
+    """Yield a temporary file to write, which then replaces `path` atomically."""
     path = path.resolve()
     draft = _draft_of(path)
     try:
@@ -142,8 +142,8 @@ def _draft_of(path: Path) -> Path:
     return path.with_name(f".depone-{secrets.token_hex(4)}.part")
 
 
-def _beside(columns: Sequence[str], results: Sequence[str]) -> dict[str, str]:
-    """The name that each input column is written under: `status` becomes `input.status`."""
+def _input_column_names(columns: Sequence[str], results: Sequence[str]) -> dict[str, str]:
+    """Return the name that each input column is written under: `status` becomes `input.status`."""
     reserved, taken = set(map(fold_name, results)), set(map(fold_name, [*results, *columns]))
     names = {column: column for column in columns}
     for column in columns:

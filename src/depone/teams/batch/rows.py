@@ -27,7 +27,7 @@ class Row:
     """Why it cannot be trusted. What could be read of it is in `values` all the same."""
 
     def get(self, name: str) -> Any:
-        """None if the row has no such column."""
+        """Return the value in that column, or None if the row has no such column."""
         if name in self.values:
             return self.values[name]
         return next((value for key, value in self.values.items() if fold_name(key) == fold_name(name)), None)
@@ -80,7 +80,7 @@ def _spreadsheet(path: Path, required: Sequence[str]) -> Table:
 
 
 def _header_index(rows: Sequence[readers.Row], required: Sequence[str]) -> int:
-    """The first row that names the most required columns. A title fills one cell, so a row with more comes first."""
+    """Find the first row that names the most required columns. A title fills one cell, so wider rows are preferred."""
     wanted = set(map(fold_name, required))
 
     def fit(index: int) -> tuple[int, bool]:
@@ -91,7 +91,7 @@ def _header_index(rows: Sequence[readers.Row], required: Sequence[str]) -> int:
 
 
 def _names(cells: dict[int, str]) -> dict[int, str]:
-    """A name of its own for each column, so that none is lost."""
+    """Give each column a distinct name, so that none is lost."""
     names: dict[str, int] = {}
     for index, cell in cells.items():
         name = cell or f"column {index + 1}"

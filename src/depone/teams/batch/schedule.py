@@ -39,7 +39,7 @@ class Job:
 
 @dataclass(slots=True)
 class Tally:
-    """How a batch stands."""
+    """The progress of a batch."""
 
     batch: str
     total: int = 0
@@ -110,20 +110,20 @@ class Schedule:
             self._on_progress(tally)
 
     async def _run_within(self, allowance: Allowance, job: Job, info: RunInfo | None) -> Outcome[Any] | None:
-        """A run that outgrows its share goes on with all that can be had. If that is too little, the batch stops."""
+        """Resume a run that outgrows its share with all that is available. If that is too little, stop the batch."""
         own = job.options.budget or Budget()
         spent = await spent_by_run(self._store, info)
         outcome = None
-        for insist in (False, True):
+        for wants_all in (False, True):
             most = {unit: max(0.0, getattr(own, unit) - amounts(spent)[unit]) for unit in UNITS}
-            share = await allowance.lend(most, insist=insist)
+            share = await allowance.lend(most, wants_all=wants_all)
             if self._tally.stopped:
-                allowance.settle(share, spent, spent)
+                allowance.give_back(share, spent, spent)
                 return outcome
             cut = {unit: amounts(spent)[unit] + share[unit] for unit in share if share[unit] < most[unit]}
             budget, drained = _budget(own, cut, info), set(filter(allowance.has_no_more, cut))
             outcome = await self._run(job, budget)
-            allowance.settle(share, spent, outcome.usage)
+            allowance.give_back(share, spent, outcome.usage)
             self._tally.tokens += outcome.usage.tokens - spent.tokens
             self._tally.cost += (outcome.usage.cost or 0.0) - (spent.cost or 0.0)
             spent = outcome.usage
@@ -134,7 +134,7 @@ class Schedule:
             if lacking & drained:
                 break
             info = await self._store.find(job.run_id)
-        self._tally.stopped = "The total budget is used up. Raise it, and the same command goes on from here."
+        self._tally.stopped = "The total budget is used up. Raise it, and the same command resumes from here."
         return outcome
 
     async def _run(self, job: Job, budget: Budget) -> Outcome[Any]:
@@ -154,7 +154,7 @@ class Schedule:
         return outcome
 
     def _watch_for_outage(self, outcome: Outcome[Any], *, is_first_try: bool) -> None:
-        """Runs that failed before don't count, or a stretch of bad rows would bar the way for ever."""
+        """Stop after many failures. Runs that failed before do not count, or bad rows would block the batch for ever."""
         if outcome.reason not in _SIGNS_OF_AN_OUTAGE:
             self._failures = 0
         elif is_first_try:
@@ -162,11 +162,11 @@ class Schedule:
             if self._failures >= MAX_FAILURES_IN_A_ROW and not self._tally.stopped:
                 self._tally.stopped = (
                     f"{self._failures} runs in a row failed, so no more were started. "
-                    f"The same command goes on from here. The last error: {outcome.detail}"
+                    f"The same command resumes from here. The last error: {outcome.detail}"
                 )
 
     async def outcome(self, run_id: str) -> Outcome[Any] | None:
-        """How a run stands now. None if it was never started."""
+        """Return a run's latest outcome, or None if it never started."""
         info = await self._store.find(run_id)
         if run_id in self.refused:
             usage = await spent_by_run(self._store, info)
@@ -187,6 +187,6 @@ def _budget(own: Budget, cut: Amounts, info: RunInfo | None) -> Budget:
 
 
 def _ran_out(outcome: Outcome[Any], budget: Budget, unit: str) -> bool:
-    """Whether the run's own limit stopped it, as opposed to the limit of an agent in it."""
+    """Return whether the run's own limit stopped it, as opposed to the limit of an agent in it."""
     ending = exhausted(Room(unit, 0, 0, getattr(budget, unit), ""))
     return outcome.reason is ending.reason and ending.detail in outcome.detail

@@ -1,4 +1,4 @@
-// What the run is waiting for a person to settle, and how it goes on afterwards.
+// What the run is waiting for a person to decide, and how to resume it afterwards.
 
 import { post, saved } from "./api.js";
 import { el, paint } from "./dom.js";
@@ -30,13 +30,13 @@ export function pendingList(run, onDecided) {
     for (const item of items.filter(({ id }) => !forms.has(id))) {
       forms.set(item.id, list.appendChild(card(run, item, onDecided)));
     }
-    const lead = state === "waiting" ? "The decision is saved, but the run cannot go on from here." : "";
+    const lead = state === "waiting" ? "The decision is saved, but the run cannot be resumed from here." : "";
     paint(
       rest,
       el(
         "div",
         pending.length > SHOWN && el("p.quiet", `${counted(pending.length - SHOWN, "more item")} will follow these.`),
-        command && el("p.advice", [lead, obstacle, "To go on: "].filter(Boolean).join(" "), el("code", command)),
+        command && el("p.advice", [lead, obstacle, "To resume: "].filter(Boolean).join(" "), el("code", command)),
       ),
     );
   }
