@@ -54,7 +54,7 @@ _FAILED = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.Inter
 
 @dataclass(slots=True)
 class _Slot:
-    """A place in the pool, which outlives its connection. Its row in `depone_receipts` holds the serial of its last commit."""
+    """A place in the pool that outlives its connection. Its row in `depone_receipts` numbers its last commit."""
 
     name: str = field(default_factory=lambda: secrets.token_hex(12))
     serial: int = 0

@@ -1,6 +1,6 @@
 """The event log on Redis: a stream for each topic, and a consumer group for each group.
 
-An event is in its group's pending list until it is acknowledged or dead, and the list's delivery count is its attempt. A lease
+An event is in its group's pending list until it is finished, and the list's delivery count is its attempt. A lease
 belongs to one claim, which a stream cannot express, so a sorted set holds when each pending event is due again.
 """
 

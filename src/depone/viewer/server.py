@@ -49,7 +49,7 @@ class _DecisionRequest(BaseModel):
 
 @contextlib.asynccontextmanager
 async def serving(location: str | None = None, port: int | None = None) -> AsyncIterator[str]:
-    """Serve the viewer, and yield its link. Its token is in the fragment, which a browser never sends or logs as a referrer."""
+    """Yield the viewer's link. Its token is in the fragment, which a browser never sends or logs as a referrer."""
     token = secrets.token_urlsafe(24)
     async with open_store(location) as store:
         decisions = Decisions(store, location)

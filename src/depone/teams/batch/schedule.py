@@ -154,7 +154,7 @@ class Schedule:
         return outcome
 
     def _watch_for_outage(self, outcome: Outcome[Any], *, is_first_try: bool) -> None:
-        """Stop after many failures. Runs that failed before do not count, or bad rows would block the batch for ever."""
+        """Stop after many new failures. If earlier ones counted, bad rows would block the batch for ever."""
         if outcome.reason not in _SIGNS_OF_AN_OUTAGE:
             self._failures = 0
         elif is_first_try:
