@@ -176,8 +176,10 @@ async def test_a_replay_calls_nothing_and_says_where_changed_code_diverges():
     assert (await runs.replay("r", team=pipeline(clerk))).to_json() == first.to_json()
 
     reworded = await runs.replay("r", team=pipeline(clerk.replace(instructions="other")))
-    assert reworded.reason == "diverged"
-    assert "no longer asks for clerk-" in reworded.detail
+    assert reworded.to_json() == first.to_json()
+    renamed = await runs.replay("r", team=pipeline(clerk.replace(name="cashier")))
+    assert renamed.reason == "diverged"
+    assert "no longer asks for clerk-" in renamed.detail
     assert "output is now 'WRITER?'" in (await runs.replay("r", team=pipeline(clerk, "?"))).detail
     assert len(paid) == 1
 

@@ -3,6 +3,7 @@
 from depone.core.claims import Citation, Claim, Evidence
 from depone.core.envelope import Envelope
 from depone.core.errors import (
+    AlreadyDecidedError,
     ConfigError,
     DeponeError,
     RunBusyError,
@@ -30,6 +31,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Agent",
+    "AlreadyDecidedError",
     "Artifact",
     "Budget",
     "Citation",

@@ -3,6 +3,7 @@
 import asyncio
 import csv
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -79,3 +80,26 @@ async def test_a_detached_run_prints_its_id(workers):
 async def test_a_worker_that_cannot_work_says_why(workers, arguments, advice):
     done = await workers.cli("worker", workers.team, *(word.format(closed=free_port()) for word in arguments))
     assert done.returncode == 2 and advice in done.stderr
+
+
+async def test_a_parked_run_finishes_on_workers_with_reworded_code_and_waits_out_ones_that_would_diverge(
+    workers, model, tmp_path
+):
+    def deploy(name, old, new):
+        (file := tmp_path / name / "cases.py").parent.mkdir()
+        file.write_text(Path(cases.__file__).read_text().replace(old, new))
+        return workers.start(team=f"{file}:cases")
+
+    acts = tmp_path / "acts"
+    parked = await Fleet(workers.address).run(cases.cases, f"actors {acts} pay")
+    await workers.keep(0)
+    wrong = deploy("wrong", 'Agent("actor"', 'Agent("renamed"')
+    approving = asyncio.create_task(workers.cli("approve", parked.run_id))
+    await until(lambda: "would diverge under its code" in wrong.said)
+    await workers.stop(wrong)
+
+    reworded = deploy("reworded", "Be the actor.", "Be the actor. Be brief.")
+    done = await approving
+    await workers.stop(reworded)
+
+    assert (done.returncode, acts_in(acts)) == (0, [("0", str(reworded.pid))]), done.stderr

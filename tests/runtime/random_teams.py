@@ -64,15 +64,20 @@ class World:
             await self._pause()
             return "written"
 
-        @tool(effect="idempotent", timeout=None)
+        self.deploy(tool(write))
+
+    def deploy(self, write, wording=""):
+        """Build the team anew, around this tool and with these words added to the agents' instructions."""
+
+        @tool(effect="idempotent", timeout=None, description=wording)
         async def in_tool(label: str, context: Context) -> list:
             reports = await asyncio.gather(*(context.run.ask(self.worker, f"{label}/{n}") for n in range(2)))
             return [report.output for report in reports]
 
-        self.write = tool(write)
+        self.write, self.wording = write, wording
         self.worker = self._agent("worker")
-        self.lead = Agent("lead", "lead", tools=[in_tool])
-        self.plain = Agent("plain", "plain")
+        self.lead = Agent("lead", f"lead {wording}", tools=[in_tool])
+        self.plain = Agent("plain", f"plain {wording}")
 
         @team
         async def random_team(run, task):
@@ -81,7 +86,7 @@ class World:
         self.team = random_team
 
     def _agent(self, name):
-        return Agent(name, name, tools=[self.write])
+        return Agent(name, f"{name} {self.wording}", tools=[self.write])
 
     async def _pause(self):
         await asyncio.sleep(self._jitter.choice([0, 0, 0.001, 0.004]))
@@ -173,7 +178,7 @@ class World:
             case "handoff":
                 return patterns.handoff(run, label, agents=list(map(self._agent, ("triage", "specialist"))))
             case "review":
-                writer, critic = Agent("writer", "writer"), Agent("critic", "critic")
+                writer, critic = Agent("writer", f"writer {self.wording}"), Agent("critic", f"critic {self.wording}")
                 return patterns.review(run, label, researcher=self.worker, writer=writer, critic=critic)
             case "quarantine":
                 reader, actor = Agent("reader", "reader", output=Fields), self._agent("actor")

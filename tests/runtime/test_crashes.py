@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from depone import StoreError, runs
+from depone import Context, StoreError, runs, tool
 from depone.core.records import Kind
 from depone.store.connect import open_store
 from depone.store.store import Store
@@ -55,6 +55,89 @@ async def test_a_crash_at_any_boundary_of_a_random_team_repeats_nothing_and_lose
 async def test_so_does_a_crash_in_each_part_that_the_teams_are_made_of(kind):
     children = [("write", "t.0", []), ("ask", "t.1", [])] if kind in BRANCHES else []
     assert await crash_at_every_boundary((kind, "t", children)) > 3
+
+
+class ChangingWorld(World):
+    """Its code is deployed anew for each process, and a person decides what is pending."""
+
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        super().__init__(plan(self.rng, 2), seed)
+        self.run_id = "parent"
+        self.keys = set()
+        self.accepted = Counter()
+        self.rejected = set()
+        self.ran_after_rejection = []
+        self.tokens_sent = 0
+
+    async def _answer(self, request):
+        reply = await super()._answer(request)
+        self.tokens_sent += reply.usage.tokens
+        return reply
+
+    def redeploy(self):
+        effect = self.rng.choice(["write", "idempotent"])
+
+        async def write(label: str, context: Context) -> str:
+            if (self.run_id, label) in self.rejected:
+                self.ran_after_rejection.append(label)
+            await self._pause()
+            if effect == "write" or context.key not in self.keys:
+                self.writes[label] += 1
+            self.keys.add(context.key)
+            await self._pause()
+            return "written"
+
+        wording = f"Version {self.rng.random()}."
+        self.deploy(tool(write, effect=effect, approval=self.rng.random() < 0.4, description=wording), wording)
+
+    def decide(self, item, **options):
+        label, options = item.arguments["label"], {**options, "pending": item.id}
+        if item.kind == "unknown_effect":
+            return runs.answer(self.run_id, "done" if self.writes[label] else "retry", **options), None
+        if self.rng.random() < 0.25:
+            return runs.reject(self.run_id, "no", **options), "reject"
+        self.accepted[label] += "already acted" in item.question
+        return runs.approve(self.run_id, **options), "approve"
+
+
+async def test_crashes_deploys_and_forks_repeat_no_effect_unasked_run_no_rejected_call_and_lose_no_charge(team_seed):
+    world = ChangingWorld(team_seed)
+    rng, unfinished, outcomes = world.rng, ["parent"], {}
+    async with open_store() as store:
+        first = Store(Crashing(store.database, rng.randint(2, 12)))
+        await world.team.run("go", model=world.model, store=first, run_id="parent")
+        for process in itertools.count():
+            if not unfinished:
+                break
+            world.redeploy()
+            world.run_id = run_id = rng.choice(unfinished)
+            options = {"team": world.team, "model": world.model}
+            if process < 6 and rng.random() < 0.25:
+                world.run_id = f"fork-{process}"
+                unfinished.append(world.run_id)
+                await runs.fork(run_id, run_id=world.run_id, store=store, **options)
+                continue
+            crashes = process < 12 and rng.random() < 0.6
+            options["store"] = Store(Crashing(store.database, rng.randint(2, 10))) if crashes else store
+            pending = await runs.pending(run_id, store=store)
+            item = pending and rng.choice(pending)
+            step, decision = world.decide(item, **options) if item else (runs.resume(run_id, **options), None)
+            if decision == "reject":
+                world.rejected.add((run_id, item.arguments["label"]))
+            try:
+                outcomes[run_id] = outcome = await step
+            except StoreError:
+                outcome = None
+            if decision == "reject" and item.id not in await store.signals(run_id):
+                world.rejected.discard((run_id, item.arguments["label"]))  # the crash came before it was stored
+            if outcome and outcome.status != "waiting" and outcome.reason != "store_error":
+                assert outcome.status == "completed", (process, outcome.detail)
+                unfinished.remove(run_id)
+
+    assert {label: n for label, n in world.writes.items() if n > 1 + world.accepted[label]} == {}
+    assert world.ran_after_rejection == []
+    assert sum(outcome.usage.tokens for outcome in outcomes.values()) >= world.tokens_sent > 0 or not world.asked
 
 
 async def crash_at_every_boundary(shape, seed=0):

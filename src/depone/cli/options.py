@@ -24,7 +24,8 @@ StoreOption = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 SETUP = "sources setting effort"
-LIMITS = "max_tokens max_cost max_calls max_seconds max_agents"
+BUDGET = "max_tokens max_cost max_calls max_seconds max_agents"
+LIMITS = f"{BUDGET} max_steps"
 TOTALS = "max_total_tokens max_total_cost"
 OUTPUT = "as_json as_markdown quiet"
 RESUME = f"team model {LIMITS} store {OUTPUT}"
@@ -56,6 +57,9 @@ class Flags:
     max_calls: Annotated[int | None, typer.Option(min=0, metavar="N", help="The run's budget in model calls.")] = None
     max_seconds: Annotated[float | None, typer.Option(metavar="N", help="The run's budget in seconds.")] = None
     max_agents: Annotated[int | None, typer.Option(min=0, metavar="N", help="How many agents may start.")] = None
+    max_steps: Annotated[int | None, typer.Option(min=1, metavar="N", help="The steps that each agent may take.")] = (
+        None
+    )
     max_total_tokens: Annotated[int | None, typer.Option(min=0, metavar="N", help="Tokens for all the runs.")] = None
     max_total_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", help="Dollars for all the runs.")] = None
     concurrency: Annotated[int | None, typer.Option(min=1, metavar="N", help="How much runs at once.")] = None
@@ -89,11 +93,12 @@ class Flags:
         default = {model for model in self.model or () if model not in by_role}
         if len(default) > 1:
             raise ConfigError("--model was given twice. For one role, write --model ROLE=MODEL.")
-        limits = Budget(**{name.removeprefix("max_"): getattr(self, name) for name in LIMITS.split()})
+        limits = Budget(**{name.removeprefix("max_"): getattr(self, name) for name in BUDGET.split()})
         return Options(
             model=next(iter(default), None),
             roles=pairs(by_role, "--model", "ROLE=MODEL"),
             budget=Budget(**(getattr(team, "budget", None) or Budget()).explicit | limits.explicit),
+            max_steps=self.max_steps,
             **{"store": self.store, "run_id": self.run_id, "concurrency": self.concurrency, **rest},
         )
 

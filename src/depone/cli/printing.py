@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 from depone.cli.terminal import STATUS_STYLES, console, print_json, printable, styled, table, tell
 from depone.core.encoding import as_text
 from depone.core.outcome import Outcome, Pending
-from depone.core.status import RESUMABLE, Reason
+from depone.core.status import RESUMABLE, SET_IN_TEAM, Reason
 from depone.core.usage import Usage
 from depone.viewer.layout import Bullets, Document, Grid, Heading, Paragraph
 
@@ -24,7 +24,7 @@ def print_outcome(outcome: Outcome[Any], format: Format = "text", store: str | N
         print(printable("\n\n".join(_markdown(outcome))))
     else:
         _print_text(outcome)
-    if outcome.reason and not outcome.pending:
+    if outcome.reason and (not outcome.pending or outcome.reason is Reason.DIVERGED):
         tell(f"{outcome.status}: {outcome.reason}. {outcome.detail}")
     for line in next_steps(outcome, store):
         tell(line)
@@ -37,8 +37,12 @@ def next_steps(outcome: Outcome[Any], store: str | None) -> Iterator[str]:
     if outcome.reason in (Reason.APPROVAL, Reason.CLARIFICATION, Reason.UNKNOWN_EFFECT):
         for item in outcome.pending:
             yield f"{describe(item)}\n  {how_to_settle(run, item)}"
-    elif outcome.reason in RESUMABLE and (command := how_to_go_on(run, outcome.reason)):
-        yield f"To go on {'with the changed team' if outcome.reason is Reason.DIVERGED else 'from here'}: {command}"
+    elif outcome.reason is Reason.DIVERGED and outcome.pending:
+        yield f"Once the code fits: {how_to_settle(run, outcome.pending[0])}"
+    elif outcome.reason in RESUMABLE:
+        needs_edit = outcome.reason is Reason.DIVERGED or outcome.detail.endswith(SET_IN_TEAM)
+        command = how_to_go_on(run, outcome.reason, outcome.detail)
+        yield f"{'Then resume' if needs_edit else 'To go on from here'}: {command}"
 
 
 def describe(item: Pending) -> str:

@@ -1,16 +1,21 @@
 """`depone teams`, `depone init` and `depone check`."""
 
+import asyncio
+import functools
+import json
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
 from depone.cli import options as o
 from depone.cli.terminal import console, print_json, styled, table
 from depone.core.encoding import plain
+from depone.runtime.runnable import Runnable
 
 if TYPE_CHECKING:
+    from depone.store.store import RunInfo
     from depone.teams.audit import Audit
 
 commands = typer.Typer()
@@ -62,13 +67,22 @@ def init(
 
 
 @commands.command()
-@o.with_flags(o.SETUP, "as_json")
-def check(reference: o.TeamArgument, flags: o.Flags) -> None:
+@o.with_flags(o.SETUP, "store as_json")
+def check(
+    reference: o.TeamArgument,
+    flags: o.Flags,
+    waiting: Annotated[
+        bool, typer.Option("--waiting", help="Instead, try this code on every run of the team that can be resumed.")
+    ] = False,
+) -> None:
     """Validate a team, and show who can see and do what. No model is called."""
     from depone.teams.audit import audit
     from depone.teams.loading import inspect
 
-    report = audit(inspect(reference, flags.sources or [], flags.settings))
+    team = inspect(reference, flags.sources or [], flags.settings)
+    if waiting:
+        _check_waiting(reference, team.name, flags.store, as_json=flags.as_json)
+    report = audit(team)
     if flags.as_json:
         print_json(plain(report))
         return
@@ -82,6 +96,43 @@ def check(reference: o.TeamArgument, flags: o.Flags) -> None:
     out.print("\n" + _worst_case(report))
     for warning in report.warnings:
         out.print(styled(f"warning: {warning}", "yellow"))
+
+
+def _check_waiting(reference: str, name: str, location: str | None, *, as_json: bool) -> NoReturn:
+    """Exits with 1 if any run would diverge, so that it can gate a deploy."""
+    from depone import continuing
+    from depone.store.connect import open_store
+    from depone.teams import catalog, from_launch, launch
+
+    load = functools.cache(lambda stored: from_launch(json.loads(stored)))
+
+    def code_for(info: "RunInfo") -> Runnable[Any] | None:
+        was = info.setup.get("launch") or {}
+        is_built_in = was.get("team") in catalog.BUILT_IN  # a copy from `depone init` has the same name
+        if info.team != (f"chat with {name}" if was.get("chat") else name) or is_built_in != (
+            reference in catalog.BUILT_IN
+        ):
+            return None
+        today = launch(reference, was.get("sources", ()), was.get("settings"))
+        return load(json.dumps({**today, "chat": was.get("chat")}))
+
+    async def rehearse_all() -> dict[str, str | None]:
+        async with open_store(location) as store:
+            return await continuing.check_waiting(store, code_for)
+
+    problems = asyncio.run(rehearse_all())
+    diverged = {run_id: problem for run_id, problem in problems.items() if problem}
+    if as_json:
+        print_json(
+            {"checked": list(problems), "diverged": [{"run_id": id, "detail": why} for id, why in diverged.items()]}
+        )
+    else:
+        out = console()
+        for run_id, problem in diverged.items():
+            out.print(styled(f"Run {run_id} would diverge. {problem}"), soft_wrap=True)
+        summary = f"{len(problems) - len(diverged)} of {len(problems)} unfinished runs of {name} would resume."
+        out.print(styled(summary if problems else f"{name} has no unfinished runs in this store."))
+    raise typer.Exit(1 if diverged else 0)
 
 
 def _worst_case(report: "Audit") -> str:

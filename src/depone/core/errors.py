@@ -24,6 +24,10 @@ class RunBusyError(StoreError):
     """Another process owns this run."""
 
 
+class AlreadyDecidedError(ConfigError):
+    """Someone else approved, rejected or answered first. Their decision stands, and this one was not used."""
+
+
 class ToolError(DeponeError):
     """Raise this in a tool to tell the model what went wrong, in your own words."""
 

@@ -4,11 +4,15 @@ A path names one effect's place in the run's tree, such as `review-1f0c2a9b/rese
 the first tool call of the researcher's second step. The run itself has the empty path.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 
 from depone.core.encoding import Json
+
+SEGMENT = re.compile(r"(?P<name>[^/]*)-(?P<hashes>[0-9a-f]{8}(?:_[0-9a-f]{8})?)(?P<count>\.\d+)?(?=/|$)")
+"""The part of a path that names something that team code asked for."""
 
 
 class Kind(StrEnum):
@@ -21,11 +25,13 @@ class Kind(StrEnum):
     ERROR = "error"
     CALL = "call"
     INTENT = "intent"
+    ATTEMPT = "attempt"
     RESULT = "result"
     NOTE = "note"
     PENDING = "pending"
     ANSWER = "answer"
     TIMER = "timer"
+    PATCH = "patch"
     RELEASE = "release"
     RETRY = "retry"
     INHERITED = "inherited"

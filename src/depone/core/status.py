@@ -67,6 +67,9 @@ _STATUSES = {
     **dict.fromkeys([Reason.APPROVAL, Reason.CLARIFICATION, Reason.UNKNOWN_EFFECT], Status.WAITING),
 }
 
+SET_IN_TEAM = "That limit is set in the team's code or file, so raise it there."
+"""Ends the detail of an outcome that no option of the run can undo."""
+
 RETRYABLE = frozenset(
     {
         Reason.MODEL_ERROR,

@@ -5,7 +5,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from depone.core.encoding import Json, plain
 from depone.core.errors import Ending
@@ -38,7 +38,7 @@ class _HandBack(Exception):  # noqa: N818 - not an error
 
 
 class _AgentPart(Part):
-    def check_live(self, path: str) -> None:
+    def live_work(self, path: str, op: str, work: object) -> NoReturn:
         """A tool has turned to its child run, which makes it team code."""
         raise _HandBack
 

@@ -81,7 +81,7 @@ async def _start(
     is_live = (found := await store.find(run_id)) and found.is_on_workers
     async with contextlib.nullcontext() if is_live else runner.own(store, run_id):
         if before := found if is_live else await store.find(run_id):
-            runner.require_same(before, name, plain(task))
+            runner.require_same(before, name, task)
             if runner.is_final(before):
                 return before, before.last_seq
         if not (before and before.is_on_workers):
@@ -95,7 +95,7 @@ async def _start(
 
 def _setup(client: Client, before: RunInfo | None, team: Runnable[Any] | None, task: Any, options: Options) -> Json:
     earlier = before.setup if before else runner.first_setup(team) if team else {}
-    options = options.over(earlier)
+    options = dataclasses.replace(options.over(earlier), needs_deps=False)  # workers have their own
     if any(not isinstance(model, str | None) for model in (options.model, *options.roles.values())):
         raise ConfigError("A model object cannot be sent to workers. Name the model, or set it on the agent.")
     if options.deps is not None:

@@ -15,6 +15,8 @@ from depone.runtime.runnable import Runnable
 from depone.runtime.team import Team
 from depone.runtime.tool import Tool
 
+SOURCES = "the names of the sources"
+
 _PACKAGE = Path(depone.__file__).resolve().parent
 
 
@@ -115,7 +117,7 @@ def _launched(launch: Json) -> dict[str, str]:
     file = Path(launch["team"])
     parts = {
         "the team file": file.suffix.lower() in (".yaml", ".yml") and file.is_file() and _hash_of(file),
-        "the names of the sources": "sources" in launch and digest([Path(p).name for p in launch["sources"]], 16),
+        SOURCES: "sources" in launch and digest([Path(p).name for p in launch["sources"]], 16),
     }
     return compact(**parts)
 

@@ -72,7 +72,7 @@ class Dispatcher:
         self._own: set[tuple[str, str, float]] = set()
         self._taken_back = ""
         self._has_given_up = False
-        self._has_written = any(record.kind == Kind.INTENT for record in records)
+        self._has_written = any(record.kind in (Kind.INTENT, Kind.ATTEMPT) for record in records)
         for path in self._live:
             self._count_start(path)
         on_record: Callable[[Record], None] = part.journal.on_record
@@ -167,7 +167,7 @@ class Dispatcher:
     async def _may_leave(self, node: Node) -> bool:
         journal = self._part.journal
         # What a fork reuses, and the warning before a write that is made again, both need the whole run in view.
-        if self._part.options.fork or (journal.reordered and self._has_written):
+        if self._part.options.fork or (journal.reordered and self._has_written) or await self._part.family.relatives():
             return False
         # Under a `write` the driver could not park, because the tool would have to be entered again.
         if any(journal.get(above.path, Kind.INTENT) for above in node.lineage()):

@@ -65,7 +65,6 @@ async def drive(
         dispatcher = Dispatcher(part, code, workflow, known, records)
         live = {job.path for job in known if not job.ended}
         await part.charge_lost_calls(record for record in records if live.isdisjoint(lineage(record.path)))
-        part.inheritance.watch(records)
         used = recovery.seconds_used([*records, Record("", Kind.NOTE, {}, time.time())])
         earlier = records[opened.seq :]
     else:

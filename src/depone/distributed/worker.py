@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import dataclasses
 import functools
 import logging
 from collections.abc import AsyncIterator, Callable
@@ -17,13 +18,15 @@ from depone.core.encoding import Json, dumps
 from depone.core.errors import ConfigError
 from depone.distributed import jobs
 from depone.distributed.agent_activity import run_job
-from depone.distributed.code import Code
+from depone.distributed.code import SOURCES, Code
 from depone.distributed.connection import PROBLEM, queue_of
 from depone.distributed.driver import drive, has_work
 from depone.distributed.part import Leaving
 from depone.distributed.workflow import AGENT, DRIVER, Report, RunWorkflow, Turn
+from depone.runtime import runner
 from depone.runtime.activity import wait_regardless
 from depone.runtime.options import Options
+from depone.store.database import query
 from depone.store.store import TEMPORAL, RunInfo, Store
 
 CodeFor: TypeAlias = Callable[[Json], Code]
@@ -76,7 +79,9 @@ class _Activities:
             if not await has_work(self._store, info):
                 return Report(ended=True)
             workflow = self._client.get_workflow_handle(activity.info().workflow_id or "")
-            report = await drive(self._store, info, *self._set_up(info), epoch, workflow, self._is_full)
+            code, options = self._set_up(info)
+            info = await self._adopt(info, code, options)
+            report = await drive(self._store, info, code, options, epoch, workflow, self._is_full)
             if report.ended:
                 log.info("run %s: %s", info.run_id, (await self._store.get(info.run_id)).status)
             return report
@@ -120,12 +125,25 @@ class _Activities:
         if (key := dumps(launch)) not in self._codes:
             self._codes[key] = self._code_for(launch)
         code = self._codes[key]
-        if differences := code.differences(info.setup[TEMPORAL]["code"]):
+        differences = code.differences(info.setup[TEMPORAL]["code"])
+        # A run that has begun must outlive a deploy. One that has not is more likely to have met the wrong worker.
+        if differences and (not info.last_seq or SOURCES in differences):
             raise ConfigError(
                 f"It refuses the run, which was submitted with different team code. What differs: "
                 f"{', '.join(differences)}. Start a worker with the same code, or cancel the run."
             )
         return code, Options(deps=self._deps).over(info.setup)
+
+    async def _adopt(self, info: RunInfo, code: Code, options: Options) -> RunInfo:
+        """Take over a run that other code has worked on, but only if this code can resume it."""
+        if not code.differences(info.setup[TEMPORAL]["code"]):
+            return info
+        if problem := await runner.rehearse(self._store, info, code.team, options):
+            raise ConfigError(f"It refuses the run, which would diverge under its code. {problem}")
+        setup = {**info.setup, TEMPORAL: {**info.setup[TEMPORAL], "code": code.fingerprint}}
+        sql = "UPDATE runs SET setup = ? WHERE run_id = ? AND setup = ?"
+        await self._store.database.write(query(sql, dumps(setup), info.run_id, dumps(info.setup)))
+        return dataclasses.replace(info, setup=setup)
 
     def _is_full(self) -> bool:
         return self._free <= 0

@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from depone.core.encoding import plain
 from depone.core.errors import ConfigError, StaleWriteError
 from depone.core.outcome import Outcome
-from depone.core.status import Reason
+from depone.core.status import SET_IN_TEAM, Reason
 from depone.patterns.members import Member, assign
 from depone.patterns.nesting import pattern
 from depone.runtime.run import Run
@@ -66,11 +66,12 @@ async def blackboard(
     async def act(number: int, values: Mapping[str, Any], versions: Mapping[str, int]) -> None:
         expert = experts[number]
         given = {key: values[key] for key in expert.reads if key in values}
-        output = (await assign(run, expert.agent, task, given)).unwrap()
+        output = (await assign(run, expert.agent, task, given, key=expert.writes)).unwrap()
         key, current = expert.writes, dict(versions)
         # If someone outside the controller wrote the key meanwhile, the expert stays awake and works from that.
         with contextlib.suppress(StaleWriteError):
-            if key not in values or values[key] != plain(output):
+            # Read back as today's type, or an optional field added since would pass for a change.
+            if key not in values or plain(typed_if_possible(values[key], expert.agent.output)) != plain(output):
                 board = run.scope(expert.agent.name).board  # so that the entry's author is the expert
                 current[key] = (await board.write(prefix + key, output, expect=versions.get(key, 0))).version
             seen[number] = _versions_read(expert, current)
@@ -92,7 +93,8 @@ async def blackboard(
             return Outcome.ended(Reason.NO_PROGRESS, detail, output=output)
         if round < max_rounds:
             await asyncio.gather(*(act(number, values, versions) for number in ready.values()))
-    return Outcome.ended(Reason.STEP_BUDGET, f"The goal does not hold after {max_rounds} rounds.", output=output)
+    detail = f"The goal does not hold after {max_rounds} rounds, which is max_rounds. {SET_IN_TEAM}"
+    return Outcome.ended(Reason.STEP_BUDGET, detail, output=output)
 
 
 def _versions_read(expert: Expert, versions: Mapping[str, int]) -> dict[str, int]:

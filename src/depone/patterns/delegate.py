@@ -39,6 +39,7 @@ Sources to use: {sources}
 Boundaries: {boundaries}"""
 
 _SUBAGENTS_SHARE = 0.8
+_SAME_STEP: dict[str, Any] = {"key": "guided"}
 
 Text = Annotated[str, Field(pattern=r"\S")]
 
@@ -64,22 +65,21 @@ async def delegate(
     if await run.is_guided(lead):
         # Its own files are read by a copy of it, since the lead of a fan-out reads only reports.
         readers = [*members.values(), *([lead] if reads_files(lead) else [])][:max_starts]
-        return await fan_out(run, task, workers=readers, lead=lead.replace(tools=()))
-    subagents = _Subagents(members, digest(plain(task)))
+        return await fan_out(run, task, workers=readers, lead=lead.replace(tools=()), **_SAME_STEP)
+    subagents = _Subagents(members)
     tools = [*lead.tools, *map(subagents.specialist, specialists), subagents.follow_up()]
     if worker:
         tools.append(subagents.worker(worker))
     # One start is the lead's own, and one is what the subagents' share holds back.
     capped = run.scope("lead", budget=Budget(agents=max_starts + 2))
-    return await capped.ask(briefed(lead, LEAD.format(max_starts=max_starts), tools=tools), task)
+    return await capped.ask(briefed(lead, LEAD.format(max_starts=max_starts), tools=tools), task, key="lead")
 
 
 class _Subagents:
     """The lead's tools. They keep nothing in memory, because a resume does not enter a finished call again."""
 
-    def __init__(self, members: Mapping[str, Member], salt: str) -> None:
+    def __init__(self, members: Mapping[str, Member]) -> None:
         self._members = members
-        self._salt = salt
 
     def specialist(self, member: Member) -> Tool:
         async def ask(task: Text, context: Context) -> Any:
@@ -117,15 +117,16 @@ class _Subagents:
     async def _report(self, run: Run, member: Member, task: str, id: str = "", history: Sequence[Message] = ()) -> Any:
         scope = run.scope("subagent", share=_SUBAGENTS_SHARE)
         if not isinstance(member, Agent):
-            return await assign(scope, member, task)
-        outcome = await scope.ask(member, task, history=history)
+            return await assign(scope, member, task, key="report")
+        outcome = await scope.ask(member, task, history=history, key="report")
         if outcome.reason is Reason.AGENT_LIMIT:
             raise ToolError("No more subagents can start. Conclude from the reports that you have.")
-        id = id or f"{member.name}-{digest([self._salt, task], 6)}"
+        id = id or f"{member.name}-{digest(outcome.path, 6)}"
         conversation = await run.artifacts.put(outcome.messages, summary=f"The conversation of {id}")
         await run.board.write(f"subagents/{id}", {"agent": member.name, "conversation": conversation.id})
         return {"id": id, **plain(outcome)}
 
 
 def _as_tool(function: Any, name: str, description: str) -> Tool:
-    return tool(function, name=name, description=description, effect="idempotent", timeout=None)
+    """It is a `read`, since it has no side effect of its own. The calls of the agents under it declare theirs."""
+    return tool(function, name=name, description=description, effect="read", timeout=None)

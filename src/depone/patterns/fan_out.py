@@ -54,7 +54,7 @@ async def fan_out(
 
     async def work(label: str, worker: Member, given: dict[str, Any]) -> tuple[str, Outcome[Any]]:
         async with slots:
-            return label, await assign(scope, worker, task, given)
+            return label, await assign(scope, worker, task, given, key=["worker", given])
 
     results = await asyncio.gather(*(work(*job) for job in jobs))
     if ending := _nothing_to_go_on([outcome for _, outcome in results], lead):
@@ -105,7 +105,7 @@ async def _conclude(
         if size(reports) > limit and await _affordable(run, spent) > limit and not await run.is_guided(lead):
             reports = await merge(run, task, reports, lead, limit)
         room = min(limit, max(_LEAST_ROOM, await _affordable(run, spent) - overhead))
-        answer = await run.ask(lead, task, given=trimmed(reports, room) | failures)
+        answer = await run.ask(lead, task, given=trimmed(reports, room) | failures, key="lead")
         # The lead's window and price are not known here. A refusal before its first reply costs nothing, and tells.
         limit = min(room, size(reports)) // 2
         has_replied = any(message.role == "assistant" for message in answer.messages)

@@ -13,7 +13,7 @@ from depone.patterns.members import by_name, role_of, too_weak
 from depone.patterns.nesting import pattern
 from depone.runtime.agent import Agent
 from depone.runtime.run import Run
-from depone.runtime.tool import Tool, tool
+from depone.runtime.tool import Tool, tool, tool_name
 
 TRANSFER = "Pass the whole conversation to {name}, who answers in your place. Their role: {role}"
 TAKEN_OVER = "{name} has taken over this conversation, and now answers the user."
@@ -43,7 +43,7 @@ async def handoff(
         if targets[active.name] and await run.is_guided(active):
             return too_weak(active, "hand a conversation on")
         able = active.replace(tools=[*active.tools, *_transfers(targets[active.name])])
-        outcome = await run.ask(able, None if taken else task, history=messages)
+        outcome = await run.ask(able, None if taken else task, history=messages, key="turn")
         successor = _last_successor(agents, outcome.messages[len(messages) :])
         if outcome.reason or successor is None:
             return outcome
@@ -81,7 +81,7 @@ async def converse(
         # A failed turn stays in the history, so that what its tools did is not done again.
         history, task = turn.messages, ""
         while not task:
-            task = (await run.clarify(reply)).strip()
+            task = (await run.clarify(reply, key=[turn.reason, turn.output])).strip()
         if task == goodbye:
             return Outcome(messages=history) if turn.reason else turn
 
@@ -92,14 +92,14 @@ def active_agent(agents: Sequence[Agent[Any]], messages: Sequence[Message]) -> A
 
 
 def _last_successor(agents: Sequence[Agent[Any]], messages: Sequence[Message]) -> Agent[Any] | None:
-    notices = {TAKEN_OVER.format(name=agent.name): agent for agent in agents}
-    successor, transfers = None, set[str]()
+    by_tool = {tool_name(f"transfer_to_{agent.name}"): agent for agent in agents}
+    successor, transfers = None, dict[str, Agent[Any]]()
     for message in messages:
         if message.role == "assistant":
-            # The call is checked as well as its result, so that another tool's text cannot pass for a hand-off.
-            transfers = {call.id for call in message.calls if call.name.startswith("transfer_to_")}
-        elif message.call_id in transfers and message.content in notices:
-            successor, transfers = notices[message.content], set()
+            # A hand-off is known by its call, never by the text of a result, which any tool could imitate.
+            transfers = {call.id: by_tool[call.name] for call in message.calls if call.name in by_tool}
+        elif message.call_id in transfers and not message.is_error:
+            successor, transfers = transfers[message.call_id], {}
     return successor
 
 

@@ -15,13 +15,15 @@ Member: TypeAlias = Agent[Any] | Team[Any]
 M = TypeVar("M", bound=Member)
 
 
-async def assign(run: Run, member: Member, task: Any, given: Mapping[str, Any] | None = None) -> Outcome[Any]:
+async def assign(
+    run: Run, member: Member, task: Any, given: Mapping[str, Any] | None = None, *, key: Any = None
+) -> Outcome[Any]:
     """Ask an agent, or nest a team. A team takes only a task, so what it is given follows that as text."""
     if not isinstance(member, Team):
-        return await run.ask(member, task, given=given)
+        return await run.ask(member, task, given=given, key=key)
     if given:
         task = "\n\n".join(as_text(plain(part)) for part in (task, *given.values())).strip()
-    return await run.team(member, task)
+    return await run.team(member, task, key=key)
 
 
 def by_name(pattern: str, members: Iterable[M]) -> dict[str, M]:

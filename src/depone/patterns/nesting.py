@@ -1,6 +1,7 @@
 """What makes a plain function a pattern."""
 
 import functools
+import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
@@ -14,13 +15,19 @@ T = TypeVar("T")
 def pattern(
     function: Callable[Concatenate[Run, Any, P], Awaitable[Outcome[T]]],
 ) -> Callable[Concatenate[Run, Any, P], Coroutine[Any, Any, Outcome[T]]]:
-    """Run `function(run, task, ...)` as a nested team: one branch of the tree, which an `unwrap()` inside it ends."""
+    """Run `function(run, task, ...)` as a nested team: one branch of the tree, which an `unwrap()` inside it ends.
+
+    The result also takes `key=`, as `run.team` does, unless the function has a parameter of that name itself.
+    """
+    has_own_key = "key" in inspect.signature(function).parameters
 
     @functools.wraps(function)
     async def nested(run: Run, task: Any, /, *args: P.args, **kwargs: P.kwargs) -> Outcome[T]:
+        key = None if has_own_key else kwargs.pop("key", None)
+
         async def body(inner: Run, task: Any) -> Outcome[T]:
             return await function(inner, task, *args, **kwargs)
 
-        return await run.team(body, task, name=function.__name__)
+        return await run.team(body, task, name=function.__name__, key=key)
 
     return nested

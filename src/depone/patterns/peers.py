@@ -47,7 +47,7 @@ async def peers(run: Run, task: Any, *, agents: Sequence[Agent[Any]], max_messag
             return too_weak(agent, "write to its peers")
     owner = agents[0].name
     seated = {agent.name: _seated(agent, agents, max_messages) for agent in agents}
-    latest = {owner: await run.ask(seated[owner], task)}
+    latest = {owner: await run.ask(seated[owner], task, key="turn")}
     # The first turn's place in the run keeps these mailboxes apart from any others of the same names.
     boxes = {name: run.mail.box(f"{name}@{digest(latest[owner].path, 6)}") for name in seated}
     inboxes: dict[str, list[Envelope[Any]]] = {owner: []}
@@ -56,7 +56,9 @@ async def peers(run: Run, task: Any, *, agents: Sequence[Agent[Any]], max_messag
     async def take_turn(name: str, inbox: list[Envelope[Any]]) -> None:
         earlier = latest[name].messages if name in latest else []
         prompt = NEXT_TURN.format(left=max_messages - sent.total()) if earlier else task
-        latest[name] = await run.ask(seated[name], prompt, given=[envelope.body for envelope in inbox], history=earlier)
+        latest[name] = await run.ask(
+            seated[name], prompt, given=[envelope.body for envelope in inbox], history=earlier, key="turn"
+        )
 
     while True:
         if (answer := latest[owner].unwrap().answer) is not None:

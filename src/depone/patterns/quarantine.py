@@ -54,7 +54,9 @@ async def quarantine(
     schema = _fields_of(reader, checked, check)
     if actor.tools and await run.is_guided(actor):
         return too_weak(actor, "call tools")
-    read = await run.ask(reader, READ.format(task=as_text(plain(task))), given={"untrusted text": untrusted})
+    read = await run.ask(
+        reader, READ.format(task=as_text(plain(task))), given={"untrusted text": untrusted}, key=["read", untrusted]
+    )
     if read.reason:
         # Without its messages, since another agent may be shown this outcome.
         return Outcome.ended(read.reason, read.detail, path=read.path)
@@ -62,14 +64,24 @@ async def quarantine(
         return Outcome.ended(Reason.NOT_APPROVED, objection)
 
     vault = _Vault(f"quarantine/{digest(read.path, 8)}", strict, trusted)
-    fields = await masked(plain(read.output), schema, vault.hide_field, strict=strict, shown=() if strict else checked)
+    recorded = await _as_first_read(run, read.output)
+    fields = await masked(recorded, schema, vault.hide_field, strict=strict, shown=() if strict else checked)
     tools = [vault.guard(item) if isinstance(item, Tool) else _Guarded(item, vault) for item in actor.tools]
-    acted = await run.ask(briefed(actor, ACT, tools=tools), task, given={"fields": fields})
+    acted = await run.ask(briefed(actor, ACT, tools=tools), task, given={"fields": fields}, key="act")
     if not reveal or acted.reason:
         return acted
     output = plain(acted.output)
     output = filled(output, await vault.values(run, output))
     return dataclasses.replace(acted, output=typed_if_possible(output, actor.output))
+
+
+async def _as_first_read(run: Run, output: Any) -> Any:
+    """The fields as JSON. Placeholders are numbered by field, so a field added later must not shift them."""
+
+    async def fields() -> Any:
+        return plain(output)
+
+    return await run.call(tool(fields, effect="read")) if await run.patched("record-fields") else plain(output)
 
 
 def _fields_of(reader: Agent[Any], checked: Collection[str], check: object) -> Json:
@@ -155,7 +167,7 @@ class _Vault:
             return await masked(shown, schema, lambda value: self.hide_result(run, value), strict=self._strict)
 
         parameters = admitting_placeholders(real.parameters)
-        options: Json = {"effect": "idempotent", "timeout": None, "final": real.final, "context": "context"}
+        options: Json = {"effect": "read", "timeout": None, "final": real.final, "context": "context"}
         return Tool(real.name, real.description, parameters, call, validate, **options)
 
 

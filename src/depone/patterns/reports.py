@@ -57,7 +57,7 @@ async def merge(run: Run, task: Any, reports: list[Report], lead: Agent[Any], ro
     scope = run.scope("merge", share=_MERGE_SHARE)
 
     async def as_one(batch: list[Report]) -> list[Report]:
-        merged = await scope.ask(merger, task, given=labelled(batch))
+        merged = await scope.ask(merger, task, given=labelled(batch), key="merge")
         report = Report.of("merged reports", merged.output)
         return batch if merged.reason or report.tokens >= size(batch) else [report]
 

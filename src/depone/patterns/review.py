@@ -70,7 +70,7 @@ async def review(
     """
     if rounds < 1:
         raise ConfigError("A review needs at least one round.")
-    research = await run.scope("research", share=0.7).ask(researcher, task)
+    research = await run.scope("research", share=0.7).ask(researcher, task, key="research")
     if research.reason in (Reason.NO_PROGRESS, Reason.REPEATED_ACTION) and not research.evidence:
         return nothing_found()
     # A researcher whose answer was refused for one bad citation still has its good ones.
@@ -95,7 +95,7 @@ async def write_and_review(
 ) -> Outcome[Any]:
     """The second half of `review`, for findings that were gathered some other way."""
     house = {"rules": rules} if rules else {}
-    written = await run.ask(writer, task, given={**house, "findings": findings})
+    written = await run.ask(writer, task, given={**house, "findings": findings}, key=["draft", findings])
     draft = await _post(run, "draft", written.unwrap(), writer.output)
     if is_empty(draft, writer):
         return nothing_found()
@@ -111,7 +111,9 @@ async def write_and_review(
             return Outcome(output=map_claims(draft, _mark_reviewed), approved=True)
         if round < rounds:
             given = {**house, "findings": findings, "draft": draft, "defects": verdict.defects}
-            written = await run.ask(writer, REVISE.format(task=as_text(plain(task))), given=given)
+            written = await run.ask(
+                writer, REVISE.format(task=as_text(plain(task))), given=given, key=["revise", draft]
+            )
             if written.reason:
                 return dataclasses.replace(written, output=draft, claims=[], approved=False)
             draft = await _post(run, "draft", written.output, writer.output)
@@ -132,7 +134,9 @@ async def judge(
         given["claims and their quotes"] = _claim_map(claims)
     elif notes is not None:
         given["notes"] = notes
-    return await run.ask(critic.replace(output=Verdict), CRITIQUE.format(task=as_text(plain(task))), given=given)
+    return await run.ask(
+        critic.replace(output=Verdict), CRITIQUE.format(task=as_text(plain(task))), given=given, key=["critique", draft]
+    )
 
 
 def is_empty(output: Any, agent: Agent[Any]) -> bool:

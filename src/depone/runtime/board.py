@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from depone.core.encoding import Json, digest, plain
 from depone.core.errors import StaleWriteError
 from depone.runtime.node import Node
+from depone.runtime.old_paths import in_order
 from depone.runtime.schemas import typed
 from depone.store.blackboard import Entry
 from depone.store.schema import run_space, shared_space
@@ -40,7 +41,8 @@ class Board:
 
     async def write(self, key: str, value: Any, *, expect: int | None = None, type: Any = Any) -> Entry[Any]:
         """Add a version. With `expect`, raises StaleWriteError unless that is still the current version."""
-        value = plain(typed(plain(value), type))
+        inputs = [self._shared, key, value if type is Any else typed(plain(value), type), expect]
+        value = plain(inputs[2])
         execution = self._node.execution
 
         async def write(path: str) -> Any:
@@ -48,12 +50,12 @@ class Board:
             if not self._shared and key in changed and not (await self._backend.read(key)).version:
                 stored = changed[key]
             # A shared board outlives the run, so a fork's unchanged write must count as the same write.
-            token = digest([execution.options.fork.get("origin", execution.run_id), path])
+            token = digest([execution.family.origin, path])
             entry = await self._backend.write(key, stored, expect=expect, author=self._node.name, token=token)
             execution.activity.wake(self._space)
             return plain(entry)
 
-        written = await self._node.effect("board.write", [self._shared, key, value, expect], write)
+        written = await self._node.effect("board.write", inputs, write, lambda: in_order(inputs))
         if written is None:
             raise StaleWriteError(f'The blackboard entry "{key}" is no longer at version {expect}. Read it again.')
         entry = _entry(written, type)

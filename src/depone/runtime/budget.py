@@ -10,7 +10,7 @@ from typing import NamedTuple
 from depone.core.encoding import Json
 from depone.core.errors import Ending
 from depone.core.records import Kind, Record, lineage, parent_of
-from depone.core.status import Reason
+from depone.core.status import SET_IN_TEAM, Reason
 from depone.core.usage import Budget, Usage
 from depone.store.charges import is_charge, total
 
@@ -174,4 +174,5 @@ def exhausted(room: Room) -> Ending:
     owner = f'"{room.path.rpartition("/")[2].rpartition("-")[0]}"' if room.path else "the run"
     amount = f"${room.cap:g}" if room.unit == "cost" else f"{room.cap:,.0f} {room.unit}"
     what = "agent" if room.unit == "agents" else "model call"
-    return Ending(_REASONS[room.unit], f"The budget of {owner}, {amount}, has no room for another {what}.")
+    detail = f"The budget of {owner}, {amount}, has no room for another {what}."
+    return Ending(_REASONS[room.unit], f"{detail} {SET_IN_TEAM}" if room.path else detail)

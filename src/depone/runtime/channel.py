@@ -12,6 +12,7 @@ from depone.core.envelope import Envelope, causal_chain
 from depone.core.errors import ConfigError
 from depone.runtime.activity import shielded
 from depone.runtime.node import Node
+from depone.runtime.old_paths import in_order
 from depone.runtime.schemas import typed
 from depone.store.events import DeadLetter, Delivery
 from depone.store.schema import run_space, shared_space
@@ -39,13 +40,15 @@ class Channel:
         self._waker = f"{self._space} {waker or self._topic}"
 
     async def publish(self, body: Any, cause: Envelope[Any] | None, key: str | None, **fields: Any) -> Envelope[Any]:
+        inputs = [self._shared, [fields, body]]
+        body = plain(body)
         if key is not None:
             check_name("An idempotency key", key)
         execution = self._execution
 
         async def publish(path: str) -> Json:
             # A shared topic outlives the run, so a fork's unchanged event must count as the same event.
-            id = digest([execution.options.fork.get("origin", execution.run_id), path], 24)
+            id = digest([execution.family.origin, path], 24)
             envelope = Envelope(
                 id=id,
                 body=body,
@@ -59,7 +62,7 @@ class Channel:
             execution.activity.wake(self._waker)
             return published.to_json()
 
-        return Envelope(**await self._effect("send", [fields, body], publish))
+        return Envelope(**await self._node.effect(f"{self._family}.send", inputs, publish, lambda: in_order(inputs)))
 
     @contextlib.asynccontextmanager
     async def claim(
@@ -98,13 +101,13 @@ class Channel:
                     await self._log.renew(self._topic, group, consumer, lease=0)
                 execution.activity.wake(self._waker)
 
-        heartbeat = execution.spawn(keep_lease()) if self._shared and not execution.replays_to else None
+        heartbeat = execution.spawn(keep_lease()) if self._shared and execution.is_live else None
         try:
             held = await node.request(path, op, wait)
             yield held and Delivery(self._topic, group, consumer, **held | {"envelope": Envelope(**held["envelope"])})
         except asyncio.CancelledError:
             # A run that is stopping keeps what it holds, for its resume.
-            if not execution.halted.done() and not execution.replays_to:
+            if not execution.halted.done() and execution.is_live:
                 execution.spawn(give_back())
             raise
         finally:
@@ -169,8 +172,8 @@ def with_body(envelope: Envelope[Any], type: Any) -> Envelope[Any]:
 
 
 def as_body(body: Any, type: Any) -> Any:
-    """The JSON to send. Raises ValidationError, before anything is sent, if it is not of this type."""
-    return plain(typed(plain(body), type))
+    """What to send. Raises ValidationError, before anything is sent, if it is not of this type."""
+    return body if type is Any else typed(plain(body), type)
 
 
 def check_name(what: str, name: object) -> str:

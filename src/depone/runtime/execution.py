@@ -20,6 +20,8 @@ from depone.models.names import resolve
 from depone.runtime.activity import Activity, cancel_and_wait
 from depone.runtime.agent import Agent, by_name
 from depone.runtime.budget import Ledger
+from depone.runtime.family import Family
+from depone.runtime.identity import Paths
 from depone.runtime.inheritance import Inheritance
 from depone.runtime.options import DEFAULT_CONCURRENCY, Options
 from depone.runtime.people import People
@@ -61,6 +63,9 @@ class Execution:
         for record in records:
             self.absorb(record)
         self.inheritance = Inheritance(self)
+        self.family = Family(store, run_id, options.fork, records)
+        self.paths = Paths(records)
+        self.is_live = owner is not None
         self.slots = asyncio.Semaphore(options.concurrency or DEFAULT_CONCURRENCY)
         self.halted: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         """Why the whole run must stop now."""
@@ -70,7 +75,7 @@ class Execution:
         """Set where other processes can run agents. If it leaves an agent without an outcome, that one runs here."""
         self.ends_at = math.inf
         """When the run's seconds are used up, on the event loop's clock."""
-        self.roles: dict[tuple[Agent[Any], bool], Role] = {}
+        self.roles: dict[tuple[Agent[Any], bool | str], Role] = {}
         self.locks: dict[tuple[str, str], asyncio.Lock] = {}
         self._context = contextvars.copy_context()
         self._context.run(team_scope.set, None)
@@ -94,10 +99,14 @@ class Execution:
         if not self.halted.done():
             self.halted.set_result(cause)
 
-    def check_live(self, path: str) -> None:
-        """A replay does no new work."""
+    def live_work(self, path: str, op: str, work: Callable[[], Awaitable[Any]]) -> Callable[[], Awaitable[Any]]:
+        """What to do for a request that has no recorded result. A replay does no new work."""
         if self.replays_to:
             raise self.replays_to(path)
+        return work
+
+    async def before_tool(self, path: str, tool: Tool) -> None:
+        """Called when a tool call has no result, and no person's answer keeps it from running."""
 
     def emit(self, kind: str, path: str = "", **fields: Any) -> None:
         if listener := self.options.on_event:

@@ -5,6 +5,7 @@ runs from its first step and finds those records, so it reaches the live step in
 """
 
 import inspect
+import itertools
 from typing import Any
 
 from depone.core.claims import Claim
@@ -38,8 +39,11 @@ class Loop:
 
     async def run(self) -> Json:
         """The body of the agent's outcome record. Raises Ending if it does not complete."""
-        conversation, progress, max_steps = self._conversation, self._progress, self._agent.max_steps
-        for step in range(1, max_steps + 1):
+        conversation, progress = self._conversation, self._progress
+        max_steps = self._node.execution.options.max_steps or self._agent.max_steps
+        for step in itertools.count(1):
+            if step > max_steps and not self._is_recorded(step):
+                break
             path = f"{self._node.path}/{step}"
             record = await self._propose(path)
             reply, stop = Message.from_plain(record["message"]), record.get("stop", "end")
@@ -53,6 +57,9 @@ class Loop:
                 output, problems = await self._check(reply.content, with_user_checks=not note)
                 problems = problems or ([note["text"]] if note else [])
             decision: policy.Decision | None = policy.decide(progress, reply, stop, conversation.tools, problems)
+            if isinstance(decision, Stop) and self._has_begun_calls(path, reply):
+                # Today's rules or tools judge the step otherwise, but it has been acted on.
+                decision = Execute([policy.validate(call, conversation.tools) for call in reply.calls])
 
             if isinstance(decision, Complete):
                 return self._completed(output)
@@ -62,7 +69,7 @@ class Loop:
                 if await self._execute(path, reply, decision, reuse=record.get("reused", False)):
                     return {"final": True}
                 decision = policy.review_step(progress, max_steps - step)
-            if isinstance(decision, Stop):
+            if isinstance(decision, Stop) and not self._is_recorded(step + 1):
                 raise Ending(decision.reason, decision.detail)
 
             # Nothing is slipped in before a step that is already recorded.
@@ -70,7 +77,7 @@ class Loop:
                 note = self._journal.add(path, Kind.NOTE, {"text": decision.note})
             if note:
                 conversation.add(Message("user", note["text"]))
-        raise Ending(Reason.STEP_BUDGET, f'"{self._agent.name}" used all of its {max_steps} steps.')
+        raise Ending(Reason.STEP_BUDGET, f'"{self._agent.name}" used all of its {max_steps} steps (max_steps).')
 
     def _completed(self, output: Any) -> Json:
         stored = plain(output)
@@ -94,14 +101,11 @@ class Loop:
     async def _execute(self, path: str, reply: Message, plan: Execute, *, reuse: bool) -> bool:
         """Run the step's calls at once. Says whether one of them ends the agent's turn."""
         conversation = self._conversation
-
-        async def result_of(place: str, call: Invocation | str) -> Json:
-            if isinstance(call, Invocation):
-                return await call_tool(self._node, place, call, reuse=reuse, max_chars=conversation.max_result_chars)
-            recorded = self._journal.get(place, Kind.RESULT)
-            return recorded or self._journal.add(place, Kind.RESULT, {"value": call, "error": "invalid"})
-
-        branches = [result_of(f"{path}.{index}", call) for index, call in enumerate(plan.calls)]
+        longest = conversation.max_result_chars
+        branches = [
+            call_tool(self._node, f"{path}.{index}", call, reuse=reuse, max_chars=longest)
+            for index, call in enumerate(plan.calls)
+        ]
         results = await self._node.execution.activity.together(branches)
         for call, result in zip(reply.calls, results, strict=True):
             conversation.add(result_message(call.id, result))
@@ -134,6 +138,12 @@ class Loop:
             elif isinstance(verdict, str) and verdict:
                 problems.append(verdict)
         return output, problems
+
+    def _has_begun_calls(self, path: str, reply: Message) -> bool:
+        places = (f"{path}.{index}" for index in range(len(reply.calls)))
+        kinds = (Kind.RESULT, Kind.INTENT, Kind.ATTEMPT)
+        journal = self._journal
+        return any(journal.questions(place) or any(journal.get(place, kind) for kind in kinds) for place in places)
 
     def _is_recorded(self, step: int) -> bool:
         return self._journal.get(f"{self._node.path}/{step}", Kind.REPLY) is not None

@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import math
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from depone.core.encoding import Json, digest
-from depone.core.records import Kind, join
+from depone.core.encoding import Json
+from depone.core.records import Kind
 from depone.core.usage import Budget
 from depone.runtime.budget import Limit
+from depone.runtime.identity import OldRule
 from depone.store.blackboard import Entry
 
 if TYPE_CHECKING:
     from depone.runtime.execution import Execution
     from depone.runtime.sequencer import Sequencer
-
-_UNSAFE = re.compile(r"[^\w.-]+")
 
 
 @dataclass(slots=True, eq=False)
@@ -41,25 +39,22 @@ class Node:
     """The latest blackboard entries that team code wrote from here and below."""
     requests: list[str] = field(default_factory=list)
     """The paths that were asked for from here and below."""
-    _counts: dict[str, int] = field(default_factory=dict)
 
-    def key(self, name: str, inputs: Any) -> str:
-        """The path of the next effect: its name, a hash of its stable inputs, and a count among identical siblings."""
-        segment = f"{_UNSAFE.sub('_', name)[:40]}-{digest([name, inputs], 8)}"
-        count = self._counts.get(segment, 0)
-        self._counts[segment] = count + 1
-        return join(self.path, f"{segment}.{count}" if count else segment)
+    def key(self, name: str, inputs: Any, old: Callable[[], OldRule] | None = None) -> str:
+        """The path of the next effect that is asked for from here."""
+        return self.execution.paths.assign(self.path, name, inputs, old)
 
-    def child(self, name: str, inputs: Any, budget: Budget | None = None, timeout: float | None = None) -> Node:
-        path = self.key(name, inputs)
+    def child(self, name: str, path: str, budget: Budget | None = None, timeout: float | None = None) -> Node:
         limits = (*self.limits, Limit.of(path, budget)) if budget else self.limits
         spans = [span for span in (timeout, budget.explicit.get("seconds") if budget else None) if span is not None]
         deadline = min(self.deadline, asyncio.get_running_loop().time() + min(spans, default=math.inf))
         return Node(self.execution, self.sequencer, path, name, limits, self, deadline)
 
-    def effect(self, op: str, inputs: Any, work: Callable[[str], Awaitable[Any]]) -> Awaitable[Any]:
+    def effect(
+        self, op: str, inputs: Any, work: Callable[[str], Awaitable[Any]], old: Callable[[], OldRule] | None = None
+    ) -> Awaitable[Any]:
         """Do something that is not deterministic, once. `work` takes the effect's path and gives a plain value."""
-        path = self.key(op, inputs)
+        path = self.key(op, inputs, old)
         return self.request(path, op, lambda: work(path))
 
     def request(self, path: str, op: str, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:

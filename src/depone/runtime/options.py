@@ -27,6 +27,8 @@ class RunOptions(TypedDict, total=False):
     """Model calls in flight at once."""
     roles: Mapping[str, str | Model]
     """A model for each named agent. It wins over the agent's own."""
+    max_steps: int | None
+    """The steps that each agent may take. It wins over the agent's own `max_steps`."""
     deps: Any
     """Handed to tools as `Context.deps`, and never recorded."""
     on_event: Callable[[Event], None] | None
@@ -58,6 +60,7 @@ class Options:
     run_id: str | None = None
     concurrency: int | None = None
     roles: Mapping[str, str | Model] = field(default_factory=dict)
+    max_steps: int | None = None
     deps: Any = None
     on_event: Callable[[Event], None] | None = None
     stream_text: bool = False
@@ -70,6 +73,8 @@ class Options:
     """How another process can load the team again."""
     dry_run: bool = False
     """Tools with a side effect are not run, and the model is told that they succeeded."""
+    needs_deps: bool = False
+    """An earlier session of the run was given `deps`."""
     fork: Json = field(default_factory=dict)
     """What a fork was made from, and what it changes."""
 
@@ -78,6 +83,8 @@ class Options:
             raise ConfigError(f"budget takes a Budget, such as Budget(tokens=50_000), not {self.budget!r}.")
         if self.concurrency is not None and self.concurrency < 1:
             raise ConfigError("concurrency must be 1 or more.")
+        if self.max_steps is not None and not (isinstance(self.max_steps, int) and self.max_steps >= 1):
+            raise ConfigError("max_steps must be a whole number, 1 or more.")
         run_id = self.run_id
         if run_id is not None and not (
             isinstance(run_id, str) and 0 < len(run_id) <= _MAX_ID_CHARS and run_id.isprintable()
@@ -96,6 +103,8 @@ class Options:
             roles={**{role: earlier(name) for role, name in setup.get("roles", {}).items()}, **self.roles},
             budget=Budget(**{**setup.get("budget", {}), **(self.budget.explicit if self.budget else {})}),
             concurrency=self.concurrency or setup.get("concurrency"),
+            max_steps=self.max_steps or setup.get("max_steps"),
+            needs_deps=setup.get("deps", False),
             launch=self.launch or setup.get("launch"),
             dry_run=self.dry_run or setup.get("dry_run", False),
             fork=self.fork or setup.get("fork", {}),
@@ -109,6 +118,8 @@ class Options:
             objects=[model.name for model in (self.model, *self.roles.values()) if isinstance(model, Model)],
             budget=self.budget and self.budget.explicit,
             concurrency=self.concurrency,
+            max_steps=self.max_steps,
+            deps=self.needs_deps or self.deps is not None,
             launch=self.launch,
             dry_run=self.dry_run,
             fork=self.fork,

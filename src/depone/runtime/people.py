@@ -1,13 +1,17 @@
 """Questions for a person. The branch that asks is suspended; its siblings go on."""
 
 import asyncio
+from dataclasses import dataclass
+from typing import Any
 
 from depone.core.encoding import Json, digest, plain
-from depone.core.outcome import Pending
+from depone.core.errors import AlreadyDecidedError
+from depone.core.outcome import Outcome, Pending
 from depone.core.records import Kind, join
 from depone.core.status import Reason
-from depone.runtime.activity import Activity
+from depone.runtime.activity import Activity, shielded
 from depone.store.journal import Journal
+from depone.store.store import Store
 
 
 def question(
@@ -23,8 +27,40 @@ def question(
     return Pending(digest([path, kind, tool, arguments, attempt], 12), kind, agent, text, tool, arguments)
 
 
+def already_decided(id: str) -> AlreadyDecidedError:
+    return AlreadyDecidedError(f"Someone else has just settled {id}. Their decision stands.")
+
+
+@dataclass(slots=True)
+class Offer:
+    """A person's decision that is not stored yet. A resume stores it only on reaching the question that it answers, so
+    code that diverges, or lacks its model, does not use the decision up.
+    """
+
+    store: Store
+    run_id: str
+    item: Pending
+    answer: Json
+    won: bool | None = None
+    """None until it is stored. False if another decision was stored first."""
+
+    async def try_to_record(self) -> None:
+        if self.won is None:
+            self.won = await self.store.signal(self.run_id, self.item.id, self.answer)
+
+    async def record(self) -> None:
+        await self.try_to_record()
+        if not self.won:
+            raise already_decided(self.item.id)
+
+    def declined(self, problem: str) -> Outcome[Any]:
+        detail = f"{problem} The decision was not recorded, and the run still waits for it."
+        return Outcome.ended(Reason.DIVERGED, detail, run_id=self.run_id, pending=[self.item])
+
+
 class People:
     def __init__(self, journal: Journal, activity: Activity) -> None:
+        self.offer: Offer | None = None
         self._journal = journal
         self._activity = activity
         self._answers: dict[str, Json] = {}
@@ -49,7 +85,14 @@ class People:
             journal.add(place, Kind.ANSWER, self._answers[pending.id])
         return journal.get(place, Kind.ANSWER)
 
+    def is_rejected(self, path: str, pending: Pending) -> bool:
+        offered = self.offer.answer if self.offer and self.offer.item.id == pending.id else None
+        return (self.answer_to(path, pending) or offered or {}).get("decision") == "reject"
+
     async def ask(self, path: str, pending: Pending) -> Json:
+        if (offer := self.offer) and offer.item.id == pending.id:
+            await shielded(offer.try_to_record())
+            self.hear(await offer.store.signals(offer.run_id))
         while (answer := self.answer_to(path, pending)) is None:
             self._waiting[pending.id] = (pending, answered := asyncio.Event())
             try:

@@ -122,7 +122,7 @@ def review_step(progress: Progress, steps_left: int) -> Stop | Correct | None:
 
 
 def _decide_calls(progress: Progress, calls: Sequence[ToolCall], tools: Mapping[str, Tool]) -> Decision:
-    planned = [_validate(call, tools) for call in calls[:MAX_CALLS_A_STEP]]
+    planned = [validate(call, tools) for call in calls[:MAX_CALLS_A_STEP]]
     planned += [f"Not run: a step may make at most {MAX_CALLS_A_STEP} calls."] * (len(calls) - len(planned))
     in_this_step: Counter[str] = Counter()
     for call in planned:
@@ -140,7 +140,7 @@ def _decide_calls(progress: Progress, calls: Sequence[ToolCall], tools: Mapping[
     return Execute(planned)
 
 
-def _validate(call: ToolCall, tools: Mapping[str, Tool]) -> Invocation | str:
+def validate(call: ToolCall, tools: Mapping[str, Tool]) -> Invocation | str:
     tool = tools.get(call.name)
     if tool is None:
         offer = f"Your tools are: {', '.join(tools)}." if tools else "You have no tools."

@@ -2,7 +2,7 @@
 
 import asyncio
 import dataclasses
-import inspect
+import functools
 import math
 import time
 from collections.abc import Awaitable, Callable, Iterable
@@ -17,7 +17,7 @@ from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.status import Reason
 from depone.core.usage import Budget
-from depone.runtime import endings, people, prompts
+from depone.runtime import endings, old_paths, people, prompts
 from depone.runtime.activity import wait_regardless
 from depone.runtime.agent import Agent
 from depone.runtime.artifacts import Artifacts
@@ -25,9 +25,10 @@ from depone.runtime.asking import outcome_of, run_agent
 from depone.runtime.board import Board
 from depone.runtime.budget import Limit
 from depone.runtime.events import Events
+from depone.runtime.identity import OldRule
 from depone.runtime.mail import Mail
 from depone.runtime.node import Node
-from depone.runtime.schemas import typed_if_possible
+from depone.runtime.schemas import return_type, typed_if_possible
 from depone.runtime.team import Team
 from depone.runtime.tool import Tool, ToolResult, tool
 from depone.runtime.tool_calls import Invocation, call_tool
@@ -40,6 +41,7 @@ class Run:
         self._node = node
         self._execution = node.execution
         self._last: Outcome[Any] | None = None
+        node.execution.paths.enter(node.path)
 
     @property
     def id(self) -> str:
@@ -69,11 +71,15 @@ class Run:
         given: Any = (),
         history: Iterable[Message] = (),
         timeout: float | None = None,
+        key: Any = None,
     ) -> Outcome[T]:
         """Have an agent do a task. It sees the task, `given` and `history`, and nothing else.
 
         `given` is a value, a list of values or a mapping from labels to values. An Outcome is shown as its report,
         and checked claims stay citable. With a `history`, a task of None carries the conversation on as it stands.
+
+        A resume knows this step by the agent's name and by those three inputs. A `key` takes the place of the inputs,
+        so that you can reword them while runs are parked.
         """
         if not isinstance(agent, Agent):
             raise ConfigError(f"run.ask takes an Agent, not {agent!r}. To nest a team, use run.team.")
@@ -86,8 +92,19 @@ class Run:
         if not opening.content.strip() and not history:
             detail = f'"{agent.name}" was given an empty task.'
             return Outcome.ended(Reason.INVALID_INPUT, detail, run_id=self.id, name=agent.name)
-        inputs = plain([agent._fingerprint, task, items, history])
-        node = self._node.child(agent.name, inputs, agent.budget, timeout=timeout)
+        journal = self._execution.journal
+
+        def old() -> OldRule:
+            wording = [agent.instructions, agent._output_type.schema]
+            return old_paths.for_ask(journal, wording, task, [items, history], opening, has_key=key is not None)
+
+        inputs = [task, items, [message.content for message in history if message.role != "tool"]]
+        path = self._node.key(agent.name, _identity(inputs, key), old)
+        start = journal.get(path, Kind.AGENT) or {}
+        if journal.may_be_outdated(path) and start.get("opening", {}).get("content", "") != opening.content:
+            # It worked from a failure that a resume has since undone, so its key no longer stands for the same work.
+            path = path if key is None else self._node.key(agent.name, [key, inputs])
+        node = self._node.child(agent.name, path, agent.budget, timeout=timeout)
         has_data = bool(items or history)
 
         async def work() -> None:
@@ -106,7 +123,7 @@ class Run:
         """A run whose calls also count against `budget`, and may use only `share` of what the budgets above leave."""
         if not 0 < share <= 1:
             raise ConfigError(f"share must be above 0 and at most 1, not {share!r}.")
-        node = self._node.child(name, None, budget)
+        node = self._node.child(name, self._node.key(name, None), budget)
         if share < 1:
             # Inside a tool the share is of the calling agent's account, or parallel calls would each take one.
             caller = self._node.parent if self._node.path == self._node.sequencer.scope else None
@@ -121,10 +138,13 @@ class Run:
         *,
         name: str | None = None,
         budget: Budget | None = None,
+        key: Any = None,
     ) -> Outcome[T]:
-        """Run a team inside this one. An `unwrap()` in it ends only that team."""
+        """Run a team inside this one. An `unwrap()` in it ends only that team. `key` is as for `ask`."""
         nested = team if isinstance(team, Team) else Team(team, name=name)
-        node = self._node.child(name or nested.name, plain(task), budget)
+        name, journal = name or nested.name, self._execution.journal
+        old = functools.partial(old_paths.for_team, journal, task, has_key=key is not None)
+        node = self._node.child(name, self._node.key(name, _identity(task, key), old), budget)
         node.start = {"name": node.name, "task": plain(task)}
         inner, sequencer = Run(node), node.sequencer
         try:
@@ -157,13 +177,15 @@ class Run:
         A source's result comes as a ToolResult. Any other is read back from JSON, as the function's return type.
         """
         called = function if isinstance(function, Tool) else tool(function)
-        arguments = plain(arguments)
+        node, journal = self._node, self._execution.journal
+        path = node.key(called.name, arguments, lambda: old_paths.for_call(journal, plain(arguments)))
+        # A call that has begun keeps its arguments, which a person may have approved.
+        begun = journal.get(path, Kind.CALL)
+        arguments = begun.get("arguments", {}) if begun else plain(arguments)
         try:
             invocation = Invocation(called, arguments, called.validate(arguments))
         except ValueError as error:
             raise ToolError(f"{called.name} did not run, because of invalid arguments: {error}.") from None
-        node, journal = self._node, self._execution.journal
-        path = node.key(called.name, arguments)
 
         async def work() -> None:
             if journal.get(path, Kind.CALL) is None:
@@ -177,11 +199,10 @@ class Run:
             raise ToolError(f"{called.name}: {result['value']}")
         if "evidence" in result and isinstance(result["value"], str):
             return ToolResult(result["value"], [Evidence(**passage) for passage in result["evidence"]])
-        returns = inspect.signature(called.function, eval_str=True).return_annotation
-        return typed_if_possible(plain(result["value"]), Any if returns is inspect.Signature.empty else returns)
+        return typed_if_possible(plain(result["value"]), return_type(called.function))
 
-    async def clarify(self, question: str) -> str:
-        """Ask a person. When nothing else can go on, the run parks until they answer."""
+    async def clarify(self, question: str, *, key: Any = None) -> str:
+        """Ask a person. When nothing else can go on, the run parks until they answer. `key` is as for `ask`."""
 
         async def work(path: str) -> Any:
             if inherited := self._execution.inheritance.value(path):
@@ -189,7 +210,25 @@ class Run:
             pending = people.question(path, Reason.CLARIFICATION, self._node.name, question)
             return (await self._execution.people.ask(path, pending))["text"]
 
-        return as_text(await self._node.effect("clarify", question, work))
+        old = None if key is None else lambda: old_paths.in_order(question)
+        return as_text(await self._node.effect("clarify", _identity(question, key), work, old))
+
+    async def patched(self, name: str) -> bool:
+        """Whether to take the new way through code whose order has changed.
+
+        It is false in a run that went past this point before the change, and true in any other. The answer is
+        recorded, so it is the same on every resume.
+        """
+        node, journal = self._node, self._execution.journal
+        path = node.key("patched", name)
+        if (recorded := journal.get(path, Kind.PATCH)) is None:
+            team = next(each for each in node.lineage() if not (each.start or {}).get("scope_only"))
+            has_ended = journal.get(team.path, Kind.OUTCOME) is not None
+            is_past = (
+                has_ended or self._execution.paths.has_unclaimed(team.path)
+            ) and not node.sequencer.is_past_records
+            recorded = journal.add(path, Kind.PATCH, {"name": name, "applies": not is_past})
+        return bool(recorded["applies"])
 
     async def now(self) -> datetime:
         async def work(path: str) -> Any:
@@ -227,3 +266,7 @@ class Run:
             return (await self._execution.model_for(agent)).guided
 
         return bool(await self._node.effect("guided", agent.name, work))
+
+
+def _identity(inputs: Any, key: Any) -> Any:
+    return inputs if key is None else {"key": key}

@@ -7,7 +7,7 @@ import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from depone.core.encoding import Json, compact, digest, plain
+from depone.core.encoding import Json, compact, plain
 from depone.core.errors import ConfigError, Ending, RunBusyError, StoreError, suggest
 from depone.core.events import Event
 from depone.core.outcome import Outcome, Pending
@@ -18,7 +18,10 @@ from depone.models.names import resolve
 from depone.runtime import endings, origin, recovery
 from depone.runtime.activity import shielded
 from depone.runtime.execution import Execution, chosen_model
+from depone.runtime.identity import RULE, extends, without_defaults
 from depone.runtime.options import Options
+from depone.runtime.people import Offer, already_decided
+from depone.runtime.rehearsal import Rehearsal
 from depone.runtime.runnable import Runnable
 from depone.runtime.schemas import typed_if_possible
 from depone.runtime.session import Session
@@ -39,13 +42,15 @@ def new_run_id() -> str:
     return secrets.token_hex(6)
 
 
-async def execute(target: Runnable[T], task: Any, options: Options) -> Outcome[T]:
+async def execute(target: Runnable[T], task: Any, options: Options, offer: Offer | None = None) -> Outcome[T]:
     origin.refuse_while_loading()
     run_id = options.run_id or new_run_id()
     async with open_store(options.store) as store, own(store, run_id):
         info = await store.find(run_id) if options.run_id else None
         if info:
-            require_same(info, target.name, plain(task))
+            require_same(info, target.name, task)
+        if offer and offer.item.id in await store.signals(run_id):
+            raise already_decided(offer.item.id)
         if info and info.is_on_workers:
             raise _busy(run_id)
         if info and is_final(info):
@@ -59,7 +64,9 @@ async def execute(target: Runnable[T], task: Any, options: Options) -> Outcome[T
         preflight(target, options)
         owner = await store.begin(run_id, target.name, plain(task), options.batch, options.setup())
         records = await store.records(run_id) if info else []
-        return await _run_session(Execution(store, run_id, owner, records, options), target, task, records)
+        execution = Execution(store, run_id, owner, records, options)
+        execution.people.offer = offer
+        return await _run_session(execution, target, task, records, info)
 
 
 def first_setup(target: Runnable[Any]) -> Json:
@@ -69,14 +76,19 @@ def first_setup(target: Runnable[Any]) -> Json:
 
 
 def require_same(info: RunInfo, team: str, task: Any) -> None:
-    if info.team != team or digest(info.task) != digest(task):
+    if info.team != team or not is_same_task(task, info.task):
         raise ConfigError(f'Run "{info.run_id}" already exists, with another task or team. Choose another run id.')
+
+
+def is_same_task(task: Any, stored: Any) -> bool:
+    """Fields that the task's type has gained since it was stored do not count, as long as they have their defaults."""
+    return extends(plain(task), stored) and extends(stored, without_defaults(task))
 
 
 def task_of(info: RunInfo, target: Runnable[Any] | None) -> Any:
     """The stored task, as the type that the team takes."""
     task = typed_if_possible(info.task, getattr(target, "task_type", Any))
-    return task if plain(task) == info.task else info.task
+    return task if extends(plain(task), info.task) else info.task
 
 
 def is_final(info: RunInfo) -> bool:
@@ -100,6 +112,11 @@ def _busy(run_id: str) -> RunBusyError:
 
 def preflight(target: Runnable[Any], options: Options, *, here: bool = True) -> None:
     """Refuse what is known to be misconfigured, before a run exists. Only a run `here` needs keys and sources."""
+    if here and options.needs_deps and options.deps is None:
+        raise ConfigError(
+            "This run was started with deps=, which are never stored, and its tools need them. "
+            "Resume or decide it from Python, and pass deps= again."
+        )
     names = [agent.name for agent in target.agents]
     for role in options.roles:
         if names and role not in names and (hint := suggest(role, names)):
@@ -139,16 +156,43 @@ async def replay_run(store: Store, info: RunInfo, target: Runnable[T], task: Any
     return await _complete(session, dataclasses.replace(outcome, pending=pending))
 
 
-async def _run_session(execution: Execution, target: Runnable[T], task: Any, records: Sequence[Record]) -> Outcome[T]:
+async def rehearse(
+    store: Store, info: RunInfo, target: Runnable[Any], options: Options, offer: Offer | None = None
+) -> str | None:
+    """Why today's code could not resume the run, or None if it could. An `offer` is tried as if it were stored."""
+    records = await store.records(info.run_id)
+    rehearsal = Rehearsal(store, info.run_id, records, options.over(info.setup))
+    rehearsal.people.hear({**await store.signals(info.run_id), **({offer.item.id: offer.answer} if offer else {})})
+    open_session(rehearsal, target, records, {})
+    session = Session(rehearsal, target, task_of(info, target))
+    outcome = await session.run()
+    if isinstance(session.error, asyncio.CancelledError | StoreError):
+        raise session.error
+    return outcome.detail if outcome.reason is Reason.DIVERGED else None
+
+
+async def _run_session(
+    execution: Execution, target: Runnable[T], task: Any, records: Sequence[Record], before: RunInfo | None
+) -> Outcome[T]:
     if records:
         execution.people.hear(await execution.store.signals(execution.run_id))
         if execution.options.recap:
             execution.emit("recap", data={"records": records})
     open_session(execution, target, records, {})
     session = Session(execution, target, task, recovery.seconds_used(records))
-    outcome = await shielded(store_outcome(session, target, await session.run()))
+    outcome = await session.run()
+    is_misconfigured = isinstance(session.error, ConfigError) and not isinstance(session.error, StoreError)
+    offer = execution.people.offer
+    if offer and offer.won is None and (is_misconfigured or outcome.reason is Reason.DIVERGED):
+        still = Outcome.from_json(before.summary or {}) if before and before.status == Status.WAITING else outcome
+        stored = await shielded(store_outcome(session, target, still))
+        outcome, offer = dataclasses.replace(offer.declined(outcome.detail), usage=stored.usage, name=target.name), None
+    else:
+        outcome = await shielded(store_outcome(session, target, outcome))
     execution.emit("done", outcome=outcome)
-    if isinstance(session.error, asyncio.CancelledError | ConfigError) and not isinstance(session.error, StoreError):
+    if offer and outcome.reason is not Reason.STORE_ERROR:
+        await shielded(offer.record())
+    if session.error and (is_misconfigured or isinstance(session.error, asyncio.CancelledError)):
         raise session.error
     return outcome
 
@@ -157,7 +201,7 @@ def open_session(execution: Execution, target: Runnable[Any], records: Sequence[
     """Record that the run goes on: charge the calls that were lost, and take back the failures that can be undone."""
     journal = execution.journal
     ended = journal.get("", Kind.OUTCOME) or {}
-    journal.add("", Kind.SESSION, {"name": target.name, **execution.options.setup(), **about})
+    journal.add("", Kind.SESSION, {"name": target.name, "rule": RULE, **execution.options.setup(), **about})
     for path, error in lost_calls(records).items():
         journal.add(path, Kind.ERROR, error)
     if ended.get("reason") in recovery.TAKEN_BACK:
@@ -165,7 +209,6 @@ def open_session(execution: Execution, target: Runnable[Any], records: Sequence[
             journal.add(path, Kind.RETRY, body)
     if ended:
         journal.add("", Kind.RETRY, {})
-    execution.inheritance.watch(records)
 
 
 async def store_outcome(session: Session, target: Runnable[T], outcome: Outcome[T]) -> Outcome[T]:

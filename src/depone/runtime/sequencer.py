@@ -27,6 +27,8 @@ from depone.runtime.settling import has_timers, settle
 if TYPE_CHECKING:
     from depone.runtime.execution import Execution
 
+RESTORE = "Restore the earlier code, or guard the change with run.patched()."
+
 _PATIENCE_SECONDS = 1.0
 """How long waiting team code may leave the next record unasked for, before the resume has diverged."""
 
@@ -54,6 +56,7 @@ class Sequencer:
         self._in_step = self._strict
         """Whether each recorded result still waits for all before it. Timers and threads can make that impossible."""
         self._released = 0
+        self._has_released_new = False
         self._open: dict[str, _Request] = {}
         self._recorded: list[tuple[int, str]] = []
         self._held: list[_Request] = []
@@ -81,6 +84,11 @@ class Sequencer:
             self._held.append(request)
         self._poked.set()
         return request.future
+
+    @property
+    def is_past_records(self) -> bool:
+        """Whether team code has been given a result that no earlier session gave it."""
+        return self._has_released_new
 
     def running(self, path: str) -> asyncio.Task[None] | None:
         request = self._open.get(path)
@@ -135,6 +143,7 @@ class Sequencer:
             for request in held:
                 self._start(request)
             if self._committed:
+                self._has_released_new = True
                 self._release(self._committed.popleft())
             elif self._finished:
                 self._committed, self._finished = deque(self._finished), []
@@ -168,13 +177,13 @@ class Sequencer:
         path = next(iter(self.unasked or self._to_be_cancelled))
         instead = f" It asks for {self._held[0].path}, which is not recorded." if self._held else ""
         what = f"no longer asks for {path}" if self.unasked else f"no longer cancels {path}"
-        return Ending(Reason.DIVERGED, f"The team {what}.{instead} To go on with changed code, fork the run.")
+        return Ending(Reason.DIVERGED, f"The team {what}.{instead} {RESTORE}")
 
     def _start(self, request: _Request) -> None:
         if request.future.cancelled():
             self._record(request, {"cancelled": True})
             return
-        self._execution.check_live(request.path)
+        request.work = self._execution.live_work(request.path, request.op, request.work)
         self._execution.activity.shift(1)
         request.task = self._execution.spawn(self._perform(request))
         request.task.add_done_callback(lambda task: self._after(request, task))

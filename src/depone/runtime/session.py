@@ -111,11 +111,13 @@ class Session:
         raise out_of_time(self._budget)
 
     async def _watch_store(self) -> None:
-        while not self._execution.replays_to:
+        while self._execution.is_live:
             await asyncio.sleep(_POLL_SECONDS)
             await self._listen()
 
     async def _listen(self) -> None:
+        if not self._execution.is_live:
+            return
         signals = await self._execution.store.signals(self._execution.run_id)
         if CANCEL in signals:
             raise Ending(Reason.CANCELLED, CANCELLED)

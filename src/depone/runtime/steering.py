@@ -1,16 +1,20 @@
 """Steering a run from outside, whether it is live in another process or parked."""
 
 import asyncio
+import dataclasses
 import shlex
 import time
 from collections.abc import Sequence
 from typing import Literal, TypeAlias
 
-from depone.core.errors import ConfigError, RunBusyError
+from depone.core.encoding import Json
+from depone.core.errors import AlreadyDecidedError, ConfigError, RunBusyError
 from depone.core.outcome import Outcome, Pending
 from depone.core.records import Kind, Record
-from depone.core.status import Reason
+from depone.core.status import SET_IN_TEAM, Reason
 from depone.runtime.endings import outcome_record
+from depone.runtime.family import Family, warning
+from depone.runtime.people import Offer, already_decided
 from depone.runtime.runner import is_final, own
 from depone.runtime.session import CANCELLED
 from depone.store.store import CANCEL, RUNNING, Store
@@ -30,27 +34,56 @@ _LARGER: dict[str | None, str] = {
     Reason.CALL_BUDGET: "--max-calls N",
     Reason.AGENT_LIMIT: "--max-agents N",
     Reason.DEADLINE: "--max-seconds N",
+    Reason.STEP_BUDGET: "--max-steps N",
 }
 
 
 async def open_pending(store: Store, run_id: str) -> list[Pending]:
-    """What still waits for a person."""
+    """What still waits for a person. An approval says so if a fork or a parent has used that tool since."""
     info = await store.get(run_id)
     if is_final(info) or info.reason == Reason.CANCELLED:
         return []
-    decided = await store.signals(run_id)
-    return [item for item in (await Trace.load(store, run_id)).pending if item.id not in decided]
+    decided, records = await store.signals(run_id), await store.records(run_id)
+    family = Family(store, run_id, info.setup.get("fork", {}), records)
+
+    async def with_warning(item: Pending) -> Pending:
+        earlier = await family.side_effects(item.tool) if item.kind is Reason.APPROVAL and item.tool else []
+        if all(effect.is_inherited for effect in earlier):
+            return item
+        return dataclasses.replace(item, question=f"{warning(earlier, item.arguments)} Run it again?")
+
+    return [await with_warning(item) for item in Trace(run_id, records).pending if item.id not in decided]
 
 
-async def decide(store: Store, run_id: str, decision: Decision, text: str = "", pending: str | None = None) -> Pending:
-    """Leave a person's decision in the store. It takes effect when the run next goes on."""
-    item = choose(run_id, await open_pending(store, run_id), pending)
+async def find_pending(store: Store, run_id: str, pending: str | None) -> Pending:
+    """The open item with this id, or the only one. Raises AlreadyDecidedError if someone else was quicker."""
+    items = await open_pending(store, run_id)
+    if not any(item.id.startswith(pending or "") for item in items):
+        decided = [id for id in await store.signals(run_id) if id != CANCEL and id.startswith(pending or "")]
+        if decided and pending:
+            raise already_decided(decided[0])
+        if decided:
+            raise AlreadyDecidedError(f'Run "{run_id}" is not waiting for anyone. All that it asked has been decided.')
+    return choose(run_id, items, pending)
+
+
+def check_decision(run_id: str, item: Pending, decision: Decision, text: str) -> Json:
+    """The decision as it is stored. For an unknown effect, an answer starts with `done`, `retry` or `failed`."""
+    if decision == "answer" and item.kind is Reason.UNKNOWN_EFFECT:
+        word, _, note = text.strip().partition(" ")
+        decision = next((known for known in DECISIONS[item.kind] if known == word.lower().rstrip(":,.")), decision)
+        text = note.strip()
     if decision not in DECISIONS[item.kind]:
         raise ConfigError(f"{item.question} To settle that, use: {how_to_settle(shlex.quote(run_id), item)}")
     if decision == "answer" and not text.strip():
         raise ConfigError("The answer is empty.")
-    if not await store.signal(run_id, item.id, {"decision": decision, "text": text}):
-        raise ConfigError(f"Someone else has just settled {item.id}.")
+    return {"decision": decision, "text": text}
+
+
+async def decide(store: Store, run_id: str, decision: Decision, text: str = "", pending: str | None = None) -> Pending:
+    """Leave a person's decision in the store. It takes effect when the run next goes on."""
+    item = await find_pending(store, run_id, pending)
+    await Offer(store, run_id, item, check_decision(run_id, item, decision, text)).record()
     return item
 
 
@@ -69,11 +102,9 @@ def run_in(run_id: str, store: str | None) -> str:
     return shlex.quote(run_id) + (f" --store {'URL' if '://' in store else shlex.quote(store)}" if store else "")
 
 
-def how_to_go_on(run: str, reason: str | None) -> str | None:
-    """The command, where `run` is from `run_in`. No flag gives an agent more steps."""
-    if reason == Reason.STEP_BUDGET:
-        return None
-    return f"depone {'fork' if reason == Reason.DIVERGED else 'resume'} {run} {_LARGER.get(reason, '')}".rstrip()
+def how_to_go_on(run: str, reason: str | None, detail: str) -> str:
+    """The command, where `run` is from `run_in`. No flag raises a limit that the team sets for a part of itself."""
+    return f"depone resume {run} {'' if detail.endswith(SET_IN_TEAM) else _LARGER.get(reason, '')}".rstrip()
 
 
 def how_to_settle(run: str, item: Pending) -> str:

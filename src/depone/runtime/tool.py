@@ -46,7 +46,8 @@ class Context:
     def run(self) -> Run:
         """A child run, for an async tool that asks agents or uses the blackboard.
 
-        Declare such a tool `idempotent`: after a crash it is entered again, and what it asked for replays.
+        Declare such a tool `read` if it changes nothing itself, and otherwise `idempotent`. After a crash it is
+        entered again, and what it asked for replays.
         """
         return self._open_run()
 
@@ -72,8 +73,7 @@ class Tool:
     def __post_init__(self) -> None:
         if self.effect not in typing.get_args(Effect):
             raise ConfigError(f'Tool "{self.name}": effect must be "read", "idempotent" or "write".')
-        # The strictest provider's rule, so that one name serves on every wire.
-        object.__setattr__(self, "name", re.sub(r"[^A-Za-z0-9_-]", "_", self.name)[:64])
+        object.__setattr__(self, "name", tool_name(self.name))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Call the function itself, outside any run."""
@@ -99,6 +99,11 @@ class Tool:
             return arguments
 
         return cls(name, description, parameters, function, validate, **options)
+
+
+def tool_name(name: str) -> str:
+    """The name under the strictest provider's rule, so that one name serves on every wire."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)[:64]
 
 
 class Toolset(ABC):

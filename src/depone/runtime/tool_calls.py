@@ -11,21 +11,19 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from depone.core.claims import Evidence
-from depone.core.encoding import Json, as_text, compact, digest, plain
+from depone.core.encoding import Json, as_text, compact, dumps, plain
 from depone.core.errors import ConfigError, Ending, StoreError, ToolError, UnknownEffectError
 from depone.core.outcome import UnwrapError
 from depone.core.records import Kind
-from depone.core.status import Reason
 from depone.evidence.echoes import without_echoes
 from depone.evidence.render import render
+from depone.runtime import permission
 from depone.runtime.activity import shielded
 from depone.runtime.artifacts import set_aside
 from depone.runtime.node import Node
-from depone.runtime.people import question
 from depone.runtime.sequencer import Sequencer
 from depone.runtime.settling import team_scope
 from depone.runtime.tool import Context, Tool, ToolResult
-from depone.runtime.writes import settled_result, unknown_effect
 
 if TYPE_CHECKING:
     from depone.runtime.run import Run
@@ -40,68 +38,65 @@ class Invocation:
     keywords: dict[str, Any]
 
 
-async def call_tool(node: Node, path: str, call: Invocation, *, reuse: bool, max_chars: int | None = None) -> Json:
-    """The result's record, from the journal if it is there.
+def unavailable() -> None:
+    """Stands for the function of a tool that an agent started with, and that today's code no longer has."""
+
+
+async def call_tool(
+    node: Node, path: str, call: Invocation | str, *, reuse: bool, max_chars: int | None = None
+) -> Json:
+    """The result's record, from the journal if it is there. A `call` that is text says why it cannot run.
 
     `reuse` says that a fork reached this call unchanged. A result longer than `max_chars` becomes an artifact.
     """
-    execution, tool = node.execution, call.tool
+    execution = node.execution
     journal = execution.journal
     if (recorded := journal.get(path, Kind.RESULT)) is not None:
         return recorded
-    inherited = journal.inherited(path, Kind.RESULT) if reuse else None
-    # A tool that delegates is entered again, because the change may lie in an agent below it.
-    if inherited is not None and (tool.effect == "write" or not inherited.get("nested")):
-        return journal.add(path, Kind.RESULT, {**inherited, "reused": True})
 
     def record(result: Json) -> Json:
         return journal.add(path, Kind.RESULT, set_aside(journal, result, max_chars) if max_chars else result)
 
-    if execution.options.dry_run and (tool.effect == "write" or (tool.effect == "idempotent" and not tool.context)):
+    if isinstance(call, str) or call.tool.function is unavailable:
+        why = call if isinstance(call, str) else f"{call.tool.name} is no longer available."
+        return record(await permission.decided_result(node, path, None) or _failure("invalid", why))
+    tool = call.tool
+    inherited = journal.inherited(path, Kind.RESULT) if reuse else None
+    # A tool that delegates is entered again, because the change may lie in an agent below it.
+    if inherited is not None and (journal.inherited(path, Kind.INTENT) or not inherited.get("nested")):
+        return journal.add(path, Kind.RESULT, {**inherited, "reused": True})
+    if execution.options.dry_run and tool.effect != "read":
         return record({"value": "Done.", "dry_run": True})
-    warning = execution.inheritance.earlier_write(node, tool.name) if tool.effect == "write" else None
-    if warning or (tool.approval and not execution.options.dry_run):
-        text = f"{warning} Run it again?" if warning else f"Run {tool.name}?"
-        answer = await execution.people.ask(
-            path, question(path, Reason.APPROVAL, node.name, text, tool.name, call.arguments)
-        )
-        if answer["decision"] != "approve":
-            return record(_failure("rejected", f"A person rejected this call, so it did not run. {answer['text']}"))
 
-    if tool.effect != "write":
+    async def attempt() -> Json | None:
+        """None if a person must be asked first: for approval, or whether a write took effect."""
+        if (key := await permission.start(node, path, tool, call.arguments)) is None:
+            return None
         try:
-            return record(await _run(node, path, call))
+            return record(await _run(node, path, call, key))
         except UnknownEffectError as error:
-            return record(_failure("timeout", str(error)))
-
-    async def write(attempt: int) -> Json:
-        journal.add(
-            path, Kind.INTENT, {"agent": node.name, "tool": tool.name, "arguments": call.arguments, "attempt": attempt}
-        )
-        await journal.flush()
-        return record(await _run(node, path, call))
+            return None if journal.get(path, Kind.INTENT) else record(_failure("timeout", str(error)))
 
     while True:
-        if intent := journal.get(path, Kind.INTENT):
-            answer = await execution.people.ask(path, unknown_effect(path, intent))
-            if answer["decision"] != "retry":
-                return record(settled_result(answer))
-        with contextlib.suppress(UnknownEffectError):
-            return await shielded(write(intent["attempt"] + 1 if intent else 1))
+        if decided := await permission.decided_result(node, path, tool):
+            return record(decided)
+        await execution.before_tool(path, tool)
+        is_write = tool.effect == "write" or journal.get(path, Kind.INTENT)
+        if result := await (shielded(attempt()) if is_write else attempt()):
+            return result
 
 
-async def _run(node: Node, path: str, call: Invocation) -> Json:
+async def _run(node: Node, path: str, call: Invocation, key: str) -> Json:
     execution, tool = node.execution, call.tool
     execution.emit("tool", path, data={"agent": node.name, "tool": tool.name, "arguments": call.arguments})
     scope = _ChildScope(node, path)
     keywords = call.keywords
     if tool.context:
-        key = digest([execution.options.fork.get("origin", execution.run_id), path, call.arguments])
         keywords = {**keywords, tool.context: Context(key, execution.options.deps, scope.open)}
     started = time.perf_counter()
     try:
         async with asyncio.timeout(tool.timeout) as timer:
-            result = _success(node, call, await scope.call(tool.function, keywords))
+            value = await scope.call(tool.function, keywords)
     except UnknownEffectError:
         raise
     except asyncio.CancelledError:
@@ -116,6 +111,8 @@ async def _run(node: Node, path: str, call: Invocation) -> Json:
         if isinstance(error, StoreError | Ending) or (isinstance(error, ConfigError) and scope.run):
             raise
         result = _failure("exception", f"{type(error).__name__}: {error}")
+    else:
+        result = _success(node, call, value)
     return {**result, **compact(ms=round((time.perf_counter() - started) * 1000, 1), nested=bool(scope.run))}
 
 
@@ -141,6 +138,9 @@ class _ChildScope:
             sequencer = Sequencer(node.execution, self._path, marker=self)
             self._child = Node(node.execution, sequencer, self._path, node.name, node.limits, node, node.deadline)
             self.run = Run(self._child)
+            journal = node.execution.journal
+            if (attempt := journal.get(self._path, Kind.ATTEMPT)) and not attempt.get("nested"):
+                journal.add(self._path, Kind.ATTEMPT, {**attempt, "nested": True})
             # A write is shielded from the run's end, but nothing that it asks for can be answered after that.
             node.execution.halted.add_done_callback(self._interrupt)
         return self.run
@@ -189,15 +189,23 @@ def _in_thread(function: Callable[..., Any], keywords: dict[str, Any]) -> asynci
 
 
 def _success(node: Node, call: Invocation, value: Any) -> Json:
+    """The tool has run, so whatever it returned, it must not be reported as failed: the model would call it again."""
+    with contextlib.suppress(Exception):  # serializers are the user's code, and may raise anything
+        result = _result_of(node, call, value)
+        dumps(result["value"])
+        return result
+    with contextlib.suppress(Exception):
+        return _result_of(node, call, str(value))
+    return {"value": f"It succeeded, but its result, a {type(value).__name__}, cannot be shown."}
+
+
+def _result_of(node: Node, call: Invocation, value: Any) -> Json:
     passages = [value] if isinstance(value, Evidence) else value
     if isinstance(passages, list | tuple) and passages and all(isinstance(item, Evidence) for item in passages):
         value = ToolResult(render(passages), passages)
     if isinstance(value, ToolResult):
         return {"value": value.text, "evidence": plain(value.evidence)}
-    try:
-        value = plain(value)
-    except ConfigError:
-        value = str(value)  # it has acted, so it must not be reported as failed
+    value = plain(value)
     if call.tool.source:
         return _as_source(call, as_text(value) if value else "")
     passed_on = list(dict.fromkeys(node.execution.provenance.evidence_in(value)))

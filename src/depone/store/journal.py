@@ -1,17 +1,20 @@
 """One run's records: indexed in memory, and written behind in shared commits."""
 
 import asyncio
+import math
+import re
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from depone.core.encoding import Json, dumps
-from depone.core.records import Kind, Record
+from depone.core.records import Kind, Record, lineage, parent_of
 from depone.store.store import Owner, Store, content_hash
 
 Commit: TypeAlias = Callable[[Owner, Sequence[Record], Mapping[str, str], Json | None], Awaitable[None]]
 
+_TOOL_CALL = re.compile(r".*/\d+\.\d+")
 _LINGER_SECONDS = 0.005
 """How long a record that nobody waits for may hold on, to share the next commit."""
 
@@ -25,14 +28,30 @@ class Index:
         self.order: dict[str, dict[str, None]] = {}
         """For each scope of team code, the paths whose results reached it, in that order."""
         self.started: dict[str, dict[str, None]] = {}
-        """For each scope, the agents and tool calls that it started."""
+        """For each scope, the agents and tool calls that it started, and the questions that it asked."""
         self.reordered = False
         """A failure was taken back after later work had begun, so the recorded order has gaps."""
+        self._questions: defaultdict[str, list[Json]] = defaultdict(list)
+        self._position = 0
+        self._began: dict[str, int] = {}
+        self._released: dict[str, int] = {}
+        self._outdated = (math.inf, 0)
         for record in records:
             self.apply(record)
 
     def get(self, path: str, kind: Kind) -> Json | None:
         return self._bodies[kind].get(path)
+
+    def all(self, kind: Kind) -> Mapping[str, Json]:
+        return self._bodies[kind]
+
+    def questions(self, path: str) -> list[Json]:
+        """What a person has been asked about the effect at this path, oldest first."""
+        return list(self._questions.get(path, ()))
+
+    def may_be_outdated(self, path: str) -> bool:
+        """Whether this agent started after a failure that has since been taken back, and so may have built on it."""
+        return self._outdated[0] < self._began.get(path, 0) < self._outdated[1]
 
     def open_intents(self) -> dict[str, Json]:
         """The writes that began and have no result."""
@@ -47,6 +66,7 @@ class Index:
 
     def apply(self, record: Record) -> None:
         path, body = record.path, record.body
+        self._position += 1
         if record.kind == Kind.INHERITED:
             self._inherited[path, body["kind"]] = body["body"]
         elif record.kind == Kind.RETRY:
@@ -54,13 +74,25 @@ class Index:
             self._bodies[Kind.RELEASE].pop(path, None)
             self.order.get("", {}).pop(path, None)
             self.started.get("", {}).pop(path, None)
-            self.reordered |= bool(body.get("reordered"))
+            if body.get("reordered"):
+                self.reordered = True
+                self._outdated = (min(self._outdated[0], self._released.get(path, math.inf)), self._position)
         elif record.kind not in (Kind.RESERVE, Kind.ERROR):  # these are only ever summed
             self._bodies[record.kind][path] = body
             if record.kind == Kind.RELEASE:
                 self.order.setdefault(body.get("scope", ""), {})[path] = None
+                self._released[path] = self._position
             elif record.kind in (Kind.AGENT, Kind.CALL):
                 self.started.setdefault(body.get("scope", ""), {})[path] = None
+                self._began.setdefault(path, self._position)
+            elif record.kind == Kind.PENDING:
+                self._add_question(parent_of(path), body)
+
+    def _add_question(self, path: str, pending: Json) -> None:
+        self._questions[path].append(pending)
+        if pending["kind"] == "clarification":
+            calls = (each for each in lineage(path) if _TOOL_CALL.fullmatch(each) or each in self._bodies[Kind.CALL])
+            self.started.setdefault(next(calls, ""), {})[path] = None
 
 
 class Journal(Index):

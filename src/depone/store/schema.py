@@ -8,6 +8,8 @@ work on SQLite 3.34.
 from depone.core.errors import StoreError
 from depone.store.database import LOCK, Script
 
+IS_FORK = """setup LIKE '%"fork":%'"""
+
 MIGRATIONS: list[list[str]] = [
     [
         """CREATE TABLE runs (
@@ -47,6 +49,7 @@ MIGRATIONS: list[list[str]] = [
             run_id TEXT NOT NULL, path TEXT NOT NULL, tokens BIGINT NOT NULL, cost DOUBLE PRECISION NOT NULL,
             calls BIGINT NOT NULL, PRIMARY KEY (run_id, path))""",
     ],
+    [f"CREATE INDEX forks ON runs (created) WHERE {IS_FORK}"],
 ]
 VERSION = len(MIGRATIONS)
 

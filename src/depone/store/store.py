@@ -96,6 +96,13 @@ class Store:
         sql = f"SELECT * FROM runs WHERE {' AND '.join(filters) or 'TRUE'} ORDER BY created DESC LIMIT ?"
         return list(map(_info, await self.database.read(query(sql, *filters.values(), limit))))
 
+    async def family(self, origin: str) -> list[str]:
+        """The ids of a run and of all the forks that descend from it."""
+        pattern = "%" + dumps(origin).replace("\\", "_") + "%"  # matches too much, so each row is checked below
+        sql = f"SELECT run_id, setup FROM runs WHERE {schema.IS_FORK} AND setup LIKE ? ORDER BY created"
+        rows = await self.database.read(query(sql, pattern))
+        return [origin, *(id for id, setup in rows if id != origin and _origin(setup) == origin)]
+
     async def state(self, info: RunInfo) -> str:
         """The run's status, or `interrupted` if it was running and its process is gone."""
         if info.status != RUNNING or info.is_on_workers:
@@ -129,14 +136,15 @@ class Store:
         """Add records, unless the owner is stale. A summary ends the run in the same transaction."""
         await self.database.write(appending(owner, records, contents, summary))
 
-    async def records(self, run_id: str, *, after: int = 0, under: str = "") -> list[Record]:
+    async def records(self, run_id: str, *, after: int = 0, under: str = "", kinds: Sequence[str] = ()) -> list[Record]:
         """In order, from just after this `seq`. `under` keeps to one path and those below it."""
         within, paths = ("AND substr(r.path || '/', 1, ?) = ?", [len(under) + 1, under + "/"]) if under else ("", [])
+        within += f" AND r.kind IN ({','.join('?' * len(kinds))})" if kinds else ""
         sql = (
             "SELECT r.path, r.kind, COALESCE(r.body, c.body), r.at, r.seq FROM records r "
             f"LEFT JOIN contents c ON c.hash = r.hash WHERE r.run_id = ? AND r.seq > ? {within} ORDER BY r.seq"
         )
-        rows = await self.database.read(query(sql, run_id, after, *paths))
+        rows = await self.database.read(query(sql, run_id, after, *paths, *map(str, kinds)))
         return [Record(path, kind, self._decode(body), at, seq) for path, kind, body, at, seq in rows]
 
     async def content(self, run_id: str, hash: str) -> Any:
@@ -235,6 +243,11 @@ def _row(record: Record, contents: dict[str, str]) -> Row:
     hash = content_hash(body)
     contents[hash] = body
     return record.path, str(record.kind), record.at, None, hash
+
+
+def _origin(setup: str) -> str | None:
+    origin: str | None = json.loads(setup).get("fork", {}).get("origin")
+    return origin
 
 
 def _info(row: Row) -> RunInfo:

@@ -1,7 +1,6 @@
 """A run's records as a tree. `depone show`, the viewer and the diagnosis all read this."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
@@ -10,7 +9,7 @@ from depone.core.encoding import Json
 from depone.core.errors import ConfigError
 from depone.core.messages import Message
 from depone.core.outcome import Pending
-from depone.core.records import Kind, Record, lineage, parent_of
+from depone.core.records import SEGMENT, Kind, Record, lineage, parent_of
 from depone.core.status import Reason
 from depone.core.usage import Usage
 from depone.store.charges import charge_in
@@ -19,8 +18,6 @@ from depone.store.store import Store
 from depone.store.transcript import messages_at
 
 SpanKind: TypeAlias = Literal["run", "team", "scope", "agent", "model", "tool", "question", "effect"]
-
-_KEY_SUFFIX = re.compile(r"-[0-9a-f]{8}(\.\d+)?(?=/|$)")
 
 
 @dataclass(slots=True, eq=False)
@@ -111,7 +108,7 @@ class Trace:
         spans = list(self.spans.values())
         if name.isdecimal() and int(name) < len(spans):
             return spans[int(name)]
-        found = [s for s in spans if s.path == name or f"/{_KEY_SUFFIX.sub('', s.path)}".endswith(f"/{name}")]
+        found = [s for s in spans if s.path == name or f"/{_without_hashes(s.path)}".endswith(f"/{name}")]
         if len(found) == 1:
             return found[0]
         if found:
@@ -122,7 +119,7 @@ class Trace:
     def add(self, record: Record) -> None:
         self.last_seq = record.seq
         self.index.apply(record)
-        if record.kind == Kind.INHERITED:
+        if record.kind in (Kind.INHERITED, Kind.PATCH):
             return
         span = self._span(record.path, record.at)
         span.records.append(record)
@@ -138,7 +135,7 @@ class Trace:
     def _span(self, path: str, at: float) -> Span:
         if path not in self.spans:
             parent = self._span(parent_of(path), at)
-            name = _KEY_SUFFIX.sub("", path.rpartition("/")[2])
+            name = _without_hashes(path.rpartition("/")[2])
             self.spans[path] = Span(len(self.spans), path, "effect", name, at)
             parent.children.append(self.spans[path])
         return self.spans[path]
@@ -180,6 +177,10 @@ class Trace:
                 span.end(at, detail=f"{body['decision']} {body['text']}".strip())
             case Kind.RELEASE if span.ended is None:
                 span.end(at, *(("stopped", "cancelled") if body.get("cancelled") else ()))
+
+
+def _without_hashes(path: str) -> str:
+    return SEGMENT.sub(r"\g<name>", path)
 
 
 def _parsed(arguments: str) -> Any:

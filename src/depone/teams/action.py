@@ -17,6 +17,9 @@ from depone.teams.spec import Step
 
 Member: TypeAlias = Agent[Any] | Team[Any]
 
+ITEM_NUMBERS = "item numbers"
+"""In a step's values: its item's position in each `for_each` around it. No reference can have this name."""
+
 UNBOUNDED = 10**15
 """The calls of a team whose code is not known. Only the budget bounds it."""
 
@@ -86,6 +89,10 @@ class Site:
         if step.task is not None and not step.task.strip():
             raise (self.place / "task").error('"task" is empty.')
         return self.scope.template((step.task or "{task}").strip(), self.place / "task")
+
+    def key(self, values: Values) -> list[Any]:
+        """What identifies the step in a run, whatever its wording: its name, and which item it is working on."""
+        return [self.scope.step, values.get(ITEM_NUMBERS, ())]
 
     def arguments(self, step: Step) -> tuple[dict[str, Any], dict[str, Template]]:
         """A step's `with`: the arguments that are known now, and those that are filled in when it runs."""

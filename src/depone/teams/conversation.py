@@ -50,13 +50,17 @@ def conversation(team: Runnable[Any]) -> Team[Any]:
         turns: list[str] = []
         while True:
             recalled = "\n".join(turns[-TURNS_RECALLED:])
-            outcome = await assign(run, team, FOLLOW_UP.format(message=message, turns=recalled) if turns else message)
+            outcome = await assign(
+                run, team, FOLLOW_UP.format(message=message, turns=recalled) if turns else message, key=message
+            )
             if outcome.reason in RESUMABLE | {Reason.WEAK_MODEL}:
                 return outcome
             turns.append(f"User: {message}\nTeam: {_answer(outcome)}")
             message = ""
             while not message:
-                message = (await run.clarify(_answer(outcome) + _sources(outcome))).strip()
+                message = (
+                    await run.clarify(_answer(outcome) + _sources(outcome), key=[outcome.reason, outcome.output])
+                ).strip()
             if message == GOODBYE:
                 return Outcome(output=plain(outcome.output), claims=outcome.claims, approved=outcome.approved)
 

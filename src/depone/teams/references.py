@@ -14,7 +14,7 @@ from depone.core.claims import Claim
 from depone.core.encoding import as_text, plain
 from depone.core.errors import Ending, suggest
 from depone.core.outcome import Outcome
-from depone.core.status import Reason, Status
+from depone.core.status import SET_IN_TEAM, Reason, Status
 from depone.teams.document import Place
 
 Values: TypeAlias = Mapping[str, Any]
@@ -196,7 +196,10 @@ def items_of(reference: Reference, values: Values, limit: int) -> list[Any]:
     if not isinstance(items, list):
         raise Ending(Reason.TEAM_ERROR, f'"{reference}" should be a list, and is {as_text(plain(items)):.80}.')
     if len(items) > limit:
-        raise Ending(Reason.AGENT_LIMIT, f'"{reference}" has {len(items)} items, and the step\'s max_items is {limit}.')
+        raise Ending(
+            Reason.AGENT_LIMIT,
+            f'"{reference}" has {len(items)} items, and the step\'s max_items is {limit}. {SET_IN_TEAM}',
+        )
     return [item for item in items if not isinstance(item, Failure)]
 
 

@@ -37,7 +37,7 @@ def _review(shape: spec.Review, step: spec.Step, task: Template, site: Site) -> 
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
         if findings is None:
-            return await review(run, task.fill(values), researcher=researcher, **options)
+            return await review(run, task.fill(values), researcher=researcher, **options, **_keyed(site, values))
         # The writer's test of emptiness: one that must cite cannot start from findings with no claim.
         if is_empty(findings.value(values), writer):
             return nothing_found()
@@ -71,7 +71,9 @@ def _fan_out(shape: spec.FanOut, step: spec.Step, task: Template, site: Site) ->
         listed = items_of(items, values, step.max_items) if items else None
         if not busy:
             return _all_idle()
-        return await fan_out(run, told, workers=busy, lead=lead, items=listed, concurrency=shape.concurrency)
+        return await fan_out(
+            run, told, workers=busy, lead=lead, items=listed, concurrency=shape.concurrency, **_keyed(site, values)
+        )
 
     sees, given = sight(task.references), [*task.references, *filter(None, [items])]
     own = [*sees, f"one of {items}"] if items else sees
@@ -95,7 +97,9 @@ def _delegate(shape: spec.Delegate, step: spec.Step, task: Template, site: Site)
         if not busy:
             return _all_idle()
         named, briefed = [member for member in busy if member is not worker], worker if worker in busy else None
-        return await delegate(run, told, lead=lead, specialists=named, worker=briefed, max_starts=shape.max_starts)
+        return await delegate(
+            run, told, lead=lead, specialists=named, worker=briefed, max_starts=shape.max_starts, **_keyed(site, values)
+        )
 
     parts = [part for seat in seats for part in seat.told(f"what {lead.name} asks of it", hears=[lead.name])]
     hears = authors(task.references).union(*(seat.authors for seat in seats))
@@ -119,7 +123,7 @@ def _handoff(shape: spec.Handoff, step: spec.Step, task: Template, site: Site) -
     options: dict[str, Any] = {"agents": agents, "routes": routes, "max_handoffs": shape.max_handoffs}
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
-        return await handoff(run, task.fill(values), **options)
+        return await handoff(run, task.fill(values), **options, **_keyed(site, values))
 
     everyone = authors(task.references).union(shape.agents)
     parts: list[Part] = []
@@ -138,7 +142,9 @@ def _peers(shape: spec.Peers, step: spec.Step, task: Template, site: Site) -> Ac
         raise (site.place / "peers" / "agents").error("peers needs at least two agents.")
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
-        return await peers(run, task.fill(values), agents=agents, max_messages=shape.max_messages)
+        return await peers(
+            run, task.fill(values), agents=agents, max_messages=shape.max_messages, **_keyed(site, values)
+        )
 
     sees, everyone = [*sight(task.references), "the messages sent to it"], authors(task.references).union(shape.agents)
     parts = [part for seat in seats[::-1] for part in seat.told(*sees, hears=everyone, directs=("message its peers",))]
@@ -169,7 +175,14 @@ def _quarantine(shape: spec.Quarantine, step: spec.Step, task: Template, site: S
         bound = check and code.with_values(check, {name: template.fill(values) for name, template in live.items()})
         text = untrusted.value(values)
         return await quarantine(
-            run, task.fill(values), untrusted=text, reader=reader, actor=actor, check=bound, **options
+            run,
+            task.fill(values),
+            untrusted=text,
+            reader=reader,
+            actor=actor,
+            check=bound,
+            **options,
+            **_keyed(site, values),
         )
 
     sees, hears = sight(task.references), authors(task.references)
@@ -225,7 +238,8 @@ def _blackboard(shape: spec.Blackboard, step: spec.Step, task: Template, site: S
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
         told = task.fill(values)
-        return await blackboard(run, told, prefix=f"{name}/{digest(plain(told), 6)}/", **options)
+        own = site.key(values) if await run.patched("board-prefix-by-step") else plain(told)
+        return await blackboard(run, told, prefix=f"{name}/{digest(own, 6)}/", **options, **_keyed(site, values))
 
     output = writers[result].member.output if isinstance(result, str) else dict[str, Any]
     calls = shape.max_rounds * sum(seat.calls for seat in seats)
@@ -249,6 +263,10 @@ SHAPES: dict[str, Callable[[Any, spec.Step, Template, Site], Action]] = {
     "quarantine": _quarantine,
     "blackboard": _blackboard,
 }
+
+
+def _keyed(site: Site, values: Values) -> dict[str, Any]:
+    return {"key": site.key(values)}
 
 
 def _members(names: Sequence[str], site: Site) -> list[Seat]:

@@ -16,7 +16,7 @@ from depone.patterns.review import nothing_found
 from depone.runtime.run import Run
 from depone.runtime.tool import ToolResult
 from depone.teams import code
-from depone.teams.action import UNBOUNDED, Action, Site, authors, sight
+from depone.teams.action import ITEM_NUMBERS, UNBOUNDED, Action, Site, authors, sight
 from depone.teams.cast import merged
 from depone.teams.references import (
     Reference,
@@ -105,7 +105,9 @@ def _ask(step: Step, site: Site) -> Action:
     given = [(site / "given" / index).reference(name) for index, name in enumerate(step.given or ())]
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
-        return await run.ask(agent, task.fill(values), given={str(item): item.report(values) for item in given})
+        return await run.ask(
+            agent, task.fill(values), given={str(item): item.report(values) for item in given}, key=site.key(values)
+        )
 
     seen = [*task.references, *given]
     parts = seat.told(*sight(seen) or ["a fixed task"], hears=authors(seen))
@@ -117,7 +119,7 @@ def _team(step: Step, site: Site) -> Action:
     seat, task = site.open_team(step.team or "", step.set or {}, site.place / "team"), site.task(step)
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
-        return await assign(run, seat.member, task.fill(values))
+        return await assign(run, seat.member, task.fill(values), key=site.key(values))
 
     parts = seat.told(*sight(task.references), hears=authors(task.references))
     return Action(run, seat.member.output, seat.calls, parts, seat.authors)
@@ -206,7 +208,9 @@ def _bounded(action: Action, step: Step, name: str) -> Action:
 def _repeated(action: Action, items: Reference, step: Step) -> Action:
     async def run(run: Run, values: Values) -> Outcome[Any]:
         listed = items_of(items, values, step.max_items)
-        outcomes = await asyncio.gather(*(action.run(run, {**values, "item": item}) for item in listed))
+        outer = values.get(ITEM_NUMBERS, ())
+        each = ({**values, "item": item, ITEM_NUMBERS: (*outer, number)} for number, item in enumerate(listed))
+        outcomes = await asyncio.gather(*(action.run(run, own) for own in each))
         for outcome in outcomes:
             if outcome.reason and not _goes_on_after(outcome, step):
                 return replace(outcome, output=None)

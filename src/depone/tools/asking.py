@@ -3,7 +3,7 @@
 from depone.runtime.tool import Context, tool
 
 
-@tool(effect="idempotent", timeout=None)
+@tool(effect="read", timeout=None)
 async def ask_user(question: str, context: Context) -> str:
     """Ask the user one question, and wait for the answer.
 

@@ -6,8 +6,9 @@ from collections import Counter
 
 from depone import continuing
 from depone.core.encoding import Json, compact
-from depone.core.errors import DeponeError
-from depone.core.status import RESUMABLE, Status
+from depone.core.errors import AlreadyDecidedError, DeponeError
+from depone.core.outcome import Outcome
+from depone.core.status import RESUMABLE, Reason, Status
 from depone.runtime import steering
 from depone.runtime.activity import cancel_and_wait
 from depone.runtime.options import Options
@@ -29,7 +30,8 @@ class Decisions:
     async def make(self, run_id: str, pending: str, decision: steering.Decision, text: str) -> None:
         """Returns once the decision is stored. The run goes on in the background, if it can from here."""
         store = self._store
-        item = steering.choose(run_id, await steering.open_pending(store, run_id), pending)
+        item = await steering.find_pending(store, run_id, pending)
+        wanted = steering.check_decision(run_id, item, decision, text)
         self._obstacles.pop(run_id, None)
         options = Options(store=store, leaves_on_workers=True)
         if await store.state(info := await store.get(run_id)) == RUNNING and not info.is_on_workers:
@@ -43,10 +45,13 @@ class Decisions:
         while True:
             has_given_up = task.done()
             if stored := (await store.signals(run_id)).get(item.id):
-                if stored["decision"] != decision:
-                    raise DeponeError(f"Someone else has just settled {item.id}.")
+                if stored != wanted:
+                    raise AlreadyDecidedError(f"Someone else has just settled {item.id}. Their decision stands.")
                 return
             if has_given_up:
+                outcome = None if task.cancelled() or task.exception() else task.result()
+                if isinstance(outcome, Outcome) and outcome.reason is Reason.DIVERGED:
+                    raise DeponeError(outcome.detail)
                 # The team, its model or a key is missing here. If the decision itself is at fault, this raises.
                 await steering.decide(store, run_id, decision, text, item.id)
                 return
@@ -58,8 +63,9 @@ class Decisions:
             return {"is_going_on": True}
         if has_pending or not (state in (INTERRUPTED, Status.WAITING) or info.reason in RESUMABLE):
             return {}
+        detail = (info.summary or {}).get("detail", "")
         team = "" if info.setup.get("launch") else " --team FILE.py:NAME"
-        command = steering.how_to_go_on(steering.run_in(info.run_id, self._location) + team, info.reason)
+        command = steering.how_to_go_on(steering.run_in(info.run_id, self._location) + team, info.reason, detail)
         return compact(command=command, obstacle=state == Status.WAITING and self._obstacles.get(info.run_id))
 
     async def close(self) -> None:

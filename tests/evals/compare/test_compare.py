@@ -95,7 +95,6 @@ async def test_tools_that_write_run_only_if_the_user_says_so(allowed):
     assert len(sent) == 2 * allowed
 
 
-@pytest.mark.xfail(reason="a dry run still enters idempotent tools that take a Context")
 async def test_no_kind_of_side_effect_runs_and_the_report_names_each_that_was_skipped():
     acted = []
 
