@@ -5,6 +5,8 @@ import re
 import sys
 from typing import TYPE_CHECKING, Any
 
+from depone.core.encoding import as_text
+
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.table import Table
@@ -16,7 +18,7 @@ STATUS_STYLES = {"completed": "green", "failed": "red", "blocked": "yellow", "st
 
 
 def printable(text: str) -> str:
-    """With escapes spelt out, so that a terminal shows them rather than obeys them."""
+    """Escape control characters, so that a terminal shows them rather than obeys them."""
     return _UNSAFE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -25,8 +27,17 @@ def one_line(text: str, width: int = 80) -> str:
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
+def family(name: str) -> str:
+    """Return what `worker`, `worker-2` and `worker_17` have in common."""
+    return re.sub(r"[-_. #]*\d+$", "", name) or name
+
+
+def call_line(tool: str, arguments: Any) -> str:
+    return one_line(f"{tool} {as_text(arguments)}" if arguments else tool, 100)
+
+
 def console(*, stderr: bool = False) -> "Console":
-    """Without markup, so that brackets in a text mean nothing. Off a terminal, lines are never cut or wrapped."""
+    """Return a console that reads no markup in text. Unless it is a terminal, lines are never cut or wrapped."""
     from rich.console import Console
 
     width = None if (sys.stderr if stderr else sys.stdout).isatty() else 10_000
@@ -49,7 +60,7 @@ def table(*columns: str, right: tuple[str, ...] = ()) -> "Table":
 
 
 def tell(text: str) -> None:
-    """Progress and advice, which go to stderr."""
+    """Print progress or advice, to stderr."""
     print(printable(text), file=sys.stderr, flush=True)
 
 

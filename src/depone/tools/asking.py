@@ -2,10 +2,8 @@
 
 from depone.runtime.tool import Context, tool
 
-__all__ = ["ask_user"]
 
-
-@tool(effect="idempotent", timeout=None)
+@tool(effect="read", timeout=None)
 async def ask_user(question: str, context: Context) -> str:
     """Ask the user one question, and wait for the answer.
 
