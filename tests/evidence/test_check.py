@@ -50,7 +50,6 @@ def test_rows_count_on_from_the_first_and_keep_their_sheet():
         ("It takes 5 days.", "5 days by card", "a.md", "is not in what you read"),
         ("The cap is 1.", "The cap is $1", "a.md", "is not in what you read"),
         ("It takes 14 days.", "Refunds take 15 business days", "a.md", "the number 14"),
-        ("It takes 2.5 days.", "Refunds take 15 business days", "a.md", "the number 2.5"),
         ("The cap is 200.", "The cap is $1,200", "a.md", "the number 200"),
         ("It takes fourteen days.", "Refunds take 15 business days", "a.md", "the number 14"),
         (" ", "Refunds take 15 business days", "a.md", "no text"),

@@ -31,6 +31,8 @@ class Evidence:
     header: str = ""
     """For table rows: the caption, the note of scale and the header rows, one to a line."""
     ocr: bool = False
+    offset: int = 0
+    """For a sentence that is passed on from a citation, where it starts. See `Citation.offset`."""
 
     @property
     def hash(self) -> str:
@@ -39,7 +41,7 @@ class Evidence:
     def __plain__(self) -> Json:
         position = compact(line=self.line, page=self.page, sheet=self.sheet, row=self.row)
         kind = {} if self.kind == "passage" else {"kind": self.kind}
-        context = {name: value for name in ("heading", "header", "ocr") if (value := getattr(self, name))}
+        context = {name: value for name in ("heading", "header", "ocr", "offset") if (value := getattr(self, name))}
         paragraph = {} if self.paragraph is None else {"paragraph": self.paragraph}
         return {"source": self.source, "text": self.text, **position, **kind, **context, **paragraph}
 
@@ -62,10 +64,21 @@ class Citation(BaseModel):
     heading: SkipJsonSchema[str] = ""
     paragraph: SkipJsonSchema[int | None] = None
     ocr: SkipJsonSchema[bool] = False
+    offset: SkipJsonSchema[int] = 0
+    """How many characters into its line the quote starts, or into its passage if the source has no lines."""
+    context: SkipJsonSchema[str] = ""
+    """The whole sentence or row around the quote. Empty if the quote is all of it."""
+    header: SkipJsonSchema[str] = ""
+    """For a row, its table's caption, note of scale and header rows, one to a line."""
 
     @model_serializer(mode="wrap")
     def _without_empty_positions(self, serialize: SerializerFunctionWrapHandler) -> Any:
         return {name: value for name, value in serialize(self).items() if value or name in ("source", "quote", "line")}
+
+    @property
+    def passage(self) -> str:
+        """The whole sentence or row that is cited."""
+        return self.context or self.quote
 
     @property
     def place(self) -> str:
@@ -95,6 +108,8 @@ class Claim(BaseModel):
     citations: list[Citation]
     checks: SkipJsonSchema[list[str]] = []
     calculations: SkipJsonSchema[list[str]] = []
+    unverified: SkipJsonSchema[list[str]] = []
+    """What code could neither confirm nor refute about its figures, for a critic or a reader to judge."""
 
     @model_serializer(mode="wrap")
     def _without_empty_lists(self, serialize: SerializerFunctionWrapHandler) -> Any:

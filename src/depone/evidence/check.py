@@ -1,105 +1,303 @@
-"""The check that every claim passes before an agent's output is accepted.
+"""The checks that every claim passes before an agent's output is accepted.
 
-It proves that a quote is real. It does not prove that the quote supports the claim: that is a critic's job.
+They prove that each quote is real and that each figure follows from what is cited. They refuse only what they can show
+to be wrong or unfounded. Whether the citations support the claim's words is for a critic to judge.
 """
 
-from collections.abc import Iterable
+import asyncio
+import dataclasses
+import functools
+import itertools
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from depone.core.claims import Citation, Claim, Evidence
-from depone.evidence import numbers, quotes
+from depone.core.errors import suggest
+from depone.evidence import quotes
+from depone.evidence.context import cite, whole_span
+from depone.evidence.faults import Fault, shorten
+from depone.evidence.figures.support import Grounds, claimed_figures, judge_figures
+from depone.evidence.figures.wording import NEGATION
 from depone.evidence.walk import map_claims
+
+__all__ = ["Checked", "Fault", "Verdict", "check_claims", "check_claims_async", "check_statement", "figures_in"]
+
+MAX_CLAIM_CHARS = 10_000
+_INLINE_CHARS = 100_000
+"""Evidence up to this size is checked in less time than a thread takes to be worth starting."""
+_MAX_OCCURRENCES = 6
+_ANY_SCALE = re.compile(r"thousand|milli|billi|(?<![\d,.])000|[$£€] ?[mbk]\b|bn\b|(?:usd|eur)m|mio|mrd|tsd|teur|[万亿]")
+_CONDITION = re.compile(r"(?i)\b(?:if|unless|except|only|false\w*|untrue|den(?:y|ie[sd])|alleg\w+|fail\w* to)\b")
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    claim: Claim
+    """If it passed, with its citations' positions and context, and its checks. Otherwise as it was given."""
+    faults: tuple[Fault, ...] = ()
+
+    @property
+    def problem(self) -> str:
+        """All of its faults, written for the model that must fix them."""
+        return f'Claim "{shorten(self.claim.text)}": ' + " ".join(fault.message for fault in self.faults)
 
 
 @dataclass(frozen=True, slots=True)
 class Checked:
     output: Any
-    """The output, with positions filled in on the claims that passed."""
-    passed: list[Claim]
-    problems: list[str]
-    """One sentence for each claim that failed, written for the model that must mend it."""
+    """The output, with positions, context and checks filled in on the claims that passed."""
+    verdicts: list[Verdict]
+    """One for each claim, in the order in which `map_claims` reaches them."""
+
+    @property
+    def passed(self) -> list[Claim]:
+        return [verdict.claim for verdict in self.verdicts if not verdict.faults]
+
+    @property
+    def problems(self) -> list[str]:
+        return [verdict.problem for verdict in self.verdicts if verdict.faults]
 
 
-class _RefusedError(Exception):
-    pass
-
-
-def check_claims(output: Any, evidence: Iterable[Evidence]) -> Checked:
-    sources: dict[str, list[Evidence]] = {}
-    calculations: list[str] = []
-    for passage in dict.fromkeys(evidence):
-        if passage.kind == "calculation":
-            calculations.append(passage.text)
-        else:
-            sources.setdefault(passage.source, []).append(passage)
-    passed: list[Claim] = []
-    problems: list[str] = []
+def check_claims(output: Any, evidence: Iterable[Evidence], *, question: str = "") -> Checked:
+    """Check every claim in an output against the evidence that its author had."""
+    library = _Library(evidence)
+    verdicts: list[Verdict] = []
 
     def check(claim: Claim) -> Claim:
-        try:
-            passed.append(_check_claim(claim, sources, calculations))
-        except _RefusedError as refusal:
-            problems.append(f'Claim "{_short(claim.text)}": {refusal}')
-            return claim
-        return passed[-1]
+        verdicts.append(_check_claim(claim, library, question))
+        return verdicts[-1].claim
 
-    return Checked(map_claims(output, check), passed, problems)
+    return Checked(map_claims(output, check), verdicts)
 
 
-def _check_claim(claim: Claim, sources: dict[str, list[Evidence]], calculations: list[str]) -> Claim:
-    if not claim.text.strip():
-        raise _RefusedError("it has no text.")
-    if not claim.citations:
-        raise _RefusedError("it has no citation. Quote a source, or leave the claim out.")
-    citations = [_check_citation(citation, sources) for citation in claim.citations]
-    stated = set().union(*(numbers.stated_in(citation.quote) for citation in citations))
-    claimed = numbers.claimed_in(_without_source_names(claim))
-    used: list[str] = []
-    for number in sorted(claimed - stated):
-        steps = numbers.derive(number, stated, calculations)
-        if steps is None:
-            raise _RefusedError(
-                f"the number {number} is not in its quotes, nor calculated from them. "
-                "Quote the passage that states it, or leave it out."
+async def check_claims_async(output: Any, evidence: Sequence[Evidence], *, question: str = "") -> Checked:
+    """Do as `check_claims` does, in a thread if there is so much evidence that it would hold up the event loop."""
+    if sum(len(passage.text) for passage in evidence) <= _INLINE_CHARS:
+        return check_claims(output, evidence, question=question)
+    return await asyncio.to_thread(check_claims, output, evidence, question=question)
+
+
+def check_statement(
+    text: str,
+    citations: Sequence[Citation],
+    *,
+    question: str = "",
+    labels: Sequence[str] = (),
+    calculations: Sequence[str] = (),
+    counts: Collection[int] = (),
+) -> Verdict:
+    """Check a sentence or a table's cell against citations that have already been located.
+
+    `labels` are those of a cell's row and column, and may give its year, scale and unit. `counts` are numbers that
+    code vouches for, such as the length of a list.
+    """
+    grounds = Grounds(list(citations), question, list(labels), list(calculations), counts)
+    return _judge(Claim(text=text, citations=list(citations)), grounds)
+
+
+def figures_in(text: str) -> list[str]:
+    """Return the quantities, dates and years in a text, as written. The digits in names are left out."""
+    figures = claimed_figures(text)
+    return [figure.text for figure in figures if figure.kind != "name" and not figure.optional and not figure.name]
+
+
+class _Library:
+    """The evidence that an agent had, by source."""
+
+    def __init__(self, evidence: Iterable[Evidence]) -> None:
+        self.sources: dict[str, list[Evidence]] = {}
+        self.calculations: list[str] = []
+        for passage in dict.fromkeys(evidence):
+            if passage.kind == "calculation":
+                self.calculations.append(passage.text)
+            else:
+                self.sources.setdefault(passage.source, []).append(passage)
+
+    @functools.cached_property
+    def names_a_scale(self) -> bool:
+        passages = itertools.chain.from_iterable(self.sources.values())
+        texts = (f"{passage.heading} {passage.header} {passage.text[:_INLINE_CHARS]}".lower() for passage in passages)
+        return any(map(_ANY_SCALE.search, texts))
+
+    def years_read(self, claim: Claim) -> set[int]:
+        passages = [passage for citation in claim.citations for passage in self.sources.get(citation.source, ())]
+        years = {
+            *re.findall(r"(?<!\d)\d{4}(?!\d)", claim.text),
+            *(f"20{end}" for end in re.findall(r"FY ?(\d\d)", claim.text)),
+        }
+        return {int(year) for year in years if any(year in passage.text for passage in passages)}
+
+    def places(self, citation: Citation, claim: str = "") -> list[Citation]:
+        """Return the places where a source has a quote, the likeliest to be meant first."""
+        passages = self.sources.get(citation.source, [])
+        for quote, ignore_case, searched in _attempts(citation.quote, passages):
+            spans = (
+                (passage, span)
+                for passage in sorted(searched, key=lambda passage: not _holds(passage, citation))
+                for span in quotes.find(quote, passage.text, ignore_case=ignore_case)
             )
-        used += steps
-    verbatim = any(quotes.fold(claim.text).rstrip(".") in quotes.fold(citation.quote) for citation in citations)
-    results = {"quotes": True, "numbers": claimed, "calculation": used, "verbatim": verbatim}
-    checks = [name for name, applies in results.items() if applies]
-    return claim.model_copy(
-        update={"citations": citations, "checks": checks, "calculations": list(dict.fromkeys(used))}
+            found = [cite(passage, *span, passages) for passage, span in itertools.islice(spans, _MAX_OCCURRENCES)]
+            if found:
+                return sorted(found, key=lambda place: _rank(place, citation, claim))
+        return []
+
+
+def _rank(place: Citation, given: Citation, claim: str) -> tuple[bool, bool, int]:
+    """Prefer the position that a citation came with, and then the sheet, heading or header that the claim names."""
+    named = set(re.findall(r"\w+", f"{place.sheet or ''} {place.heading} {place.header}".lower()))
+    named &= set(re.findall(r"\w+", claim.lower()))
+    is_elsewhere = place.place != given.place
+    return (
+        is_elsewhere,
+        is_elsewhere or place.offset != given.offset,
+        -len(named),
     )
 
 
-def _check_citation(citation: Citation, sources: dict[str, list[Evidence]]) -> Citation:
-    quote = citation.quote
-    if len(quote) > quotes.MAX_QUOTE_CHARS:
-        raise _RefusedError(f"a quote is longer than {quotes.MAX_QUOTE_CHARS} characters. Quote the part that matters.")
-    if not quotes.is_substantial(quote):
-        raise _RefusedError(f'the quote "{quote}" is too short. Quote at least {quotes.MIN_WORDS} words.')
-    found = [place for passage in sources.get(citation.source, ()) if (place := quotes.locate(quote, passage))]
-    if found:
-        # A quote that occurs twice keeps the position it came with, if that is one of them.
-        return next((place for place in found if place.place == citation.place), found[0])
-    for source, passages in sources.items():
-        if any(quotes.locate(quote, passage) for passage in passages):
-            raise _RefusedError(f'the quote "{_short(quote)}" is not in "{citation.source}". It is in "{source}".')
-    if citation.source not in sources:
-        raise _RefusedError(f'"{citation.source}" is not a source that you have read or been given.')
-    raise _RefusedError(
-        f'the quote "{_short(quote)}" is not in what you read of "{citation.source}". Copy it exactly, in one piece.'
-    )
+def _holds(passage: Evidence, citation: Citation) -> bool:
+    first, cited = passage.row or passage.line or 0, citation.row or citation.line or 0
+    return passage.page == citation.page and first <= cited <= first + passage.text.count("\n")
 
 
-def _without_source_names(claim: Claim) -> str:
-    """The digits in a name such as `2024-report.md` are not numbers that the claim asserts."""
-    text = claim.text
+def _attempts(quote: str, passages: list[Evidence]) -> Iterator[tuple[str, bool, list[Evidence]]]:
+    """Yield ever more forgiving searches. The citation gets the source's own words whichever one finds it."""
+    yield quote, False, passages
+    trimmed = re.sub(r"(?m)^\s*\d+\| ", "", quote).strip(" \n.,;:…\"'“”")
+    joined = _joined(passages)
+    yield trimmed if quotes.is_substantial(trimmed) else quote, True, passages + joined
+
+
+def _joined(passages: list[Evidence]) -> list[Evidence]:
+    """Join passages that follow each other in their source, so that a quote may run from one into the next."""
+    runs: list[list[Evidence]] = []
+    for passage in passages:
+        last = runs[-1][-1] if runs else None
+        if last and (last.page, last.sheet) == (passage.page, passage.sheet) and _gap(last, passage) in (1, 2):
+            runs[-1].append(passage)
+        else:
+            runs.append([passage])
+    return [
+        dataclasses.replace(
+            run[0],
+            text=run[0].text + "".join("\n" * _gap(one, other) + other.text for one, other in itertools.pairwise(run)),
+            header=run[0].header if len({passage.header for passage in run}) == 1 else "",
+        )
+        for run in runs
+        if len(run) > 1
+    ]
+
+
+def _gap(one: Evidence, other: Evidence) -> int:
+    """Return how many lines after the end of one passage another begins."""
+    first, second = (passage.row or passage.line or passage.paragraph for passage in (one, other))
+    if first is None or second is None:
+        return int(bool(one.page) and first is second)
+    return second - first - one.text.count("\n")
+
+
+def _check_claim(claim: Claim, library: _Library, question: str) -> Verdict:
+    if not claim.text.strip():
+        return Verdict(claim, (Fault("text", "", "It has no text."),))
+    if not claim.citations:
+        return Verdict(claim, (Fault("citation", "", "It has no citation. Quote a source, or leave the claim out."),))
+    faults: list[Fault] = []
+    choices: list[list[Citation]] = []
     for citation in claim.citations:
-        if not citation.source.isdigit():
-            text = text.replace(citation.source, " ")
-    return text
+        places = library.places(citation, claim.text) if len(citation.quote) <= quotes.MAX_QUOTE_CHARS else []
+        if places and (quotes.is_substantial(citation.quote) or _is_whole(places[0])):
+            choices.append(places)
+            continue
+        fault, meant = _quote_fault(citation, places, library)
+        faults.append(fault)
+        choices += [[meant]] if meant else []
+    if len(choices) < len(claim.citations):
+        return Verdict(claim, tuple(faults))  # Its figures may well stand in the passage that could not be found.
+    grounds = Grounds(
+        [places[0] for places in choices],
+        question,
+        calculations=library.calculations,
+        years_read=library.years_read(claim),
+        may_assume_scale=library.names_a_scale,
+    )
+    verdict = _judge(claim, grounds)
+    # A quote may stand in several places, such as the same row in two tables, and the claim may rest on any of them.
+    others = ((index, place) for index, places in enumerate(choices) for place in places[1:])
+    for index, place in itertools.islice(others, _MAX_OCCURRENCES if verdict.faults else 0):
+        citations = [*grounds.citations[:index], place, *grounds.citations[index + 1 :]]
+        if not (other := _judge(claim, dataclasses.replace(grounds, citations=citations))).faults:
+            verdict = other
+            break
+    return Verdict(claim, (*faults, *verdict.faults)) if faults else verdict
 
 
-def _short(text: str) -> str:
-    return text if len(text) <= 120 else text[:117] + "..."
+def _is_whole(citation: Citation) -> bool:
+    """A short quote is enough if it is the whole of a table's row, or of a line with a position."""
+    has_position = citation.line or citation.row or citation.page or citation.paragraph is not None
+    return bool(has_position) and citation.passage.strip("|#*-. ") == citation.quote.strip("|#*-. ")
+
+
+def _quote_fault(citation: Citation, places: list[Citation], library: _Library) -> tuple[Fault, Citation | None]:
+    """Say why a quote is refused, and return the citation that was probably meant."""
+    quote, source = shorten(citation.quote), citation.source
+    if len(citation.quote) > quotes.MAX_QUOTE_CHARS:
+        message = f"A quote is longer than {quotes.MAX_QUOTE_CHARS:,} characters. Quote the part that matters."
+        return Fault("quote", quote, message), None
+    if not quotes.is_substantial(citation.quote):
+        whole = shorten(places[0].passage, 300) if places else ""
+        advice = f', such as "{whole}"' if whole else ""
+        message = f'The quote "{quote}" is too short. Quote at least {quotes.MIN_WORDS} words{advice}.'
+        return Fault("quote", quote, message, whole), places[0] if places else None
+    for other in library.sources:
+        if other != source and (found := library.places(Citation(source=other, quote=citation.quote))):
+            return Fault(
+                "source", source, f'The quote "{quote}" is not in "{source}". It is in "{other}".', other
+            ), found[0]
+    if source not in library.sources:
+        message = f'"{source}" is not a source that you have read or been given.{suggest(source, library.sources)}'
+        return Fault("source", source, message), None
+    message = f'The quote "{quote}" is not in what you read of "{source}".'
+    if re.search(r"\w\s*(?:\.\.\.|…)\]?\s*\w", citation.quote):
+        message += " Do not skip words: give each part as a citation of its own."
+    if not (nearest := quotes.nearest_text(citation.quote, library.sources[source])):
+        return Fault("quote", quote, f"{message} Copy it exactly, in one piece, or leave the claim out."), None
+    meant = library.places(Citation(source=source, quote=nearest[: quotes.MAX_QUOTE_CHARS]))
+    nearest = " ".join(nearest.split())
+    return Fault("quote", quote, f'{message} The nearest text is: "{nearest}"', nearest), next(iter(meant), None)
+
+
+def _judge(claim: Claim, grounds: Grounds) -> Verdict:
+    if len(claim.text) > MAX_CLAIM_CHARS:
+        message = f"It is longer than {MAX_CLAIM_CHARS:,} characters. Make several claims of it."
+        return Verdict(claim, (Fault("text", shorten(claim.text), message),))
+    judgement = judge_figures(claim.text, grounds)
+    if judgement.faults:
+        return Verdict(claim, tuple(dict.fromkeys(judgement.faults)))
+    passed = {
+        "quotes": grounds.citations,
+        "numbers": judgement.has_figures,
+        "calculation": judgement.calculations,
+        "verbatim": any(_is_verbatim(claim.text, citation) for citation in grounds.citations),
+    }
+    filled = {
+        "citations": list(grounds.citations),
+        "checks": [name for name, applies in passed.items() if applies],
+        "calculations": list(dict.fromkeys(judgement.calculations)),
+        "unverified": list(dict.fromkeys(judgement.unverified)),
+    }
+    return Verdict(claim.model_copy(update=filled))
+
+
+def _is_verbatim(text: str, citation: Citation) -> bool:
+    """Whether a claim is the source's own words, and leaves out nothing in their sentence that could reverse them."""
+    text, whole = text.strip().rstrip(".。"), Evidence(citation.source, citation.passage)
+    if len(text) > len(citation.quote) * 2 or not any(quotes.find(text, citation.quote)):
+        return False
+    for start, end in quotes.find(text, whole.text):
+        first, last = whole_span(whole, start, end)
+        lead_in = citation.heading.rpartition(" > ")[2] if citation.heading.endswith(":") else ""
+        rest = f"{lead_in} {whole.text[first:start]} {whole.text[end:last]}"
+        if not NEGATION.search(rest) and not _CONDITION.search(rest):
+            return True
+    return False

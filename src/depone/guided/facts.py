@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from depone.core.claims import Citation, Claim, Evidence
-from depone.evidence import numbers, quotes
+from depone.evidence import quotes
+from depone.evidence.check import check_statement
 from depone.guided import words
 from depone.guided.lines import Line, lines_of, shortened, unwrapped
 from depone.guided.tables import Row, rows_in
@@ -54,8 +55,7 @@ class Fact:
             words.stems(n) & asked and not words.stems(v) & asked for n, v in self.cells
         ):
             text = _spoken([self.cells[0], *(cell for cell in self.cells[1:] if words.stems(" ".join(cell)) & asked)])
-        stated = set().union(*(numbers.stated_in(citation.quote) for citation in self.citations))
-        is_backed = numbers.claimed_in(text) <= stated
+        is_backed = not check_statement(text, self.citations).faults
         return Claim(text=text if is_backed else self.citations[0].quote, citations=list(self.citations))
 
 

@@ -112,7 +112,8 @@ async def _run(node: Node, path: str, call: Invocation, key: str) -> Json:
             raise
         result = _failure("exception", f"{type(error).__name__}: {error}")
     else:
-        result = _success(node, call, value)
+        # Taking the echoes out of a source's large result would hold up the event loop.
+        result = await asyncio.to_thread(_success, node, call, value) if tool.source else _success(node, call, value)
     return {**result, **compact(ms=round((time.perf_counter() - started) * 1000, 1), nested=bool(scope.run))}
 
 

@@ -1,6 +1,5 @@
 """From a citation back to the passage that the journal holds, and to the step that read it."""
 
-import unicodedata
 from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any
@@ -9,6 +8,7 @@ from depone.core.claims import Citation, Claim, Evidence
 from depone.core.encoding import Json
 from depone.core.outcome import Outcome
 from depone.core.records import Kind, Record, lineage
+from depone.evidence.quotes import find
 from depone.store.trace import Span, Trace
 from depone.viewer.layout import Document
 from depone.viewer.steps import outcome_at
@@ -96,15 +96,21 @@ class Readings:
 
 
 def _offset(citation: Citation, passage: Evidence) -> int | None:
-    """Return where the quote starts on the cited line of the passage, in UTF-16 units as JavaScript counts them."""
+    """Return where the quote starts in the passage, in UTF-16 units as JavaScript counts them."""
     first, cited = passage.row or passage.line, citation.row or citation.line
+    if not first and passage.heading and passage.heading not in citation.heading:
+        return None
     if passage.kind != "passage" or (passage.page, passage.sheet) != (citation.page, citation.sheet):
         return None
-    if first and cited and not first <= cited <= first + passage.text.count("\n"):
+    first, cited = (first, cited) if first else (passage.paragraph, citation.paragraph)
+    text, down = passage.text, cited - first if first is not None and cited is not None else None
+    if down is not None and not 0 <= down <= text.count("\n"):
         return None
-    text = unicodedata.normalize("NFC", passage.text)
-    start = sum(len(line) + 1 for line in text.split("\n")[: cited - first]) if first and cited else 0
-    at = text.find(citation.quote, start)
-    if at < 0 or (first and cited and "\n" in text[start:at]):
+    start = sum(len(line) + 1 for line in text.split("\n", down)[:down]) if down else 0
+    at = start + citation.offset - (0 if down else passage.offset)
+    # A run of an earlier version has no offsets, and another passage of the same page counts from another start.
+    if at < 0 or not text.startswith(citation.quote, at):
+        at = next((start + found for found, _ in find(citation.quote, text[start:])), -1)
+    if at < 0 or (down is not None and "\n" in text[start:at]):
         return None
     return len(text[:at].encode("utf-16-le", "surrogatepass")) // 2

@@ -1,6 +1,7 @@
 """Reading part of a file, with no more than a block of it in memory."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -53,6 +54,9 @@ def _from_start(blocks: Iterable[Block], wanted: Range) -> Iterator[tuple[int, i
         if is_first_part and not started and number <= wanted.start:
             offset = _after_lines(text, wanted.start - number) if last >= wanted.start else len(text) + 1
             offset += max(wanted.column - 1 - _column_at(text, offset, column), 0)
+            # A column inside a word starts at that word, or "5 days" could be quoted from "15 days".
+            cut_word = re.search(r"(?<!\S)\S{1,30}\Z", text[max(offset - 31, 0) : offset])
+            offset -= len(cut_word[0]) if cut_word and text[offset : offset + 1].strip() else 0
             # A column past the end of its line means the next line.
             offset = min(offset, _after_lines(text, wanted.start - number + 1)) if last > wanted.start else offset
         if offset < len(text) or (offset == len(text) and wanted.column == 1):

@@ -1,0 +1,237 @@
+"""A quote only locates. Code adds the whole sentence or row around it, with its headings and table header."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from depone.core.claims import Citation, Evidence
+from depone.documents.cells import is_row, is_rule, read_cells, write_row
+from depone.documents.headers import TOP_ROWS, find_header, has_figures, is_scale_note, parse_context
+from depone.documents.tables import caption_lines
+from depone.evidence.figures.grids import spaced_cells
+from depone.evidence.figures.notes import ELSEWHERE, PRINTED, scales_in
+from depone.evidence.sentences import sentence_ends
+
+_REACH = 600
+"""A sentence is followed this many characters each way from its quote."""
+_LOOK_BACK = 200_000
+"""A table's header is looked for this many characters above a row."""
+_FULL_LINE = 50
+_ITEM = re.compile(r"\s*(?:[-*•▪◦]|\(?(?:\d{1,2}|[a-z])[.)])\s")
+_OWN_LINE = re.compile(
+    r"""\s*(?:#|[\[{}]|\d{4}-\d\d-\d\d[T ]\d|\d\d:\d\d:\d\d|"?[\w ]{1,30}"?\s?[:=]\s|[A-Z][a-z]{2} +\d+ \d\d:)"""
+)
+_CURRENCY = re.compile(r"(?:\b[A-Z]{1,2})?\$|[€£¥₹]|\b(?:USD|EUR|GBP|CHF|RMB|JPY)(?![A-Z])")
+_MARK = re.compile(rf"{_CURRENCY.pattern}|%")
+_NOTE = re.compile(
+    r"(?i)\([^()\n]{0,80}(?:thousands|millions|billions)[^()\n]{0,120}\)|\bin (?:thousands|millions|billions)\b.{0,60}"
+)
+
+
+def cite(passage: Evidence, start: int, end: int, neighbours: Sequence[Evidence] = ()) -> Citation:
+    """Cite part of a passage. `neighbours` are all the passages that were read of its source."""
+    text = passage.text
+    first, last = whole_span(passage, start, end)
+    start, end = _balanced(text, start, end, first, last)
+    down = text.count("\n", 0, start)
+    has_lines = passage.line or passage.row or passage.paragraph is not None
+    line_start = text.rfind("\n", 0, start) + 1 if has_lines else 0
+    above = text[max(first - _LOOK_BACK, 0) : text.rfind("\n", 0, first) + 1].split("\n")[:-1]
+    lines = text[first:last].split("\n")
+    header = passage.header or _header_above(above, lines)
+    if rows := [line for line in lines if _is_table_row(line, header)]:
+        header = _with_units(header, rows[-1], above, text[last : last + 3_000].split("\n"), passage, neighbours)
+    headings = [*passage.heading.split(" > "), *_titles(above, lines[0], passage)]
+    return Citation(
+        source=passage.source,
+        quote=text[start:end],
+        line=passage.line and passage.line + down,
+        page=passage.page,
+        sheet=passage.sheet,
+        row=passage.row and passage.row + down,
+        paragraph=None if passage.paragraph is None else passage.paragraph + down,
+        offset=start - line_start + (passage.offset if not line_start else 0),
+        context="" if (first, last) == (start, end) else text[first:last],
+        heading=" > ".join(dict.fromkeys(filter(None, headings))),
+        header=header,
+        ocr=passage.ocr,
+    )
+
+
+def _balanced(text: str, start: int, end: int, first: int, last: int) -> tuple[int, int]:
+    """Take in the Markdown marks at a quote's ends that close or open those inside it."""
+    for mark in ("**", "`", "*"):
+        if text.count(mark, start, end) % 2:
+            if text.startswith(mark, end, last):
+                end += len(mark)
+            elif text.endswith(mark, first, start):
+                start -= len(mark)
+    return start, end
+
+
+def whole_span(passage: Evidence, start: int, end: int) -> tuple[int, int]:
+    """Widen a span of a passage to whole sentences or rows."""
+    text = passage.text
+    low, high = max(start - _REACH, 0), min(end + _REACH, len(text))
+    window = text[low:high]
+    breaks = [low + at for at in _breaks(window, passage)]
+    first = max((at for at in breaks if at <= start), default=None)
+    last = min((at for at in breaks if at >= end), default=None)
+    if first is None:
+        first = _edge_of_row(passage, start, -1) or (low and (text.find(" ", low, start) + 1 or low))
+    if last is None:
+        last = _edge_of_row(passage, end, 1) or (high if high == len(text) else max(text.rfind(" ", end, high), end))
+    piece = text[first:last]
+    # A tab at the start of a row is a blank cell.
+    return first + len(piece) - len(piece.lstrip(" \n")), max(first + len(piece.rstrip()), end)
+
+
+def _edge_of_row(passage: Evidence, at: int, way: int) -> int:
+    """A wide row is kept whole for much further than a sentence, since its cells are counted from its start."""
+    text, reach = passage.text, 20 * _REACH
+    if not (passage.header or is_row(text[max(at - _REACH, 0) : at + _REACH])):
+        return 0
+    if way < 0:
+        return text.rfind("\n", max(at - reach, 0), at) + 1
+    return max(text.find("\n", at, at + reach), 0) or (len(text) if len(text) < at + reach else 0)
+
+
+def _breaks(text: str, passage: Evidence) -> Iterator[int]:
+    """Yield the places where a sentence or a row ends."""
+    lines = text.split("\n")
+    at = paragraph_start = 0
+    for line, following in zip(lines, [*lines[1:], None], strict=True):
+        at += len(line)
+        is_table = _is_table_row(line, passage.header)
+        is_one_a_line = passage.paragraph is not None or passage.row
+        if following is None or is_table or is_one_a_line or not _wraps(line, following):
+            if not is_table:
+                yield from (paragraph_start + end for end in sentence_ends(text[paragraph_start:at]))
+            if following is not None:
+                yield at
+            paragraph_start = at + 1
+        at += 1
+
+
+def _is_table_row(line: str, header: str) -> bool:
+    if is_row(line) or spaced_cells(line):
+        return True
+    _, rows, delimiter = parse_context(header)
+    return bool(rows) and delimiter != "|" and delimiter in line
+
+
+def _wraps(line: str, following: str) -> bool:
+    """Whether a line break only wraps a sentence."""
+    line = line.strip()
+    if not line or not following.strip() or line.startswith("#") or _ITEM.match(following):
+        return False
+    if _is_table_row(following, "") or (_OWN_LINE.match(following) and _OWN_LINE.match(line)):
+        return False
+    if re.fullmatch(r"[^ ]*([,;\t])[^ ].*\1.*[^,.]", line) and ", " not in line:  # a line of a CSV file
+        return False
+    is_unspaced = line[-1] >= "\u2e80" and len(line) > 8
+    ends_open = re.search(r"(?:[,(-]|\b(?:not|no|the|an?|of|to|in|by|for|and|or|is|are|was|were|than))$", line)
+    return len(line) >= _FULL_LINE or following.lstrip()[0].islower() or is_unspaced or bool(ends_open)
+
+
+def _titles(above: list[str], line: str, passage: Evidence) -> Iterator[str]:
+    """Yield the headings that only the text itself shows: a Markdown heading, and the lead-in of a list or of rows."""
+    if not passage.heading:
+        yield next((other.lstrip("# ") for other in reversed(above[-500:]) if re.match(r"#{1,6} ", other)), "")[:200]
+    if is_row(line):
+        for other in _last_rows(above)[:-40:-1]:
+            label, *cells = read_cells(other)
+            if other in passage.header or label.lower().startswith("total"):
+                break
+            if label and not any(cells):
+                yield label[:200]
+                break
+    elif _ITEM.match(line) or spaced_cells(line):
+        for other in above[:-40:-1]:
+            if other.rstrip().endswith(":"):
+                yield other.strip()[-200:]
+            if (other.strip() and not (_ITEM.match(other) or spaced_cells(other))) or other.lower().startswith("total"):
+                break
+
+
+def _last_rows(lines: list[str]) -> list[str]:
+    count = next(
+        (index for index, line in enumerate(reversed(lines)) if not (is_row(line) or is_rule(line))), len(lines)
+    )
+    return lines[len(lines) - count :]
+
+
+def _header_above(above: list[str], lines: list[str]) -> str:
+    """Find the header of a table in plain text, such as a tool's result."""
+    at = max((index for index, line in enumerate(lines) if is_row(line) or spaced_cells(line)), default=0)
+    above, line = [*above, *lines[:at]], lines[at]
+    if is_row(line):
+        rows = [*_last_rows(above), line]
+        before = above[: len(above) + 1 - len(rows)]
+        rule = next((index for index, row in enumerate(rows[:TOP_ROWS]) if is_rule(row)), 0)
+        grid = [read_cells(row) for row in rows[:TOP_ROWS] if not is_rule(row)]
+        start, end = find_header(grid)
+        if any(": " in cell for cell in grid[0]) and all(": " in cell for cell in grid[-1]):
+            return ""  # Each cell names itself, as in the rows of a query's result.
+        titles = [" ".join(filter(None, row)) for row in grid[:start]]
+        captions = [caption.replace("|", " ") for caption in [*caption_lines(before), *titles]]
+        return "\n".join([*captions, *map(write_row, grid[start : max(end, rule)])])
+    if spaced_cells(line):
+        return "\n".join(_spaced_header(above[-120:]))
+    for delimiter in ",;\t":
+        width = len(read_cells(line[:5_000], delimiter))
+        if width > 1 and f"{delimiter} " not in line and len(lines) == 1:
+            rows = [*above[-2_000:], line]
+            top = next((at + 1 for at in range(len(rows) - 1, -1, -1) if rows[at].count(delimiter) < width - 1), 0)
+            names = read_cells(rows[top][:5_000], delimiter)
+            if top < len(rows) - 1 and len(names) == width and not has_figures(names) and len(above) < 2_000 + top:
+                return rows[top] if f"{delimiter} " not in rows[top] else ""
+    return ""
+
+
+def _spaced_header(above: list[str]) -> list[str]:
+    """Return the lines with years that stand above a table whose columns only spaces divide, and its note of scale."""
+    header: list[str] = []
+    for index in range(len(above) - 1, -1, -1):
+        line = above[index].strip()
+        is_prose = line.endswith(".") or len(line) > 110
+        if spaced_cells(line) or is_prose or (header and line.endswith(":")):
+            if header or is_prose:
+                return [*filter(is_scale_note, [line]), *header]
+        elif header or (re.search(r"\b(?:19|20)\d\d\b", line) and not line.endswith(":")) or is_scale_note(line):
+            header.insert(0, line)
+            if len(header) > 11:
+                break
+    return list(filter(None, header))
+
+
+def _with_units(
+    header: str, row: str, above: list[str], below: list[str], passage: Evidence, neighbours: Sequence[Evidence]
+) -> str:
+    """Add to a header what it leaves out: a scale or a currency that is given elsewhere, or only in the first row."""
+    if ELSEWHERE in header or PRINTED in header:
+        return header
+    nearby = [other for other in neighbours or [passage] if (other.page, other.sheet) == (passage.page, passage.sheet)]
+    text = "\n".join(other.text[:_LOOK_BACK] for other in nearby[:200])
+    lines = header.splitlines()
+    if not scales_in(f"{header}\n{passage.heading}\n{row}"):
+        notes = {tuple(scales_in(note)): note for note in _NOTE.findall(text) if scales_in(note)}
+        lines = [ELSEWHERE + note.replace("|", " ") for note in notes.values() if len(notes) == 1] + lines
+    marks: list[str] = []
+    if is_row(row):
+        same_table = [
+            line
+            for other in nearby
+            if other.header and other.header == passage.header
+            for line in other.text[:20_000].split("\n")
+        ]
+        others = [*_last_rows(above)[:-200:-1], *_last_rows(below[::-1][:-1])[::-1], *same_table[:200]]
+        grid = [cells for line in others if has_figures(cells := read_cells(line))]
+        for column, cell in enumerate(read_cells(row)):
+            found = (_MARK.search(cells[column]) for cells in grid if 0 < column < len(cells))
+            mark = next(filter(None, found), None) if not _MARK.search(cell) else None
+            marks.append(mark[0] if mark and mark[0] not in header else "")
+    if any(marks) and (not lines or parse_context(header)[2] == "|"):
+        lines.append(write_row([PRINTED, *marks[1:]]))
+    if not _CURRENCY.search("\n".join([*lines, row])) and len(currencies := set(_CURRENCY.findall(text))) == 1:
+        lines.insert(0, ELSEWHERE + currencies.pop())
+    return "\n".join(lines)
