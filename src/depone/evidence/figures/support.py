@@ -274,14 +274,11 @@ class _Judge:
                 if mismatch == kind and not cited.figure.optional:
                     message = f'"{text}" {difference}. The source has {messages.with_place(cited)}.'
                     return Fault(mismatch, text, message, messages.in_full(cited))
+        message = f'"{text}" is unfounded: the number {number:f} is not in its quotes, nor calculated from them.'
         for result, operand in self._results.unfounded:
             if fit(figure, result).mismatch != "figure":
-                message = (
-                    f'"{text}" comes from the calculation {result.steps[-1]}, but {operand} is not in the cited text. '
-                    "Cite the passage that states it as well."
-                )
-                return Fault("figure", text, message)
-        message = f'Neither the cited text nor a calculation on it gives the number {number:f} in "{text}".'
+                advice = f"The calculation {result.steps[-1]} uses {operand}. Cite the passage that states it too."
+                return Fault("figure", text, f"{message} {advice}")
         if working := messages.working_for(figure, self._offer.quantities):
             return Fault("figure", text, f"{message} If it is {working}, run that in the calculator, or leave it out.")
         closest = messages.nearest(figure, offered)
