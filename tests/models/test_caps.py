@@ -86,10 +86,10 @@ async def test_a_prompt_that_leaves_no_room_is_not_sent_again(form, reason):
 
 
 async def test_a_limit_that_is_only_used_up_for_now_leaves_the_cap_alone():
-    busy = refusal("Rate limit reached on tokens per minute (TPM): Limit 6000, Used 5747, Requested 4096.", 429)
+    busy = refusal("Rate limit reached on tokens per minute (TPM): Limit 30000, Used 25747, Requested 16000.", 429)
     with ScriptedServer([busy, "Done."]) as server:
-        await run(ADDER, model_at(server))
-    assert [request.max_tokens for request in server.requests] == [4096, 4096]
+        await run(ADDER, model_at(server, "chat:gpt-5"))
+    assert [request.max_tokens for request in server.requests] == [16_000, 16_000]
 
 
 def needing(tokens):

@@ -18,11 +18,14 @@ def _pattern(*forms: str) -> re.Pattern[str]:
 
 
 _RATE = _pattern(r"limit:? (\d+), requested:? ~?(\d+)")
+_USED_UP = _pattern(r"limit:? \d+, used")
+"""A limit that will have room again soon, so the request should wait rather than shrink."""
 _BALANCE = _pattern(r"can only afford (\d+)")
 _WINDOW = _pattern(r"context (?:length|window) (?:is|of) (?:only )?(\d+)", r"context limit: \d+ \+ \d+ > (\d+)")
 _PROMPT = _pattern(r"(\d+) in the messages", r"(?:has|passed|contains) (\d+) input tokens", r"limit: (\d+) \+")
 _TOTAL = _pattern(r"requested (?:about |a total of )?(\d+) tokens")
 _CAP_FIELD = _pattern(r"max_?(?:completion_?|output_?|new_?)?tokens")
+_TOO_LARGE = _pattern(r"too (large|big|high|long)|exceed|greater|less than|maximum|range|limit|<=")
 _LARGEST_CAP = _pattern(r"(?:at most|less than or equal to) `?(\d+)", r"is \[1, (\d+)\]", r"tokens: \d+ > (\d+)")
 
 
@@ -36,13 +39,14 @@ class Room(NamedTuple):
 def room_in(refusal: str, cap: int, prompt_estimate: int) -> Room | None:
     """Return the room that a refusal leaves for output, or None if the refusal is not about the size of a request."""
     text = re.sub(r"(?<=\d),(?=\d{3})", "", refusal)
-    if rate := _RATE.search(text):  # a limit that is only used up for now reads "Limit 6000, Used 5000, Requested"
+    if _USED_UP.search(text):
+        return None
+    if rate := _RATE.search(text):
         limit, requested = int(rate[1]), int(rate[2])
         return Room(cap - (requested - limit), None if requested == cap else limit) if requested > limit else None
     if (affordable := _number(_BALANCE, text)) is not None:
         return Room(int(affordable * _MARGIN))
     names_cap = re.search(rf"\b{cap}\b", text) is not None
-    guess = min(cap // 2, _USUAL_CAP)
     if window := _number(_WINDOW, text):
         if prompt := _number(_PROMPT, text):
             return Room(window - prompt, window)
@@ -54,7 +58,8 @@ def room_in(refusal: str, cap: int, prompt_estimate: int) -> Room | None:
         return Room(min(cap // 2, max(window - prompt_estimate, cap // 8)), window)
     if _CAP_FIELD.search(text) and (largest := _number(_LARGEST_CAP, text)):
         return Room(largest)
-    return Room(guess) if names_cap and (cap > _USUAL_CAP or _CAP_FIELD.search(text)) else None
+    is_about_cap = names_cap and (cap > _USUAL_CAP or _CAP_FIELD.search(text)) and _TOO_LARGE.search(text)
+    return Room(min(cap // 2, _USUAL_CAP)) if is_about_cap else None
 
 
 def _number(pattern: re.Pattern[str], text: str) -> int | None:

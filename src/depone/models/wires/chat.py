@@ -158,7 +158,8 @@ class ChatModel(WireModel):
     @property
     def _signs_calls(self) -> bool:
         """Whether the model is Gemini, which refuses a history with a call that has no signature."""
-        is_gemini = "gemini" in self._id and self._service in ("openrouter", "vertex")
+        is_google = self._address.host.endswith(".googleapis.com")
+        is_gemini = "gemini" in self._id and (self._service in ("openrouter", "vertex") or is_google)
         return is_gemini or "signed calls" in self._quirks
 
 
