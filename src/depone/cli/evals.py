@@ -1,12 +1,15 @@
-"""`depone compare` and `depone calibrate`."""
+"""`depone compare`, `depone calibrate` and `depone doctor`."""
 
+import asyncio
+import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from depone.cli import options as o
-from depone.cli.terminal import tell
+from depone.cli.terminal import print_json, printable, tell
+from depone.core.encoding import plain
 from depone.core.errors import ConfigError
 from depone.core.status import Status
 
@@ -103,4 +106,40 @@ def calibrate(
     calibration = reports.measure(evals.calibrate, flags, run_id, team, drafts, role=role, plant=plant)
     reports.print_calibration(calibration, flags.as_json)
     if calibration.balanced_accuracy is None:
+        raise typer.Exit(Status.FAILED.exit_code)
+
+
+@commands.command()
+@o.with_flags(o.MODEL_SETTINGS, "as_json")
+def doctor(
+    model: Annotated[
+        str | None, typer.Option("--model", "-m", metavar="MODEL", help="[default: DEPONE_MODEL, or else local]")
+    ] = None,
+    *,
+    flags: o.Flags,
+) -> None:
+    """Check in a few small calls that a model works, and list the installed extras."""
+    from depone.evals.doctor import OUTPUT_CAP, Finding, examine, installed_extras
+    from depone.models import build_model
+
+    settings: dict[str, Any] = {"max_tokens": OUTPUT_CAP, **flags.model_settings}
+    chosen = build_model(model or os.environ.get("DEPONE_MODEL") or "local", **settings)
+
+    async def check() -> list[Finding]:
+        findings = []
+        async for finding in examine(chosen, tell):
+            findings.append(finding)
+            if not flags.as_json:
+                line = f"{finding.status:<8} {finding.check:<13} {finding.detail} {finding.advice}"
+                print(printable(line.rstrip()), flush=True)
+        return findings
+
+    findings, extras = asyncio.run(check()), installed_extras()
+    if flags.as_json:
+        print_json({"model": chosen.name, "checks": plain(findings), "extras": extras})
+    else:
+        print(f"\nInstalled extras: {', '.join(name for name in extras if extras[name]) or 'none'}")
+        if missing := [name for name in extras if not extras[name]]:
+            print(f"Not installed: {', '.join(missing)}. In Depone's source folder: pip install '.[{missing[0]}]'")
+    if any(finding.status == "failed" for finding in findings):
         raise typer.Exit(Status.FAILED.exit_code)

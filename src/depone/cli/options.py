@@ -11,6 +11,7 @@ import typer
 
 from depone.cli.printing import Format
 from depone.cli.terminal import tell
+from depone.core.encoding import Json, compact
 from depone.core.errors import ConfigError
 from depone.core.usage import Budget
 from depone.runtime.options import Options
@@ -25,6 +26,7 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON."
 
 SETUP = "sources setting effort"
 BUDGET = "max_tokens max_cost max_calls max_seconds max_agents"
+MODEL_SETTINGS = "max_output_tokens context_window reasoning_effort"
 LIMITS = f"{BUDGET} max_steps"
 TOTALS = "max_total_tokens max_total_cost"
 OUTPUT = "as_json as_markdown quiet"
@@ -51,6 +53,15 @@ class Flags:
     model: Annotated[
         list[str] | None,
         typer.Option("--model", "-m", metavar="[ROLE=]MODEL", help="The run's model, or one role's. May be repeated."),
+    ] = None
+    max_output_tokens: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The most tokens that a model may write in one call.")
+    ] = None
+    context_window: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="The models' context window, in tokens.")
+    ] = None
+    reasoning_effort: Annotated[
+        str | None, typer.Option(metavar="LEVEL", help="none, minimal, low, medium, high, xhigh or max.")
     ] = None
     max_tokens: Annotated[int | None, typer.Option(min=0, metavar="N", help="The run's budget in tokens.")] = None
     max_cost: Annotated[float | None, typer.Option(min=0, metavar="USD", help="The run's budget in dollars.")] = None
@@ -82,6 +93,14 @@ class Flags:
     @property
     def settings(self) -> dict[str, str]:
         return pairs(self.setting, "--set") | ({"effort": self.effort} if self.effort else {})
+
+    @property
+    def model_settings(self) -> Json:
+        return compact(
+            max_tokens=self.max_output_tokens,
+            context_window=self.context_window,
+            reasoning_effort=self.reasoning_effort,
+        )
 
     @property
     def total(self) -> Budget:
