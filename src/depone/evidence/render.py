@@ -6,18 +6,46 @@ from depone.core.claims import Evidence
 
 
 def render(evidence: Iterable[Evidence]) -> str:
-    """Each passage under its source's name, with line or row numbers where it has them."""
-    blocks: list[str] = []
-    previous = None
+    """Show each passage under its source and headings, with line or row numbers where it has them.
+
+    Rows come after their table's caption, note of scale and header, unless those were only just shown.
+    """
+    parts: list[str] = []
+    label, heading, table = "", "", ""
+    shown: set[str] = set()
     for passage in evidence:
-        heading = f'source: "{passage.source}"'
-        if passage.page:
-            heading += f", page {passage.page}"
-        if passage.sheet:
-            heading += f', sheet "{passage.sheet}"'
+        if (own := _label(passage)) != label:
+            parts.append(f"\n[{own}]")
+            label, heading, table, shown = own, "", "", set()
+        if passage.heading != heading and (above := _unseen_headings(passage, shown)):
+            parts.append(f"[under: {above}]")
+        if passage.header and passage.header != table:
+            visible = _bare(passage.text) | (shown if not table else set())
+            parts += [f"[table: {line}]" for line in passage.header.split("\n") if not _bare(line) <= visible]
         text = passage.text
         if first := passage.row or passage.line:
             text = "\n".join(f"{n}| {line}" for n, line in enumerate(text.split("\n"), first) if line.strip())
-        blocks.append(text if heading == previous else f"\n[{heading}]\n{text}")
-        previous = heading
-    return "\n".join(blocks).lstrip("\n")
+        parts.append(text)
+        heading, table, shown = passage.heading, passage.header, _bare(passage.text)
+    return "\n".join(parts).lstrip("\n")
+
+
+def _label(passage: Evidence) -> str:
+    label = f'source: "{passage.source}"'
+    if passage.page:
+        label += f", page {passage.page}"
+    if passage.sheet:
+        label += f', sheet "{passage.sheet}"'
+    return label + ", read by OCR" * passage.ocr
+
+
+def _unseen_headings(passage: Evidence, shown: set[str]) -> str:
+    """Return the headings above a passage, unless the nearest is in view, or is only the name of its sheet."""
+    nearest = _bare(passage.heading.rpartition(" > ")[2])
+    in_view = nearest <= shown | _bare(passage.text) and " > " not in passage.heading
+    return "" if in_view or passage.heading == passage.sheet else passage.heading
+
+
+def _bare(text: str) -> set[str]:
+    """Return the lines of a text without the marks that differ between a file's own lines and their context."""
+    return {"".join(line.split()).strip("#*_|") for line in text.split("\n")} - {""}

@@ -149,7 +149,7 @@ async def test_other_roots_keep_the_filters(write, opened):
     assert sources.sources() == ["x.md"]
 
 
-async def test_what_cannot_be_read_is_told_to_the_user_and_the_model_on_every_run(write, opened):
+async def test_what_cannot_be_read_is_told_to_the_user_and_the_model_once_in_each_run(write, opened):
     root = write({"good.txt": "words", "bad.docx": "not a zip", "old.pages": "x", "logo.bin": bytes(range(256))})
     for _ in range(2):
         tools = await opened(root)
@@ -158,7 +158,10 @@ async def test_what_cannot_be_read_is_told_to_the_user_and_the_model_on_every_ru
             'Not read: "old.pages": .pages files are not supported; save it as .docx.',
             "Skipped as not text: logo.bin.",
         ]
-        assert all(notice in tools.search("words").text for notice in tools.notices)
+        first, second = tools.search("words").text, tools.search("words").text
+        assert all(notice in first and notice in tools.list_files().text for notice in tools.notices)
+        assert "bad.docx" not in second + tools.grep("words").text
+        assert "Some files could not be read" in tools.search("zebra").text
 
 
 def test_without_the_extra_a_document_is_named_and_is_read_once_it_is_installed(write):

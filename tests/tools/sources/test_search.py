@@ -131,7 +131,7 @@ def test_a_damaged_deleted_or_old_index_is_rebuilt(write):
     index_file().unlink()
     assert best(sources, "zebra7") == ["7.md"]
     db = sqlite3.connect(index_file())
-    db.executescript("PRAGMA user_version = 1; UPDATE passages SET source = 'stale'")
+    db.executescript("PRAGMA user_version = 1; UPDATE files SET source = 'stale'")
     db.close()
     assert best(sources, "zebra7") == ["7.md"]
 

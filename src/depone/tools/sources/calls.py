@@ -1,51 +1,56 @@
 """The tools as a model sees them. Their docstrings are its instructions."""
 
+import contextlib
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Annotated
 
 from pydantic import Field
 
 from depone.core.claims import Evidence
 from depone.core.errors import ToolError
+from depone.documents.index.parsing import EMPTY, TOO_LONG
+from depone.documents.index.passages import as_evidence
+from depone.documents.index.tree import File
 from depone.documents.limits import UnreadableError
-from depone.documents.readers.formats import read_blocks
 from depone.documents.readers.text import BINARY
 from depone.evidence.render import render
 from depone.runtime.tool import Tool, ToolResult, tool
-from depone.tools.sources.corpus import EMPTY, TOO_LONG, Corpus
-from depone.tools.sources.globs import filters
 from depone.tools.sources.grep import Pattern, grep
 from depone.tools.sources.log_lines import Level, Window
 from depone.tools.sources.logs import is_log, summarize
-from depone.tools.sources.passages import with_headers
+from depone.tools.sources.outline import outline
 from depone.tools.sources.ranges import Range, read_range
-from depone.tools.sources.tree import File
+from depone.tools.sources.search import Search
 
 _LISTED = 200
 _Count = Annotated[int, Field(ge=1)]
 
 
 class Calls:
-    def __init__(self, corpus: Corpus) -> None:
-        self._corpus = corpus
+    """The tools of one run."""
+
+    def __init__(self, search: Search) -> None:
+        self._search, self._corpus = search, search.corpus
+        self._told: set[tuple[str, str]] = set()
 
     def tools(self) -> list[Tool]:
         calls: list[Callable[..., ToolResult]] = [self.search, self.grep, self.read_file]
         if any(is_log(file.source) for file in self._corpus.readable()):
             calls.append(self.read_log)
         sources = [tool(call, effect="read", source=True) for call in calls]
-        return [*sources, tool(self.list_files, effect="read")]
+        return [*sources, tool(self.list_files, effect="read"), tool(self.outline, effect="read")]
 
-    def search(self, query: str, limit: _Count = 6) -> ToolResult:
+    def search(self, query: str, limit: _Count = 6, path: str = "") -> ToolResult:
         """Find the passages of the files that best match a question or some keywords, best first. Start here.
 
-        Ask about one thing at a time. `limit` is at most 50.
+        Ask about one thing at a time. `limit` is at most 50. `path` narrows it to a source, a folder or a glob.
         """
-        found = self._corpus.search(query, min(limit, 50))
-        notes = [] if found else ["Nothing matches. Try other words, or list_files to see what there is."]
-        return _result(found, [*notes, *unread(self._corpus.problems(), 3)])
+        notes: list[str] = []
+        found = self._search.run(query, min(limit, 50), path, notes.append)
+        if not found:
+            notes.insert(0, "Nothing matches. Try other words, or list_files to see what there is.")
+        return _result(found, [*notes, *self._unread(is_empty=not found)])
 
     def grep(
         self,
@@ -61,10 +66,9 @@ class Calls:
         The syntax is RE2's: no look-around and no back-references.
         """
         compiled = Pattern(pattern, match_case=match_case)
-        found, notes = grep(self._select(path), compiled, min(context, 10), min(limit, 200))
-        if not found:
-            notes = ["No line matches.", *notes, *unread(self._corpus.problems(), 3)]
-        return _result(with_headers(found), notes)
+        found, notes = grep(self._corpus, self._corpus.select(path), compiled, min(context, 10), min(limit, 200))
+        notes = notes if found else ["No line matches.", *notes]
+        return _result(as_evidence(found), [*notes, *self._unread(is_empty=not found)])
 
     def read_file(
         self,
@@ -80,11 +84,15 @@ class Calls:
         Give `page` for a PDF or slides, and `sheet` for a workbook. `column` starts within a very long line.
         """
         file = self._corpus.find(source)
-        try:
-            blocks, note = read_range(read_blocks(Path(file.path)), Range(start, lines, page, sheet, column))
-        except UnreadableError as error:
-            raise ToolError(f'"{file.source}" cannot be read: {error.cause}.') from error
-        return _result(with_headers((file.source, block) for block in blocks), [note])
+        with _reading(file):
+            blocks, note = read_range(self._corpus, file, Range(start, lines, page, sheet, column))
+        return _result(as_evidence((file.source, block) for block in blocks), [note, *self._unread(file.source)])
+
+    def outline(self, source: str, page: _Count = 1, start: _Count = 1) -> ToolResult:
+        """List a source's headings and tables with their pages or lines, to choose what to read."""
+        file = self._corpus.find(source)
+        with _reading(file):
+            return ToolResult(outline(self._corpus, file, page, start))
 
     def read_log(
         self,
@@ -101,34 +109,50 @@ class Calls:
         or 2025-03-01 14:05:30, by the log's own clock unless you add a zone. `level` is the lowest to keep, and
         `pattern` a regular expression that a line must match. Use read_file for the lines around one.
         """
-        files = [file for file in self._select(path) if path.strip("./ ") or is_log(file.source)]
-        return summarize(files, Window.parse(since, until), level, Pattern(pattern) if pattern else None, limit)
+        files = [file for file in self._corpus.select(path) if path.strip("./ ") or is_log(file.source)]
+        compiled = Pattern(pattern) if pattern else None
+        return summarize(self._corpus, files, Window.parse(since, until), level, compiled, limit)
 
     def list_files(self, path: str = "") -> ToolResult:
-        """List the sources with their sizes, and those that cannot be read. `path` narrows it to a folder or a glob."""
-        files = self._select(path)
-        lines = [f"{file.source} ({file.size:,} bytes)" for file in files[:_LISTED]]
+        """List the sources with their titles and sizes, and those that cannot be read.
+
+        `path` narrows it to a folder or a glob.
+        """
+        files = self._corpus.select(path)
+        lines = [self._describe(file) for file in files[:_LISTED]]
         notes = [] if files else ["There are no files."]
         if len(files) > _LISTED:
             folders = Counter(file.source.rpartition("/")[0] or "." for file in files[_LISTED:]).most_common(30)
             rest = ", ".join(f"{folder}/ ({count:,})" for folder, count in folders)
             notes.append(f"{len(files) - _LISTED:,} more are in {rest}. Give a path to list them.")
-        return ToolResult("\n".join([*lines, *(f"[{note}]" for note in notes + unread(self._corpus.problems(), 30))]))
+        problems = self._corpus.problems()
+        self._told.update(problems.items())
+        return ToolResult("\n".join([*lines, *(f"[{note}]" for note in notes + unread(problems, 30))]))
 
-    def _select(self, path: str) -> list[File]:
-        files = self._corpus.readable()
-        if exact := [file for file in files if file.source == path]:  # a name may start or end with a space
-            return exact
-        path = path.strip().removeprefix("./").strip("/")
-        if path in ("", "."):
-            return files
-        globs = filters([path[:200]])
-        named = [file for file in files if f"{file.source}/".startswith(f"{path}/")]
-        return named or [file for file in files if globs.cover(file.source.lower())] or [self._corpus.find(path)]
+    def _describe(self, file: File) -> str:
+        entry = self._corpus.entry(file)
+        size = f"{entry.pages:,} page{'s' * (entry.pages > 1)}" if entry.pages else f"{file.size:,} bytes"
+        return f"{file.source} ({', '.join(filter(None, [size, entry.date]))})" + f": {entry.title}" * bool(entry.title)
+
+    def _unread(self, source: str | None = None, *, is_empty: bool = False) -> list[str]:
+        """Name what could not be read, once in a run. After that, only a result with nothing in it has a reminder."""
+        problems = {item for item in self._corpus.problems().items() if source in (None, item[0])}
+        if new := problems - self._told:
+            self._told |= new
+            return unread(dict(sorted(new)), 10)
+        return ["Some files could not be read. list_files names them."] * bool(is_empty and unread(dict(problems), 0))
+
+
+@contextlib.contextmanager
+def _reading(file: File) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableError as error:
+        raise ToolError(f'"{file.source}" cannot be read: {error.cause}.') from error
 
 
 def unread(problems: Mapping[str, str], most: int) -> list[str]:
-    """Sentences on what could not be read, naming at most `most` files with a cause each."""
+    """Return sentences on what could not be read, naming at most `most` files with a cause each."""
     binary = [source for source, problem in problems.items() if problem == BINARY]
     named = [(source, problem) for source, problem in problems.items() if problem not in (BINARY, EMPTY)]
     notes = [f'Not {"searched" if why == TOO_LONG else "read"}: "{source}": {why}.' for source, why in named[:most]]

@@ -3,14 +3,13 @@
 import re
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from depone.core.errors import ToolError
 from depone.documents.blocks import Block
+from depone.documents.index.corpus import Corpus
+from depone.documents.index.passages import cut
+from depone.documents.index.tree import File
 from depone.documents.limits import UnreadableError
-from depone.documents.readers.formats import read_blocks
-from depone.tools.sources.passages import cut
-from depone.tools.sources.tree import File
 
 SCAN_SECONDS = 100
 _MAX_PATTERN_CHARS = 1_000
@@ -29,6 +28,7 @@ class Pattern:
 
         if len(pattern) > _MAX_PATTERN_CHARS:
             raise ToolError("The pattern is too long. Use a simpler one.")
+        self._has_layout_marks = bool(re.search(r"\\[|^]|\[\|\]", pattern))
         options = re2.Options()
         options.case_sensitive, options.log_errors, options.never_capture = match_case, False, True
         try:
@@ -42,6 +42,10 @@ class Pattern:
 
     def is_in(self, text: str) -> bool:
         return self._compiled.search(text.encode(errors="replace")) is not None
+
+    def may_be_on(self, words: str) -> bool:
+        """Return whether a page with these words may match once it is laid out, which joins lines and adds marks."""
+        return self._has_layout_marks or self.is_in(words) or self.is_in(" ".join(words.split()))
 
     def lines(self, text: str) -> Iterator[tuple[int, int]]:
         """Yield the start and end of each line that matches."""
@@ -77,14 +81,21 @@ def _line_around(text: str, position: int) -> tuple[int, int]:
     return text.rfind("\n", 0, position) + 1, len(text) if end < 0 else end
 
 
-def scan(files: Sequence[File], notes: list[str]) -> Iterator[tuple[str, Block]]:
-    """Every block of these files, within the time limit. Whatever was not reached is added to `notes`."""
+def scan(
+    corpus: Corpus, files: Sequence[File], notes: list[str], pattern: Pattern | None = None
+) -> Iterator[tuple[str, Block]]:
+    """Yield the blocks of these files, within the time limit. Whatever was not reached is added to `notes`.
+
+    Given a pattern, it passes over those pages of a PDF that cannot match, rather than lay them out.
+    """
     deadline = time.monotonic() + SCAN_SECONDS
-    for file in files:
-        if not file.is_in_place():
-            continue
+    for file in filter(None, map(corpus.current, files)):
         try:
-            for block in read_blocks(Path(file.path)):
+            if pattern and corpus.entry(file).storage == "pages":
+                blocks = corpus.page_blocks(file, corpus.pages_matching(file, pattern.may_be_on))
+            else:
+                blocks = corpus.blocks(file)
+            for block in blocks:
                 if time.monotonic() > deadline:
                     notes.append(f'Stopped after {SCAN_SECONDS} s, in "{file.source}". The rest was not looked at.')
                     return
@@ -94,13 +105,13 @@ def scan(files: Sequence[File], notes: list[str]) -> Iterator[tuple[str, Block]]
 
 
 def grep(
-    files: Sequence[File], pattern: Pattern, context: int, limit: int
+    corpus: Corpus, files: Sequence[File], pattern: Pattern, context: int, limit: int
 ) -> tuple[list[tuple[str, Block]], list[str]]:
-    """The matching lines, and notes on what was left out."""
+    """Return the matching lines, and notes on what was left out."""
     found: list[tuple[str, Block]] = []
     notes: list[str] = []
     size = 0
-    for source, block in scan(files, notes):
+    for source, block in scan(corpus, files, notes, pattern):
         text, shown = block.text, -1
         for start, end in pattern.lines(text):
             if len(found) == limit or size > _RESULT_CHARS:
@@ -118,7 +129,7 @@ def grep(
 
 
 def _excerpt(text: str, start: int, end: int, at: int) -> tuple[int, int]:
-    """The part of a long line that is around `at`, in whole words."""
+    """Return the part of a long line that is around `at`, in whole words."""
     if (early := at - _LINE_CHARS // 2) > start:
         boundary = _BOUNDARY.search(text, early, at)
         start = boundary.end() if boundary else early

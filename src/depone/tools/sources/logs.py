@@ -5,13 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from depone.core.claims import Evidence
+from depone.documents.blocks import Block
+from depone.documents.index.corpus import Corpus
+from depone.documents.index.passages import cut
+from depone.documents.index.tree import File
+from depone.documents.index.words import COLOUR
 from depone.evidence.render import render
 from depone.runtime.tool import ToolResult
 from depone.tools.sources.grep import Pattern, scan
 from depone.tools.sources.log_lines import LEVELS, Level, Moment, Window, level_of, moment_of, shape_of
-from depone.tools.sources.passages import cut
-from depone.tools.sources.tree import File
-from depone.tools.sources.words import COLOUR
 
 _LOG_NAME = re.compile(r"(?:^|/)logs?/|[._/-]log(?:[.-]\d[\d-]*|\.txt)?(?:\.gz)?$|\.(?:jsonl|ndjson|out|err)(?:\.gz)?$")
 _MAX_GROUPS = 20_000
@@ -48,14 +50,14 @@ _Groups = dict[tuple[str, int | None, str], _Group]
 
 
 def summarize(
-    files: Sequence[File], window: Window, level: Level | None, pattern: Pattern | None, limit: int
+    corpus: Corpus, files: Sequence[File], window: Window, level: Level | None, pattern: Pattern | None, limit: int
 ) -> ToolResult:
     groups: _Groups = {}
     notes: list[str] = []
     total = undated = unlevelled = 0
     least = LEVELS.index(level) if level else None
     timed = bool(window.since or window.until)
-    for source, number, text, moment, rank in _lines(files, notes):
+    for source, number, text, moment, rank in _lines(scan(corpus, files, notes)):
         total += 1
         undated += timed and moment is None
         unlevelled += least is not None and rank is None
@@ -75,10 +77,10 @@ def summarize(
     return _report(_merge(groups), total, limit, notes)
 
 
-def _lines(files: Sequence[File], notes: list[str]) -> Iterator[tuple[str, int, str, Moment | None, int | None]]:
+def _lines(blocks: Iterable[tuple[str, Block]]) -> Iterator[tuple[str, int, str, Moment | None, int | None]]:
     """A line with no time of its own, as in a stack trace, has the time and level of the entry that it continues."""
     current, moment, rank = "", None, None
-    for source, block in scan(files, notes):
+    for source, block in blocks:
         if source != current:
             current, moment, rank = source, None, None
         for number, text in enumerate(block.text.split("\n") if block.line else (), block.line or 1):

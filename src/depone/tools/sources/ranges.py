@@ -2,12 +2,15 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from depone.core.errors import ToolError, suggest
 from depone.documents.blocks import Block
-from depone.tools.sources.passages import cut
+from depone.documents.index.corpus import Corpus
+from depone.documents.index.passages import cut
+from depone.documents.index.records import Numbered, Section
+from depone.documents.index.tree import File
 
 _RESULT_CHARS = 12_000
 
@@ -21,11 +24,12 @@ class Range:
     column: int = 1
 
 
-def read_range(blocks: Iterable[Block], wanted: Range) -> tuple[list[Block], str]:
-    """The lines asked for, as far as they fit, and a note on how to read on."""
+def read_range(corpus: Corpus, file: File, wanted: Range) -> tuple[list[Block], str]:
+    """Return the lines asked for, as far as they fit, and a note on how to read on. Raises UnreadableError."""
+    section = _section(corpus.sections(file), wanted)
     shown: list[Block] = []
     room, lines = _RESULT_CHARS, wanted.lines
-    for number, column, block in _from_start(blocks, wanted):
+    for number, column, block in _from_start(corpus.read(file, section, wanted.start), section, wanted):
         text = block.text
         lines += bool(shown and column)  # it goes on with a line that was already counted
         if lines <= 0 or room < _RESULT_CHARS // 10:
@@ -44,14 +48,14 @@ def read_range(blocks: Iterable[Block], wanted: Range) -> tuple[list[Block], str
     return shown, "That is the end of the file."
 
 
-def _from_start(blocks: Iterable[Block], wanted: Range) -> Iterator[tuple[int, int, Block]]:
-    """The rest of the file, each block with the line and column at which it starts."""
+def _from_start(blocks: Iterable[Numbered], section: Section, wanted: Range) -> Iterator[tuple[int, int, Block]]:
+    """Yield the rest of the file, each block with the line and column at which it starts."""
     last, column, started = 0, 0, False
-    for number, block, is_first_part in _numbered(blocks, wanted):
+    for number, block in blocks:
         text = block.text
         column = column if block.line == last else 0
         last, offset = number + text.count("\n"), 0
-        if is_first_part and not started and number <= wanted.start:
+        if (block.page, block.sheet) == section and not started and number <= wanted.start:
             offset = _after_lines(text, wanted.start - number) if last >= wanted.start else len(text) + 1
             offset += max(wanted.column - 1 - _column_at(text, offset, column), 0)
             # A column inside a word starts at that word, or "5 days" could be quoted from "15 days".
@@ -72,33 +76,19 @@ def _column_at(text: str, position: int, first_column: int) -> int:
     return position + first_column if newline < 0 else position - newline - 1
 
 
-def _numbered(blocks: Iterable[Block], wanted: Range) -> Iterator[tuple[int, Block, bool]]:
-    """Blocks from the page or sheet asked for, each with its first line's number and whether it is on that one.
-
-    Lines that have no position of their own are counted from the top of their page, or of the file.
-    """
-    parts: list[tuple[int | None, str | None]] = []
-    chosen, following = None, 1
-    for block in blocks:
-        part = block.page, block.sheet
-        if part not in parts[-1:]:
-            parts.append(part)
-            following = 1
-        on_page = not (wanted.page and block.page) or block.page >= wanted.page
-        on_sheet = not (wanted.sheet and block.sheet) or block.sheet.casefold() == wanted.sheet.casefold()
-        chosen = chosen or (part if on_page and on_sheet else None)
-        number = block.row or block.line or following
-        following = number + block.text.count("\n") + 1
-        if chosen:
-            yield number, block, part == chosen
-    if not chosen and (sheets := [sheet for _, sheet in parts if sheet]):
+def _section(sections: Sequence[Section], wanted: Range) -> Section:
+    """Return the sheet that was asked for, or the first page with text from the one that was asked for."""
+    for page, sheet in sections:
+        on_page = not (wanted.page and page) or page >= wanted.page
+        if on_page and (not (wanted.sheet and sheet) or sheet.casefold() == wanted.sheet.casefold()):
+            return page, sheet
+    if sheets := [sheet for _, sheet in sections if sheet]:
         raise ToolError(f"It has no such sheet.{suggest(wanted.sheet or '', sheets)} Sheets: {', '.join(sheets)}.")
-    if not chosen and parts:
-        raise ToolError(f"Its last page with text is {parts[-1][0]}.")
+    raise ToolError(f"Its last page with text is {sections[-1][0]}.")
 
 
 def _after_lines(text: str, count: int) -> int:
-    """The start of the line `count` lines on, or one past the end."""
+    """Return the start of the line `count` lines on, or one past the end."""
     position = 0
     for _ in range(count):
         if not (position := text.find("\n", position) + 1):

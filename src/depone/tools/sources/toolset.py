@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import TypeAlias
 
 from depone.core.claims import Evidence
-from depone.core.errors import ConfigError
+from depone.core.errors import ConfigError, ToolError
+from depone.documents.index.corpus import Corpus
+from depone.documents.index.database import index_folder
+from depone.documents.index.passages import passages
+from depone.documents.index.tree import Tree
 from depone.documents.limits import UnreadableError
-from depone.documents.readers.formats import read_blocks
 from depone.runtime.tool import Tool, Toolset
 from depone.tools.sources.calls import Calls, unread
-from depone.tools.sources.corpus import EMPTY, Corpus
-from depone.tools.sources.index import index_folder
-from depone.tools.sources.passages import split
-from depone.tools.sources.tree import File, Tree
+from depone.tools.sources.search import Search
 
 Root: TypeAlias = str | os.PathLike[str]
 
@@ -55,7 +55,7 @@ class Files(Toolset):
         self._tree = tree
         self._allow_empty = allow_empty
         self._lock = threading.Lock()
-        self._opened: tuple[Path, Corpus] | None = None
+        self._opened: tuple[Path, Search] | None = None
 
     def __repr__(self) -> str:
         return f"files({', '.join(repr(str(root)) for root in self.roots)})"
@@ -70,16 +70,21 @@ class Files(Toolset):
 
     def check(self) -> None:
         """Raise ConfigError if a root is missing or nothing can be read. It stops at the first file that can."""
+        self._check_roots()
+        if not self._allow_empty:
+            self._require_readable(self.corpus.probe())
+
+    def _check_roots(self) -> None:
         for root in self.roots:
             if not os.path.exists(root):  # noqa: PTH110 - Path.exists raises where a parent is closed to us
                 raise ConfigError(f"There is no folder or file at {root}.")
-        if self._allow_empty:
-            return
+
+    def _require_readable(self, problems: Iterable[tuple[str, str]]) -> None:
         first = ""
-        for file in self._here._tree.walk(avoid=index_folder()):
-            if not (problem := _problem(file)):
+        for source, problem in problems:
+            if not problem:
                 return
-            first = first or f' ("{file.source}": {problem})'
+            first = first or f' ("{source}": {problem})'
         where = " or ".join(map(str, self.roots))
         if first:
             raise ConfigError(f"Nothing in {where} can be read{first}.")
@@ -88,53 +93,72 @@ class Files(Toolset):
         raise ConfigError(f"There are no files to read in {where}: it is empty, or all are hidden or git-ignored.")
 
     def paths(self) -> dict[str, Path]:
-        """Every file that is covered, by its source's name. None is opened, so some may not be readable."""
+        """Return every file that is covered, by its source's name. None is opened, so some may not be readable."""
         found = self._here._tree.walk(avoid=index_folder())
         return dict(sorted((file.source, Path(file.path)) for file in found if not file.problem))
 
     def prepare(self, notify: Callable[[str], None] | None = None) -> None:
-        """Index every file now, and wait for all the embeddings, which no run does."""
-        self.check()
-        corpus = self._corpus
-        corpus.refresh()
-        if corpus.meaning:
-            corpus.meaning.finish(notify)
+        """Index every file now, and wait for all the embeddings, which no run does. `notify` is told of progress."""
+        search = self._search
+        self._refresh(search.corpus, notify)
+        search.prepare(notify)
 
     def sources(self) -> list[str]:
-        """The names of the files that can be read, as citations give them."""
-        self._corpus.refresh()
-        return [file.source for file in self._corpus.readable()]
+        """Return the names of the files that can be read, attachments and members of archives included."""
+        self.corpus.refresh()
+        return [file.source for file in self.corpus.readable()]
 
     def passages(self) -> Iterator[Evidence]:
-        """Every passage that a search could find, in the order of the files, read as it is asked for."""
-        for source, path in self.paths().items():
+        """Yield every passage that a search could find, in the order of the files."""
+        corpus = self.corpus
+        corpus.refresh()
+        for file in corpus.readable():
             with contextlib.suppress(UnreadableError):
-                yield from (passage.evidence(source) for block in read_blocks(path) for passage in split(block))
+                yield from (passage.evidence(file.source) for passage in passages(corpus.blocks(file)))
 
-    def search(self, query: str, limit: int = 6) -> list[Evidence]:
-        """The `limit` best passages, best first. Rows of a table come after its header, which is not counted."""
-        return self._corpus.search(query, limit)
+    def search(self, query: str, limit: int = 6, path: str | os.PathLike[str] | None = None) -> list[Evidence]:
+        """Return the `limit` best passages, best first. `path` narrows the search to a source, a folder or a glob.
+
+        Rows that have line or row numbers come after their table's header, which is not counted.
+        """
+        try:
+            return self._search.run(query, limit, os.fspath(path or ""))
+        except ToolError as error:
+            raise ConfigError(str(error).replace("list_files", "sources()")) from None
 
     @contextlib.asynccontextmanager
     async def open(self, notify: Callable[[str], None]) -> AsyncIterator[Sequence[Tool]]:
-        corpus, stop = self._corpus, threading.Event()
+        search, stop = self._search, threading.Event()
         try:
-            await asyncio.to_thread(self.check)
-            await asyncio.to_thread(corpus.refresh, stop)
+            await asyncio.to_thread(self._refresh, search.corpus, notify, stop)
         finally:
             stop.set()
-        for note in unread(corpus.problems(), 20):
+        search.corpus.warm_up()
+        for note in unread(search.corpus.problems(), 20):
             notify(note)
-        tools = await asyncio.to_thread(Calls(corpus).tools)
-        with corpus.meaning.embedding(notify) if corpus.meaning else contextlib.nullcontext():
+        tools = await asyncio.to_thread(Calls(search).tools)
+        with search.embeddings.embedding(notify) if search.embeddings else contextlib.nullcontext():
             yield tools
 
+    def _refresh(
+        self, corpus: Corpus, notify: Callable[[str], None] | None, stop: threading.Event | None = None
+    ) -> None:
+        self._check_roots()
+        corpus.refresh(notify, stop)
+        if not (self._allow_empty or corpus.readable()):
+            self._require_readable(corpus.problems().items())
+
     @property
-    def _corpus(self) -> Corpus:
+    def corpus(self) -> Corpus:
+        """The index behind these tools. It is for Depone's own features, and is not public."""
+        return self._search.corpus
+
+    @property
+    def _search(self) -> Search:
         here, folder = self._here, index_folder()
         with here._lock:
             if here._opened is None or here._opened[0] != folder:
-                here._opened = folder, Corpus(here._tree)
+                here._opened = folder, Search(Corpus(here._tree))
             return here._opened[1]
 
     @property
@@ -155,10 +179,3 @@ def _absolute(roots: Sequence[Root]) -> tuple[Path, ...]:
 
 def _patterns(given: str | Iterable[str]) -> tuple[str, ...]:
     return (given,) if isinstance(given, str) else tuple(given)
-
-
-def _problem(file: File) -> str:
-    try:
-        return file.problem or ("" if any(block.text.strip() for block in read_blocks(Path(file.path))) else EMPTY)
-    except UnreadableError as error:
-        return error.cause

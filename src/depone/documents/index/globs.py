@@ -1,6 +1,7 @@
 """Patterns as in .gitignore. Dulwich translates them as git does, and RE2 matches them in linear time."""
 
 import contextlib
+import functools
 import io
 import os
 import re
@@ -46,6 +47,7 @@ class Globs:
         return not self._rules[max(matched)].startswith(b"!") if matched else None
 
 
-def filters(patterns: Iterable[str]) -> Globs:
+@functools.lru_cache(64)
+def filters(patterns: tuple[str, ...]) -> Globs:
     """Compile a user's or a model's patterns, to be matched against paths in lower case."""
     return Globs(re.sub(r"^(!?)\./", r"\1/", pattern.lower()) for pattern in patterns)

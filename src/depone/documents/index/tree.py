@@ -1,14 +1,15 @@
 """Which files are sources, and under what names. No tool reaches a file except through this walk."""
 
+import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeAlias
 
+from depone.documents.index.globs import Globs, filters
 from depone.documents.limits import UnreadableError
 from depone.documents.readers.text import read_text
-from depone.tools.sources.globs import Globs, filters
 
 # Each .gitignore in force, outermost first, with its folder.
 _Rules: TypeAlias = tuple[tuple[str, Globs], ...]
@@ -23,12 +24,16 @@ class File:
     """Changes whenever the content may have."""
     problem: str = ""
     """Why it is never opened."""
+    container: "File | None" = None
+    """For an attachment or a member of an archive, the file that holds it. `path` is then an unpacked copy."""
 
     @property
     def size(self) -> int:
         return int(self.stamp.partition(":")[0] or 0)
 
     def is_unchanged(self) -> bool:
+        if self.container:
+            return self.container.is_unchanged()
         try:
             return _stamp(os.lstat(self.path)) == self.stamp
         except OSError:
@@ -69,6 +74,18 @@ class Tree:
                 if (not self.include or include.cover(*names)) and not exclude.cover(*names) and file.path not in seen:
                     seen.add(file.path)
                     yield File(source, file.path, file.stamp, file.problem)
+
+    def members(self, container: File, unpacked: Iterable[Sequence[str]]) -> Iterator[File]:
+        """Yield the unpacked members of a file as sources, except those that are hidden or filtered out."""
+        include, exclude = filters(self.include), filters(self.exclude)
+        for name, path in unpacked:
+            source = f"{container.source}/{_printable(name)}"
+            # With several roots, a pattern may leave out the root's name.
+            names = [source.lower(), *(source.lower().split("/", 1)[1:] if len(self.roots) > 1 else ())]
+            is_hidden = any(part.startswith((".", "~$")) for part in name.split("/"))
+            if not is_hidden and (not self.include or include.cover(*names)) and not exclude.cover(*names):
+                with contextlib.suppress(OSError):
+                    yield File(source, path, _stamp(os.lstat(path)), container=container)
 
 
 def _labels(roots: Sequence[Path]) -> dict[Path, str]:

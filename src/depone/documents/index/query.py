@@ -1,0 +1,71 @@
+"""A question as terms for the full-text index. Every term is quoted, so nothing in a question is FTS5 syntax."""
+
+import itertools
+import re
+import unicodedata
+from dataclasses import dataclass
+
+from depone.documents.index.glossary import related_terms
+from depone.documents.index.words import UNSPACED, searchable
+
+_MAX_CHARS = 2_000
+_MAX_TERMS = 48
+_STOP_WORDS = frozenset(
+    """a about an and any are as at be been but by can could did do does for from had has have how i if in into is it
+    its many me much my of on or our s should so than that the their them then there these they this to was we were
+    what when where which who whom whose why will with would you your""".split()  # noqa: SIM905
+)
+_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
+_SHORT_YEAR = re.compile(r"(?:\b[FC]Y|\bQ[1-4](?=['’]))['’ ]?(\d\d)(?!\d)", re.IGNORECASE)
+_QUARTER = re.compile(r"(?<![a-z])q[1-4](?!\d)", re.IGNORECASE)
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    words: tuple[str, ...]
+    phrases: tuple[str, ...]
+    """Words that stand together in the question."""
+    related: tuple[str, ...]
+    """Other names for what it mentions."""
+    names: tuple[str, ...]
+    """Those of its words, as typed, that look like names: they have a capital letter, or letters and digits."""
+    joined: tuple[str, ...]
+    """Neighbouring words run together, as they are in many file names."""
+    years: tuple[str, ...]
+    """The years that it mentions, latest first."""
+
+
+def quoted(*words: str) -> str:
+    return f'"{" ".join(words).lower()}"'
+
+
+def parse_query(text: str) -> Query:
+    text = text[:_MAX_CHARS]
+    tokens = "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in searchable(text)).split()
+    years = sorted({*_YEAR.findall(text), *(f"20{year}" for year in _SHORT_YEAR.findall(text))}, reverse=True)
+    positions = [at for at, token in enumerate(tokens) if _is_telling(token)] or list(range(len(tokens)))
+    telling = [*(tokens[at] for at in positions), *years, *_QUARTER.findall(text)]
+    lone = {run for run in UNSPACED.findall(text) if len(run) == 1}
+    # A phrase may span one stop word, as "cost of sales" does.
+    spans = [tokens[first : last + 1] for first, last in itertools.pairwise(positions) if last - first <= 2]
+    return Query(
+        words=_distinct([quoted(word) + "*" * (word in lone) for word in telling]),
+        phrases=_distinct([quoted(*span) for span in spans]),
+        related=_distinct([quoted(term) for term in related_terms(text)]),
+        names=_distinct([word for word in telling if _is_name(word)]),
+        joined=_distinct([quoted(span[0] + span[-1]) for span in spans]),
+        years=_distinct([quoted(year) for year in years]),
+    )
+
+
+def _is_telling(word: str) -> bool:
+    # In capitals, IT and WHO are names.
+    return word.lower() not in _STOP_WORDS or (len(word) > 1 and word.isupper())
+
+
+def _is_name(word: str) -> bool:
+    return len(word) > 1 and not word.isdigit() and (word != word.lower() or any(map(str.isdigit, word)))
+
+
+def _distinct(terms: list[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(terms))[:_MAX_TERMS]
