@@ -4,7 +4,6 @@ Where a function needs the team's code, pass `team=`. Without it the team is loa
 which works for built-in teams, team files, and teams at the top level of a module.
 """
 
-import logging
 import os
 import tempfile
 import time
@@ -13,15 +12,13 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any, Unpack
 
-from depone.continuing import continue_run, fork_run, settle, team_of, workers
+from depone import control
 from depone.core.errors import ConfigError, RunBusyError
 from depone.core.messages import Message
 from depone.core.outcome import Outcome, Pending
-from depone.core.status import Reason
 from depone.evals import diagnosis
 from depone.evals.diagnosis import Finding
 from depone.models.base import Model
-from depone.runtime import forks, runner, steering
 from depone.runtime.options import Options, RunOptions
 from depone.runtime.runnable import Runnable, options_from
 from depone.store import archive
@@ -47,21 +44,21 @@ __all__ = [
 
 
 async def pending(run_id: str, *, store: Location = None) -> list[Pending]:
-    """What the run is waiting for a person to settle."""
+    """Return what the run is waiting for a person to decide."""
     async with open_store(store) as opened:
-        return await steering.open_pending(opened, run_id)
+        return await control.open_pending(opened, run_id)
 
 
 async def resume(run_id: str, /, *, team: Runnable[Any] | None = None, **options: Unpack[RunOptions]) -> Outcome[Any]:
-    """Go on from where the run stopped. Options that are left out keep their earlier values."""
-    return await continue_run(run_id, team, options_from(options))
+    """Resume the run from where it stopped. Options that are left out keep their earlier values."""
+    return await control.resume(run_id, team, options_from(options))
 
 
 async def approve(
     run_id: str, /, *, pending: str | None = None, team: Runnable[Any] | None = None, **options: Unpack[RunOptions]
 ) -> Outcome[Any]:
-    """Let a tool call run, with exactly the arguments that are pending, and go on."""
-    return await settle(run_id, "approve", "", pending, team, options_from(options))
+    """Let a tool call run, with exactly the arguments that are pending, and resume the run."""
+    return await control.decide(run_id, "approve", "", pending, team, options_from(options))
 
 
 async def reject(
@@ -73,8 +70,8 @@ async def reject(
     team: Runnable[Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> Outcome[Any]:
-    """Refuse a tool call, tell the agent why, and go on."""
-    return await settle(run_id, "reject", why, pending, team, options_from(options))
+    """Refuse a tool call, tell the agent why, and resume the run."""
+    return await control.decide(run_id, "reject", why, pending, team, options_from(options))
 
 
 async def answer(
@@ -86,16 +83,14 @@ async def answer(
     team: Runnable[Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> Outcome[Any]:
-    """Answer a question and go on. For an unknown effect, say `done`, `retry` or `failed`, then any note."""
-    return await settle(run_id, "answer", text, pending, team, options_from(options))
+    """Answer a question and resume the run. For an unknown effect, say `done`, `retry` or `failed`, then any note."""
+    return await control.decide(run_id, "answer", text, pending, team, options_from(options))
 
 
 async def cancel(run_id: str, *, store: Location = None) -> None:
     """Stop the run, in whichever process it is, and return once it has stopped."""
     async with open_store(store) as opened:
-        if (info := await opened.get(run_id)).is_on_workers:
-            await workers().cancel(opened, info)
-        await steering.cancel(opened, run_id)
+        await control.cancel(opened, run_id)
 
 
 async def replay(
@@ -111,15 +106,7 @@ async def replay(
             scratch = Path(folder, "replay.db")
             return await replay(await import_(run, store=scratch), team=team, store=scratch)
     async with open_store(store) as opened:
-        info = await opened.get(run)
-        team = team_of(info, team)
-        outcome = await runner.replay_run(opened, info, team, runner.task_of(info, team), Options())
-    now, then = outcome.to_json(), info.summary if info.status != RUNNING else None
-    for field in ("status", "reason", "output", "approved") if then and outcome.reason is not Reason.DIVERGED else ():
-        if then and now[field] != then[field]:
-            detail = f"Every step matched, but the {field} is now {now[field]!r:.200} and was {then[field]!r:.200}."
-            return Outcome.ended(Reason.DIVERGED, detail, output=outcome.output, run_id=run, usage=outcome.usage)
-    return outcome
+        return await control.replay(opened, run, team)
 
 
 async def step_again(
@@ -127,7 +114,7 @@ async def step_again(
 ) -> Message:
     """Send one step's recorded input to a model again, and return what it says. No tool runs."""
     async with open_store(store) as opened:
-        return (await forks.step_again(opened, run_id, str(step), model, logging.getLogger("depone").warning)).message
+        return (await control.step_again(opened, run_id, str(step), model)).message
 
 
 async def fork(
@@ -139,16 +126,16 @@ async def fork(
     board: Mapping[str, Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> Outcome[Any]:
-    """A new run that reuses every call which the changes leave as it was.
+    """Start a new run that reuses every call which the changes leave as it was.
 
     `instructions` are by agent name. A `board` value takes the place of the first version of that entry.
     A `write` that the parent made is reused if the fork reaches it unchanged, and otherwise needs approval.
     """
-    return await fork_run(parent, team, task, instructions or {}, board or {}, options_from(options))
+    return await control.fork(parent, team, task, instructions or {}, board or {}, options_from(options))
 
 
 async def diagnose(run_id: str, *, store: Location = None) -> list[Finding]:
-    """What went wrong or was wasted, from the journal alone."""
+    """Return what went wrong or was wasted, from the journal alone."""
     async with open_store(store) as opened:
         return diagnosis.diagnose(await Trace.load(opened, run_id))
 
@@ -179,13 +166,13 @@ async def import_(file: str | os.PathLike[str], *, run_id: str | None = None, st
 async def delete(*run_ids: str, older_than: timedelta | None = None, store: Location = None) -> list[str]:
     """Remove runs, and the content that only they used. By age, runs that are live or wait for a person are kept."""
     async with open_store(store) as opened:
-        doomed = [await opened.get(run_id) for run_id in run_ids]
-        for info in doomed:
+        chosen = [await opened.get(run_id) for run_id in run_ids]
+        for info in chosen:
             if await opened.state(info) == RUNNING:
                 raise RunBusyError(f'Run "{info.run_id}" is running. Cancel it first.')
         if older_than is not None:
             old = await opened.runs(before=time.time() - older_than.total_seconds(), limit=2**62)
-            doomed += [info for info in old if await opened.state(info) not in (RUNNING, "waiting")]
-        ids = list(dict.fromkeys(info.run_id for info in doomed))
+            chosen += [info for info in old if await opened.state(info) not in (RUNNING, "waiting")]
+        ids = list(dict.fromkeys(info.run_id for info in chosen))
         await opened.delete(ids)
     return ids

@@ -257,7 +257,7 @@ def delegating(request):
 
 @pytest.mark.parametrize("change", CHANGES)
 async def test_divergence_is_found_before_the_decision_is_used_and_by_check(desk, change):
-    from depone.continuing import check_waiting
+    from depone.control import check_waiting
     from depone.store.connect import open_store
 
     desk.model = ScriptedModel(lambda request: delegating(request) or desk.reply(request))

@@ -2,35 +2,41 @@
 
 import asyncio
 import dataclasses
+import functools
+import tempfile
 from pathlib import Path
 from typing import Any, NoReturn
 
 import typer
 
+from depone import control
 from depone.cli.options import Flags
 from depone.cli.progress import notices, spend, tally_bar
 from depone.cli.running import interruptible, tracing
 from depone.cli.terminal import print_json, printable, tell
+from depone.core.errors import ConfigError
+from depone.core.outcome import Outcome
 from depone.core.status import Status
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
 from depone.teams.batch.batch import execute_batch
 from depone.teams.batch.results import NOT_RUN
-from depone.teams.batch.schedule import RunRow, Tally
+from depone.teams.batch.schedule import Tally
 
 _WORST_FIRST = (Status.FAILED, Status.STOPPED, Status.WAITING, Status.BLOCKED)
 
 
 def run_batch(
+    workers: control.Workers | None,
     team: Runnable[Any],
     template: str,
     input: Path,
     output: Path | None,
     options: Options,
     flags: Flags,
-    run_row: RunRow,
 ) -> NoReturn:
     output = output or _default_output(input)
+    run_row = functools.partial(control.start, workers=workers)
     tally: Tally | None = None
     with tally_bar("rows", quiet=flags.quiet) as show, tracing() as trace:
 
@@ -49,6 +55,35 @@ def run_batch(
         raise typer.Exit(Status.STOPPED.exit_code)
     _report(tally, output, flags.as_json)
     raise typer.Exit(_status(tally).exit_code)
+
+
+def submit_batch(
+    workers: control.Workers, team: Runnable[Any], template: str, input: Path, options: Options, flags: Flags
+) -> NoReturn:
+    """Hand every row to the workers, without waiting for any."""
+    if flags.total.explicit:
+        raise ConfigError("A batch's total budget is kept by the command that follows it, so leave out --detach.")
+    submitted = 0
+
+    async def submit(team: Runnable[Any], task: Any, options: Options) -> Outcome[Any]:
+        nonlocal submitted
+        await workers.submit(team, task, options)
+        submitted += 1
+        return Outcome()
+
+    async def submit_all(unwanted: Path) -> str:
+        await workers.connect()  # or every row would be tried, and fail alike
+        return (await execute_batch(team, template, input, unwanted, options, run_row=submit)).batch
+
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            batch = interruptible(submit_all(Path(folder, "results.jsonl")))
+        except asyncio.CancelledError:
+            raise ConfigError(f"Interrupted after {submitted:,} rows. The same command submits the rest.") from None
+    summary = {"batch": batch, "status": "running", "submitted": submitted}
+    print_json(summary) if flags.as_json else print(printable(batch))
+    tell(f"Submitted {submitted:,} rows. The same command without --detach waits for them, and writes the results.")
+    raise typer.Exit
 
 
 def _default_output(input: Path) -> Path:

@@ -7,16 +7,19 @@ from typing import Annotated, Any
 
 import typer
 
+from depone import control
 from depone.cli import options as o
 from depone.cli.printing import print_outcome
 from depone.cli.running import ask_now, attend
 from depone.cli.terminal import print_json, printable, tell
+from depone.control.advice import run_arguments
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.core.status import Reason, Status
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
-from depone.runtime.steering import run_in
+from depone.runtime.runner import prepare
+from depone.store.connect import open_store
 
 commands = typer.Typer()
 
@@ -29,8 +32,7 @@ def chat(
     flags: o.Flags,
 ) -> None:
     """Talk with a team, a line at a time. Ctrl-D leaves, --run-id comes back, and /end ends it for good."""
-    from depone import continuing, teams
-    from depone.runtime.runner import execute, preflight
+    from depone import teams
 
     asked = teams.launch(reference, flags.sources or [], flags.settings) if reference else {}
     if not asked and (flags.sources or flags.settings):
@@ -42,21 +44,16 @@ def chat(
     for note in getattr(team, "notes", ()):
         tell(note)
     if is_new:
-        preflight(team, options.over({}))  # before the person has typed anything
-        team._check("any task")
-        if (message := _listen()) is None or message == "/end":
+        prepare(team, "any task", options)  # so that a problem is reported before the person has typed anything
+        if (message := _read_message()) is None or message == "/end":
             return
-        outcome = attend(functools.partial(execute, team, message), options, quiet=flags.quiet)
+        outcome = attend(functools.partial(control.start, team, message), options, quiet=flags.quiet)
     else:
-        outcome = attend(
-            functools.partial(continuing.continue_run, flags.run_id or "", team), options, quiet=flags.quiet
-        )
+        outcome = attend(functools.partial(control.resume, flags.run_id or "", team), options, quiet=flags.quiet)
     _converse(team, outcome, options, flags, is_unseen=is_new)
 
 
 def _converse(team: Runnable[Any], outcome: Outcome[Any], options: Options, flags: o.Flags, *, is_unseen: bool) -> None:
-    from depone import continuing
-
     replies: list[str] = []
     while outcome.status is Status.WAITING:
         item = outcome.pending[0]
@@ -67,11 +64,11 @@ def _converse(team: Runnable[Any], outcome: Outcome[Any], options: Options, flag
                 replies.append(item.question)
             else:
                 print(printable(item.question) + "\n", flush=True)
-            if (message := _listen()) is None:
+            if (message := _read_message()) is None:
                 break
-            step = functools.partial(continuing.settle, outcome.run_id, "answer", message, item.id, team)
+            step = functools.partial(control.decide, outcome.run_id, "answer", message, item.id, team)
         elif ask_now(outcome, options):
-            step = functools.partial(continuing.continue_run, outcome.run_id, team)
+            step = functools.partial(control.resume, outcome.run_id, team)
         else:
             break
         outcome, is_unseen = attend(step, options, quiet=flags.quiet), True
@@ -86,14 +83,14 @@ def _leave(outcome: Outcome[Any], store: str | None, replies: list[str] | None) 
     elif outcome.reason and not is_between_turns:
         print_outcome(outcome, "text", store)
     if outcome.status is Status.WAITING:
-        tell(f"To go on with this chat: depone chat --run-id {run_in(outcome.run_id, store)}")
+        tell(f"To continue this chat: depone chat --run-id {run_arguments(outcome.run_id, store)}")
     elif not outcome.reason:
         tell("This chat has ended.")
     raise typer.Exit(0 if is_between_turns else outcome.status.exit_code)
 
 
-def _listen() -> str | None:
-    """The next line that says something. None when the person leaves."""
+def _read_message() -> str | None:
+    """Return the next line that is not blank, or None when the person leaves."""
     while True:
         if sys.stdin.isatty():
             print("> ", end="", file=sys.stderr, flush=True)
@@ -108,9 +105,7 @@ def _listen() -> str | None:
 
 
 async def _stored_launch(store: str | None, run_id: str | None, asked: dict[str, Any]) -> dict[str, Any] | None:
-    """How to load the team of the chat that `run_id` names. None for a new chat."""
-    from depone.store.connect import open_store
-
+    """Return how to load the team of the chat that `run_id` names, or None for a new chat."""
     async with open_store(store) as opened:
         info = await opened.find(run_id) if run_id else None
     if info is None:

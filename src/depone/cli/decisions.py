@@ -1,21 +1,20 @@
-"""Commands that take a run on, or stop it: `resume`, `approve`, `reject`, `answer` and `cancel`."""
+"""Commands that resume or stop a run: `resume`, `approve`, `reject`, `answer` and `cancel`."""
 
 import asyncio
 import dataclasses
 import functools
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+from depone import control
 from depone.cli import options as o
 from depone.cli.running import finish
 from depone.cli.terminal import print_json, tell
-from depone.core.encoding import compact
+from depone.core.encoding import Json
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
-
-if TYPE_CHECKING:
-    from depone.runtime.steering import Decision
+from depone.store.connect import open_store
 
 commands = typer.Typer()
 
@@ -26,17 +25,15 @@ PendingId = Annotated[str | None, typer.Option("--pending", metavar="ID", help="
 @o.with_flags(o.RESUME)
 def resume(run_id: o.RunArgument, flags: o.Flags) -> None:
     """Resume a run from where it stopped. You may give it a larger budget or another model."""
-    from depone import continuing
-
     team, options = with_team(run_id, flags.team, flags.options())
-    finish(functools.partial(continuing.continue_run, run_id, team), options, flags, team)
+    finish(functools.partial(control.resume, run_id, team), options, flags, team)
 
 
 @commands.command()
 @o.with_flags(o.RESUME)
 def approve(run_id: o.RunArgument, pending: PendingId = None, *, flags: o.Flags) -> None:
     """Let a pending tool call run, and resume."""
-    _settle(run_id, "approve", "", pending, flags)
+    _decide(run_id, "approve", "", pending, flags)
 
 
 @commands.command()
@@ -49,7 +46,7 @@ def reject(
     flags: o.Flags,
 ) -> None:
     """Refuse a pending tool call, and resume."""
-    _settle(run_id, "reject", why, pending, flags)
+    _decide(run_id, "reject", why, pending, flags)
 
 
 @commands.command()
@@ -62,7 +59,7 @@ def answer(
     flags: o.Flags,
 ) -> None:
     """Answer an agent's question or say whether a write took effect, and resume."""
-    _settle(run_id, "answer", " ".join(words), pending, flags)
+    _decide(run_id, "answer", " ".join(words), pending, flags)
 
 
 @commands.command()
@@ -75,24 +72,19 @@ def cancel(run_id: o.RunArgument, store: o.StoreOption = None, as_json: o.AsJson
 
 
 def with_team(run_id: str, reference: str | None, options: Options) -> tuple[Runnable[Any] | None, Options]:
-    """The team that `--team` names, with the sources and settings that the run had, and as a chat if it was one."""
-    from depone import teams
-    from depone.store.connect import open_store
-
-    async def earlier() -> Any:
-        async with open_store(options.store) as store:
-            return (await store.get(run_id)).setup.get("launch") or {}
-
+    """Return the team that `--team` names, if any, and the options with its new place."""
     if reference is None:
         return None, options
-    was = asyncio.run(earlier())
-    launch = teams.launch(reference, was.get("sources", ()), was.get("settings", {}))
-    launch |= compact(chat=was.get("chat"))
+    from depone import teams
+
+    async def launch_for_run() -> Json:
+        async with open_store(options.store) as store:
+            return control.relaunch(await store.get(run_id), reference)
+
+    launch = asyncio.run(launch_for_run())
     return teams.from_launch(launch), dataclasses.replace(options, launch=launch)
 
 
-def _settle(run_id: str, decision: "Decision", text: str, pending: str | None, flags: o.Flags) -> NoReturn:
-    from depone import continuing
-
+def _decide(run_id: str, decision: control.Decision, text: str, pending: str | None, flags: o.Flags) -> NoReturn:
     team, options = with_team(run_id, flags.team, flags.options())
-    finish(functools.partial(continuing.settle, run_id, decision, text, pending, team), options, flags, team)
+    finish(functools.partial(control.decide, run_id, decision, text, pending, team), options, flags, team)

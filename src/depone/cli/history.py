@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import typer
 
+from depone import control
 from depone.cli import options as o
 from depone.cli.decisions import with_team
 from depone.cli.printing import print_outcome
@@ -72,13 +73,11 @@ def fork(
     flags: o.Flags,
 ) -> None:
     """Make a new run from an old one. You pay only for what your changes affect."""
-    from depone import continuing
-
     new_task = _json_or_text(task) if task and task[0] in "[{" else task
     instructions = o.pairs(prompt, "--prompt", "ROLE=TEXT")
     entries = {key: _json_or_text(value) for key, value in o.pairs(board, "--board", "KEY=VALUE").items()}
     team, options = with_team(parent, flags.team, flags.options())
-    finish(functools.partial(continuing.fork_run, parent, team, new_task, instructions, entries), options, flags, team)
+    finish(functools.partial(control.fork, parent, team, new_task, instructions, entries), options, flags, team)
 
 
 @commands.command()

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from depone import control
 from depone.cli import options as o
 from depone.cli.printing import describe
 from depone.cli.terminal import STATUS_STYLES, console, one_line, print_json, styled, table, tell
@@ -21,7 +22,6 @@ from depone.store.store import INTERRUPTED, RUNNING
 
 commands = typer.Typer()
 
-_ALL = 2**62
 _LEAST_OF_A_TASK, _MOST_OF_A_TASK = 12, 50
 
 
@@ -43,7 +43,7 @@ def runs(
         if as_json:
             print_json([])
         return
-    rows = asyncio.run(_rows(store, status, team, batch, min(limit, _ALL)))
+    rows = asyncio.run(_rows(store, status, team, batch, limit))
     if as_json:
         print_json(rows)
     elif rows:
@@ -101,31 +101,16 @@ def _is_missing(store: str | None) -> bool:
 async def _rows(
     location: str | None, status: str | None, team: str | None, batch: str | None, limit: int
 ) -> list[Json]:
-    from depone.runtime.steering import open_pending
-
     rows: list[Json] = []
     async with open_store(location) as store:
-        # Both are stored as running, and only a look at each run's process tells them apart.
-        stored, most = (RUNNING, _ALL) if status in (RUNNING, INTERRUPTED) else (status, limit)
-        for info in await store.runs(status=stored, team=team, batch=batch, limit=most):
+        async for info, state in control.list_runs(store, status=status, team=team, batch=batch):
+            pending = await control.open_pending(store, info.run_id) if info.status in (RUNNING, Status.WAITING) else []
+            created = datetime.fromtimestamp(info.created).astimezone().isoformat(timespec="seconds")
+            row = {"run_id": info.run_id, "team": info.team, "task": info.task, "batch": info.batch, "status": state}
+            usage = info.summary and info.summary["usage"]
+            rows.append({**row, "reason": info.reason, "created": created, "usage": usage, "pending": plain(pending)})
             if len(rows) == limit:
                 break
-            state = await store.state(info)
-            pending = await open_pending(store, info.run_id) if info.status in (RUNNING, Status.WAITING) else []
-            if status in (None, state):
-                rows.append(
-                    {
-                        "run_id": info.run_id,
-                        "team": info.team,
-                        "task": info.task,
-                        "batch": info.batch,
-                        "status": state,
-                        "reason": info.reason,
-                        "created": datetime.fromtimestamp(info.created).astimezone().isoformat(timespec="seconds"),
-                        "usage": info.summary and info.summary["usage"],
-                        "pending": plain(pending),
-                    }
-                )
     return rows
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
 from depone.cli.terminal import STATUS_STYLES, console, print_json, printable, styled, table, tell
+from depone.control.advice import decide_command, resume_command, run_arguments
 from depone.core.encoding import as_text
 from depone.core.outcome import Outcome, Pending
 from depone.core.status import RESUMABLE, SET_IN_TEAM, Reason
@@ -31,18 +32,16 @@ def print_outcome(outcome: Outcome[Any], format: Format = "text", store: str | N
 
 
 def next_steps(outcome: Outcome[Any], store: str | None) -> Iterator[str]:
-    from depone.runtime.steering import how_to_go_on, how_to_settle, run_in
-
-    run = run_in(outcome.run_id, store)
+    run = run_arguments(outcome.run_id, store)
     if outcome.reason in (Reason.APPROVAL, Reason.CLARIFICATION, Reason.UNKNOWN_EFFECT):
         for item in outcome.pending:
-            yield f"{describe(item)}\n  {how_to_settle(run, item)}"
+            yield f"{describe(item)}\n  {decide_command(run, item)}"
     elif outcome.reason is Reason.DIVERGED and outcome.pending:
-        yield f"Once the code fits: {how_to_settle(run, outcome.pending[0])}"
+        yield f"Once the code fits: {decide_command(run, outcome.pending[0])}"
     elif outcome.reason in RESUMABLE:
         needs_edit = outcome.reason is Reason.DIVERGED or outcome.detail.endswith(SET_IN_TEAM)
-        command = how_to_go_on(run, outcome.reason, outcome.detail)
-        yield f"{'Then resume' if needs_edit else 'To go on from here'}: {command}"
+        command = resume_command(run, outcome.reason, outcome.detail)
+        yield f"{'Then resume' if needs_edit else 'To resume'}: {command}"
 
 
 def describe(item: Pending) -> str:

@@ -1,20 +1,21 @@
 """`depone ask` and `depone run`."""
 
+import asyncio
 import functools
 import os
 import sys
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
+from depone import control
 from depone.cli import options as o
 from depone.cli.running import finish
+from depone.cli.terminal import print_json, printable, tell
+from depone.control.advice import run_arguments
 from depone.core.errors import ConfigError
-from depone.core.outcome import Outcome
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.runner import parse_task
 
 commands = typer.Typer()
 
@@ -29,15 +30,13 @@ def ask(
     flags: o.Flags,
 ) -> None:
     """Answer a question from your files, with checked citations."""
-    from depone.runtime.runner import execute
-
     if not flags.sources:
         raise ConfigError('Say where to look: depone ask "QUESTION" --from FOLDER')
     question, paths = _task_and_paths(question, context.args, flags)
     if not (question := _read(question)).strip():
         raise ConfigError("The question is empty.")
     team, options = flags.load("research", paths)
-    finish(functools.partial(execute, team, question), options, flags, team)
+    finish(functools.partial(control.start, team, question), options, flags, team)
 
 
 @commands.command(context_settings=_MORE_PATHS)
@@ -56,8 +55,6 @@ def run(
     detach: Annotated[bool, typer.Option("--detach", help="With --temporal: submit, and do not wait.")] = False,
 ) -> None:
     """Run a team on a task, or on every row of a spreadsheet."""
-    from depone.runtime.runner import execute
-
     if not input and (output or flags.total.explicit):
         raise ConfigError("--output and --max-total-* are for batches, so they need --input.")
     if detach and not temporal:
@@ -67,20 +64,19 @@ def run(
     task, paths = _task_and_paths(task, context.args, flags)
     team, options = flags.load(reference, paths)
     task = _read(task)
-    runner: Callable[[Runnable[Any], Any, Options], Awaitable[Outcome[Any]]] = execute
-    if temporal:
-        from depone.cli.worker import submit_batch, submitter
-
-        if input and detach:
-            has_total = bool(flags.total.explicit)
-            submit_batch(temporal, team, task, input, options, has_total=has_total, as_json=flags.as_json)
-            return
-        runner = submitter(temporal, detach=detach, as_json=flags.as_json)
+    workers = control.workers_at(temporal) if temporal else None
     if input:
-        from depone.cli.batch import run_batch
+        from depone.cli import batch
 
-        run_batch(team, task, input, output, options, flags, runner)
-    finish(functools.partial(runner, team, _typed(task, team)), options, flags, team)
+        if workers and detach:
+            batch.submit_batch(workers, team, task, input, options, flags)
+        batch.run_batch(workers, team, task, input, output, options, flags)
+    elif workers and detach:
+        run_id = asyncio.run(workers.submit(team, parse_task(team, task), options))
+        print_json({"run_id": run_id, "status": "running"}) if flags.as_json else print(printable(run_id))
+        tell(f"Submitted. To wait for its outcome: depone resume {run_arguments(run_id)}")
+    else:
+        finish(functools.partial(control.start, team, parse_task(team, task), workers=workers), options, flags, team)
 
 
 def _task_and_paths(first: str, more: list[str], flags: o.Flags) -> tuple[str, list[Path]]:
@@ -97,22 +93,3 @@ def _task_and_paths(first: str, more: list[str], flags: o.Flags) -> tuple[str, l
 
 def _read(task: str) -> str:
     return sys.stdin.buffer.read().decode("utf-8-sig", "replace").strip() if task == "-" else task
-
-
-def _typed(task: str, team: object) -> Any:
-    """A Python team whose task is not text takes it as JSON."""
-    from pydantic import ValidationError
-
-    from depone.runtime.schemas import adapter_for, explain
-
-    wanted = getattr(team, "task_type", Any)
-    if wanted in (Any, str):
-        return task
-    try:
-        return adapter_for(wanted).validate_json(task)
-    except ValidationError as error:
-        try:
-            return adapter_for(wanted).validate_python(task)
-        except ValidationError:
-            name = getattr(wanted, "__name__", wanted)
-            raise ConfigError(f"This team takes a {name} as its task, written as JSON. {explain(error)}.") from None

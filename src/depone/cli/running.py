@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import typer
 
+from depone import control
 from depone.cli.options import Flags
 from depone.cli.printing import describe, print_outcome
 from depone.cli.progress import is_live, progress
@@ -21,6 +22,7 @@ from depone.core.outcome import Outcome, Pending
 from depone.core.status import Reason, Status
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
+from depone.store.connect import open_store
 
 T = TypeVar("T")
 Start: TypeAlias = Callable[[Options], Awaitable[Outcome[Any]]]
@@ -41,15 +43,13 @@ def finish(start: Start, options: Options, flags: Flags, team: Runnable[Any] | N
     """Run to an outcome, print it, and exit with its status's code."""
     outcome = attend(start, options, quiet=flags.quiet)
     while outcome.status is Status.WAITING and not flags.as_json and ask_now(outcome, options):
-        from depone import continuing
-
-        outcome = attend(functools.partial(continuing.continue_run, outcome.run_id, team), options, quiet=flags.quiet)
+        outcome = attend(functools.partial(control.resume, outcome.run_id, team), options, quiet=flags.quiet)
     print_outcome(outcome, flags.format, flags.store)
     raise typer.Exit(outcome.status.exit_code)
 
 
 def attend(start: Start, options: Options, *, quiet: bool = False) -> Outcome[Any]:
-    """One session. SIGINT and SIGTERM stop it as `cancelled`, with all that was recorded kept."""
+    """Run one session with its progress shown. SIGINT and SIGTERM stop it as `cancelled`, keeping its records."""
     ended: list[Outcome[Any]] = []
     if is_live(quiet=quiet):
         options = dataclasses.replace(options, stream_text=True, recap=True)
@@ -105,23 +105,21 @@ def tracing() -> contextlib.AbstractContextManager[Callable[[Event], None] | Non
 
 
 def ask_now(outcome: Outcome[Any], options: Options) -> bool:
-    """At a terminal, put what is pending to the person there. Says whether they settled any of it."""
+    """At a terminal, ask the person there about what is pending. Return whether they decided any of it."""
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         return False
-    from depone.runtime.steering import decide
-    from depone.store.connect import open_store
 
-    async def leave(item: Pending, decision: Any, text: str) -> None:
+    async def record(item: Pending, decision: Any, text: str) -> None:
         async with open_store(options.store) as store:
-            await decide(store, outcome.run_id, decision, text, item.id)
+            await (await control.propose(store, outcome.run_id, decision, text, item.id)).record()
 
-    settled = False
+    has_decided = False
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         for item in outcome.pending:
             if answer := _prompt(item):
-                asyncio.run(leave(item, *answer))
-                settled = True
-        return settled
+                asyncio.run(record(item, *answer))
+                has_decided = True
+        return has_decided
     tell("")
     return False
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from depone.cli.printing import print_outcome
 from depone.cli.terminal import STATUS_STYLES, console, one_line, print_json, styled, tell
+from depone.control import open_pending
 from depone.core.claims import Evidence
 from depone.core.encoding import Json, as_text, compact, plain
 from depone.core.envelope import causal_chain
@@ -15,7 +16,6 @@ from depone.core.messages import Message
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.status import Reason, Status
-from depone.runtime.steering import open_pending
 from depone.store.schema import run_space
 from depone.store.store import INTERRUPTED, RUNNING, Store
 from depone.store.trace import Span, Trace

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 
+from depone import control
 from depone.cli import options as o
 from depone.cli.terminal import console, print_json, styled, table
 from depone.core.encoding import plain
 from depone.runtime.runnable import Runnable
+from depone.store.connect import open_store
+from depone.store.store import RunInfo
 
 if TYPE_CHECKING:
-    from depone.store.store import RunInfo
     from depone.teams.audit import Audit
 
 commands = typer.Typer()
@@ -100,25 +102,22 @@ def check(
 
 def _check_waiting(reference: str, name: str, location: str | None, *, as_json: bool) -> NoReturn:
     """Exits with 1 if any run would diverge, so that it can gate a deploy."""
-    from depone import continuing
-    from depone.store.connect import open_store
-    from depone.teams import catalog, from_launch, launch
+    from depone.teams import catalog, from_launch
 
     load = functools.cache(lambda stored: from_launch(json.loads(stored)))
 
-    def code_for(info: "RunInfo") -> Runnable[Any] | None:
+    def code_for(info: RunInfo) -> Runnable[Any] | None:
         was = info.setup.get("launch") or {}
         is_built_in = was.get("team") in catalog.BUILT_IN  # a copy from `depone init` has the same name
         if info.team != (f"chat with {name}" if was.get("chat") else name) or is_built_in != (
             reference in catalog.BUILT_IN
         ):
             return None
-        today = launch(reference, was.get("sources", ()), was.get("settings"))
-        return load(json.dumps({**today, "chat": was.get("chat")}))
+        return load(json.dumps(control.relaunch(info, reference)))
 
     async def rehearse_all() -> dict[str, str | None]:
         async with open_store(location) as store:
-            return await continuing.check_waiting(store, code_for)
+            return await control.check_waiting(store, code_for)
 
     problems = asyncio.run(rehearse_all())
     diverged = {run_id: problem for run_id, problem in problems.items() if problem}

@@ -1,4 +1,4 @@
-"""Starting a run on workers, following it, going on with it and cancelling it."""
+"""Starting a run on workers, following it, resuming it and cancelling it."""
 
 import asyncio
 import contextlib
@@ -13,21 +13,22 @@ from typing import Any
 from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.service import RPCError
 
+from depone.control.run import mark_cancelled
 from depone.core.encoding import Json, plain
 from depone.core.errors import ConfigError, RunBusyError
 from depone.core.events import Event
 from depone.core.outcome import Outcome
 from depone.distributed import jobs
-from depone.distributed.code import Code
 from depone.distributed.connection import PROBLEM, attended, connect, pending_activities, queue_of, workflow_id
 from depone.distributed.workflow import Plan, RunWorkflow
-from depone.runtime import origin, runner, steering
+from depone.runtime import origin, runner
 from depone.runtime.activity import cancel_and_wait, shielded
 from depone.runtime.options import DEFAULT_CONCURRENCY, Options
 from depone.runtime.runnable import Runnable
 from depone.store.conflicts import write_afresh
 from depone.store.connect import open_store
 from depone.store.store import CANCEL, RUNNING, TEMPORAL, RunInfo, Store
+from depone.teams.versions import code_hashes
 
 TAKEOVER_SECONDS = 20.0
 
@@ -38,45 +39,43 @@ _MAX_WINDOW = 1_000
 _UNATTENDED = "The run was cancelled while no worker was running it."
 
 
-async def submit(client: Client, team: Runnable[Any], task: Any, options: Options) -> str:
-    """Start the run on workers, or take it up again there, and return its id."""
-    origin.refuse_while_loading()
-    run_id = options.run_id or runner.new_run_id()
-    async with open_store(options.store) as store:
-        await _start(client, store, run_id, team, team.name, task, options)
-    return run_id
+class TemporalWorkers:
+    """The workers behind one Temporal address. It implements `depone.control.Workers`, which describes the methods."""
 
+    def __init__(self, address: str, namespace: str | None = None) -> None:
+        self._address = address
+        self._namespace = namespace
+        self._client: Client | None = None
 
-async def execute(client: Client, team: Runnable[Any], task: Any, options: Options, *, cancels: bool) -> Outcome[Any]:
-    """As `runner.execute`, but on workers. `cancels` says whether cancelling the caller cancels the run."""
-    origin.refuse_while_loading()
-    async with open_store(options.store) as store:
-        run_id = options.run_id or runner.new_run_id()
-        started = await _start(client, store, run_id, team, team.name, task, options)
-        return await _follow(client, store, *started, team, options, cancels=cancels)
+    async def connect(self) -> Client:
+        self._client = self._client or await connect(self._address, self._namespace)
+        return self._client
 
+    async def submit(self, team: Runnable[Any], task: Any, options: Options) -> str:
+        client, run_id = await self.connect(), options.run_id or runner.new_run_id()
+        async with open_store(options.store) as store:
+            await _start(client, store, run_id, team, team.name, task, options)
+        return run_id
 
-async def go_on(store: Store, info: RunInfo, options: Options, team: Runnable[Any] | None) -> Outcome[Any]:
-    """Continue a run where it lives. Given a team, workers must from now on have that code."""
-    client = await connect_to(info)
-    started = await _start(client, store, info.run_id, team, info.team, info.task, options)
-    return await _follow(client, store, *started, team, options, cancels=not options.leaves_on_workers)
+    async def run(self, team: Runnable[Any], task: Any, options: Options) -> Outcome[Any]:
+        client, run_id = await self.connect(), options.run_id or runner.new_run_id()
+        async with open_store(options.store) as store:
+            started = await _start(client, store, run_id, team, team.name, task, options)
+            return await _follow(client, store, *started, team, options)
 
+    async def resume(self, store: Store, info: RunInfo, team: Runnable[Any] | None, options: Options) -> Outcome[Any]:
+        started = await _start(client := await self.connect(), store, info.run_id, team, info.team, info.task, options)
+        return await _follow(client, store, *started, team, options)
 
-async def cancel(store: Store, info: RunInfo) -> None:
-    """Returns once the run is no longer running on workers."""
-    if info.is_on_workers:
-        await _cancel(await connect_to(info), store, info)
-
-
-async def connect_to(info: RunInfo) -> Client:
-    return await connect(info.setup[TEMPORAL]["address"], info.setup[TEMPORAL]["namespace"])
+    async def cancel(self, store: Store, info: RunInfo) -> None:
+        await _cancel(await self.connect(), store, info)
 
 
 async def _start(
     client: Client, store: Store, run_id: str, team: Runnable[Any] | None, name: str, task: Any, options: Options
 ) -> tuple[RunInfo, int]:
-    """The run, and how many records it had before."""
+    """Store the run and wake its workflow. Return the run, and how many records it had before."""
+    origin.refuse_while_loading()
     # Others may be waking the same run, and need no lock for that.
     is_live = (found := await store.find(run_id)) and found.is_on_workers
     async with contextlib.nullcontext() if is_live else runner.own(store, run_id):
@@ -94,20 +93,17 @@ async def _start(
 
 
 def _setup(client: Client, before: RunInfo | None, team: Runnable[Any] | None, task: Any, options: Options) -> Json:
-    earlier = before.setup if before else runner.first_setup(team) if team else {}
-    options = dataclasses.replace(options.over(earlier), needs_deps=False)  # workers have their own
+    earlier = before.setup if before else {}
+    options = runner.prepare(team, task, options, before, here=False) if team else options.over(earlier)
+    options = dataclasses.replace(options, needs_deps=False)  # workers have their own
     if any(not isinstance(model, str | None) for model in (options.model, *options.roles.values())):
         raise ConfigError("A model object cannot be sent to workers. Name the model, or set it on the agent.")
     if options.deps is not None:
         raise ConfigError("deps cannot be sent to workers. Give them to each worker instead.")
-    if team:
-        options = dataclasses.replace(options, launch=options.launch or origin.locate(team))
-        team._check(task)
-        runner.preflight(team, options, here=False)
     where = {
         "address": client.service_client.config.target_host,
         "namespace": client.namespace,
-        "code": Code(team, options.launch).fingerprint if team else earlier[TEMPORAL]["code"],
+        "code": code_hashes(team, options.launch) if team else earlier[TEMPORAL]["code"],
         "takeover_seconds": _takeover_seconds(earlier.get(TEMPORAL, {}).get("takeover_seconds", TAKEOVER_SECONDS)),
     }
     return {**options.setup(), TEMPORAL: where}
@@ -143,16 +139,9 @@ async def _wake(client: Client, store: Store, info: RunInfo) -> None:
 
 
 async def _follow(
-    client: Client,
-    store: Store,
-    info: RunInfo,
-    seq: int,
-    team: Runnable[Any] | None,
-    options: Options,
-    *,
-    cancels: bool,
+    client: Client, store: Store, info: RunInfo, seq: int, team: Runnable[Any] | None, options: Options
 ) -> Outcome[Any]:
-    """As with a run in this process, the listener hears every record."""
+    """Wait for the run's outcome. As with a run in this process, the listener is given every record."""
     watcher = _Watcher(store, info, seq, options)
     if options.recap and seq and not runner.is_final(info):
         watcher.tell("recap", data={"records": (await store.records(info.run_id))[:seq]})
@@ -162,10 +151,10 @@ async def _follow(
             if (info := await store.get(info.run_id)).status != RUNNING:
                 break
             if TEMPORAL not in info.setup:
-                raise RunBusyError(f'Run "{info.run_id}" has been taken up on one machine.')
+                raise RunBusyError(f'Run "{info.run_id}" has been resumed on one machine.')
             await asyncio.sleep(_POLL_SECONDS)  # someone has just resumed it, or is about to mark it as cancelled
     except asyncio.CancelledError:
-        if cancels:
+        if not options.leaves_on_workers:
             await shielded(_cancel(client, store, info))
             watcher.tell("done", outcome=await runner.recall(store, await store.get(info.run_id)))
         raise
@@ -231,7 +220,7 @@ class _Watcher:
 
 
 async def _cancel(client: Client, store: Store, info: RunInfo) -> None:
-    """Workers stop the run when they see the signal. If no worker is at it, it is taken from them and ended here."""
+    """Workers stop the run when they see the signal. If no worker is running it, it is ended from here."""
     run_id, workflow = info.run_id, client.get_workflow_handle(workflow_id(info))
     await store.signal(run_id, CANCEL, {})
     with contextlib.suppress(RPCError):
@@ -247,4 +236,4 @@ async def _cancel(client: Client, store: Store, info: RunInfo) -> None:
                 await workflow.terminate(reason=_UNATTENDED)
             await write_afresh(store.database, functools.partial(jobs.clear, run_id))
             with contextlib.suppress(ConfigError):  # it has just ended in some other way, or another canceller has it
-                await steering.mark_cancelled(store, run_id)
+                await mark_cancelled(store, run_id)

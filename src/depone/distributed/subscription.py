@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import functools
 import logging
 import secrets
 import time
@@ -11,9 +10,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any, Unpack
 
-from pydantic import ValidationError
-
-from depone.core.encoding import as_text, digest, plain
+from depone import control
+from depone.core.encoding import digest, plain
 from depone.core.envelope import Envelope
 from depone.core.errors import ConfigError, RunBusyError
 from depone.core.outcome import Outcome
@@ -24,7 +22,6 @@ from depone.runtime.activity import cancel_and_wait, shielded
 from depone.runtime.channel import check_name
 from depone.runtime.options import Options, RunOptions
 from depone.runtime.runnable import Runnable, options_from
-from depone.runtime.schemas import explain, typed
 from depone.store.connect import Location, open_store
 from depone.store.events import DeadLetter, Delivery, EventLog
 from depone.store.schema import shared_space
@@ -91,12 +88,13 @@ class Subscription:
         if min(at_once, self.attempts) < 1 or self.lease <= 0 or self.options.run_id:
             raise ConfigError("subscribe needs at_once and attempts of 1 or more, a lease above 0, and no run_id.")
         runner.preflight(self.team, self.options.over({}), here=not self.fleet)  # before any event is taken
-        execute = functools.partial(self.fleet._execute, cancels=False) if self.fleet else runner.execute
+        workers = control.workers_at(self.fleet.address) if self.fleet else None
         async with open_store(self.options.store) as store:
             events, looking = store.events(space), asyncio.Lock()
 
             def run(run_id: str, task: Any) -> Awaitable[Outcome[Any]]:
-                return execute(self.team, task, dataclasses.replace(self.options, store=store, run_id=run_id))
+                options = dataclasses.replace(self.options, store=store, run_id=run_id, leaves_on_workers=True)
+                return control.start(self.team, task, options, workers=workers)
 
             consumers = [asyncio.create_task(self._consume(events, looking, run)) for _ in range(at_once)]
             try:
@@ -130,11 +128,11 @@ class Subscription:
     async def _handle(
         self, events: EventLog, delivery: Delivery, run: Callable[[str, Any], Awaitable[Outcome[Any]]]
     ) -> None:
-        event, wanted = delivery.envelope, getattr(self.team, "task_type", str)
+        event = delivery.envelope
         try:
-            task = as_text(event.body) if wanted is str else typed(event.body, wanted)
-        except ValidationError as error:
-            await self._fail(events, delivery, f"Its body is not a task for this team: {explain(error)}.", attempts=1)
+            task = runner.parse_task(self.team, event.body)
+        except ConfigError as error:
+            await self._fail(events, delivery, str(error), attempts=1)
             return
         run_id, outcome = f"event-{digest([self.log, self.topic, self.group, event.id], 16)}", None
         while outcome is None:

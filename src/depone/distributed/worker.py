@@ -18,7 +18,7 @@ from depone.core.encoding import Json, dumps
 from depone.core.errors import ConfigError
 from depone.distributed import jobs
 from depone.distributed.agent_activity import run_job
-from depone.distributed.code import SOURCES, Code
+from depone.distributed.code import Code
 from depone.distributed.connection import PROBLEM, queue_of
 from depone.distributed.driver import drive, has_work
 from depone.distributed.part import Leaving
@@ -28,6 +28,7 @@ from depone.runtime.activity import wait_regardless
 from depone.runtime.options import Options
 from depone.store.database import query
 from depone.store.store import TEMPORAL, RunInfo, Store
+from depone.teams.versions import SOURCES
 
 CodeFor: TypeAlias = Callable[[Json], Code]
 """The worker's own code, set up for a run with this launch."""

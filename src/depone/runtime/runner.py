@@ -7,7 +7,9 @@ import secrets
 from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-from depone.core.encoding import Json, compact, plain
+from pydantic import ValidationError
+
+from depone.core.encoding import Json, as_text, compact, plain
 from depone.core.errors import ConfigError, Ending, RunBusyError, StoreError, suggest
 from depone.core.events import Event
 from depone.core.outcome import Outcome, Pending
@@ -23,7 +25,7 @@ from depone.runtime.options import Options
 from depone.runtime.people import Offer, already_decided
 from depone.runtime.rehearsal import Rehearsal
 from depone.runtime.runnable import Runnable
-from depone.runtime.schemas import typed_if_possible
+from depone.runtime.schemas import adapter_for, explain, typed, typed_if_possible
 from depone.runtime.session import Session
 from depone.runtime.team import Team
 from depone.runtime.tool import Toolset
@@ -58,10 +60,7 @@ async def execute(target: Runnable[T], task: Any, options: Options, offer: Offer
             if options.on_event:
                 options.on_event(Event("done", run_id, outcome=outcome))
             return outcome
-        options = options.over(info.setup if info else first_setup(target))
-        options = dataclasses.replace(options, launch=options.launch or origin.locate(target))
-        target._check(task)
-        preflight(target, options)
+        options = prepare(target, task, options, info)
         owner = await store.begin(run_id, target.name, plain(task), options.batch, options.setup())
         records = await store.records(run_id) if info else []
         execution = Execution(store, run_id, owner, records, options)
@@ -69,10 +68,19 @@ async def execute(target: Runnable[T], task: Any, options: Options, offer: Offer
         return await _run_session(execution, target, task, records, info)
 
 
-def first_setup(target: Runnable[Any]) -> Json:
-    """What a new run's options are laid over: a team file's own budget."""
+def prepare(
+    target: Runnable[Any], task: Any, options: Options, info: RunInfo | None = None, *, here: bool = True
+) -> Options:
+    """Check that a run can begin or resume, and return its full options.
+
+    What `options` leave open comes from the stored run or, for a new one, from the team file's own budget.
+    """
     budget = getattr(target, "budget", None) if isinstance(target, Team) else None
-    return {"budget": budget.explicit} if budget else {}
+    options = options.over(info.setup if info else {"budget": budget.explicit} if budget else {})
+    options = dataclasses.replace(options, launch=options.launch or origin.locate(target))
+    target._check(task)
+    preflight(target, options, here=here)
+    return options
 
 
 def require_same(info: RunInfo, team: str, task: Any) -> None:
@@ -89,6 +97,20 @@ def task_of(info: RunInfo, target: Runnable[Any] | None) -> Any:
     """The stored task, as the type that the team takes."""
     task = typed_if_possible(info.task, getattr(target, "task_type", Any))
     return task if extends(plain(task), info.task) else info.task
+
+
+def parse_task(target: Runnable[Any], value: Any) -> Any:
+    """Return text or JSON from outside as the type of task that the team takes. Text may itself be JSON."""
+    wanted = getattr(target, "task_type", str)
+    if wanted in (str, Any):
+        return as_text(value) if wanted is str else value
+    try:
+        return adapter_for(wanted).validate_json(value) if isinstance(value, str) else typed(value, wanted)
+    except ValidationError as error:
+        with contextlib.suppress(ValidationError):
+            return typed(value, wanted)
+        name = getattr(wanted, "__name__", wanted)
+        raise ConfigError(f"The task does not fit this team, which takes a {name} as JSON. {explain(error)}.") from None
 
 
 def is_final(info: RunInfo) -> bool:

@@ -153,7 +153,7 @@ class _Handler(RequestHandler):
             # Words alone only ever answer a question. A decision has to be spelt out, as data.
             given: Json = data[0] if data and isinstance(data[0], dict) else {}
             decision, pending = str(given.get("decision", "answer")), given.get("pending")
-            await service.settle(info.run_id, decision, text, None if pending is None else str(pending))
+            await service.decide(info.run_id, decision, text, None if pending is None else str(pending))
             return info.run_id
 
     async def _events(self, info: RunInfo) -> AsyncIterator[Event]:

@@ -100,7 +100,7 @@ async def _continue(service: Service, arguments: Json) -> str:
     if await service.find(asked.run_id) is None:
         raise ConfigError(f'This server has no run "{asked.run_id}".')
     if asked.decision or asked.text:
-        await service.settle(asked.run_id, asked.decision or "answer", asked.text, asked.pending)
+        await service.decide(asked.run_id, asked.decision or "answer", asked.text, asked.pending)
     else:
         await service.resume(asked.run_id)
     return asked.run_id

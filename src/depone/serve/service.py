@@ -1,4 +1,4 @@
-"""The runs of a served team: starting, steering and following them, whatever the protocol."""
+"""The runs of a served team: starting, deciding and following them, whatever the protocol."""
 
 import asyncio
 import contextlib
@@ -11,21 +11,21 @@ from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
-from depone import continuing
+from depone import control
 from depone.core.encoding import Json, digest, dumps, plain
 from depone.core.errors import ConfigError, DeponeError, RunBusyError
 from depone.core.events import Event
-from depone.core.outcome import Outcome, Pending
+from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.status import Reason, Status
-from depone.runtime import origin, runner, steering
+from depone.runtime import origin, runner
 from depone.runtime.activity import cancel_and_wait
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
-from depone.runtime.schemas import adapter_for, explain, typed
+from depone.runtime.schemas import adapter_for
 from depone.serve.wording import sendable
 from depone.store.connect import open_store
-from depone.store.store import CANCEL, INTERRUPTED, RUNNING, RunInfo, Store
+from depone.store.store import CANCEL, RUNNING, RunInfo, Store
 
 DEFAULT_MAX_RUNS = 4
 MAX_REQUEST_BYTES = 1_000_000
@@ -39,7 +39,7 @@ log = logging.getLogger("depone")
 
 
 class BusyError(DeponeError):
-    """As many runs are going as the server allows."""
+    """As many runs are in progress as the server allows."""
 
 
 class Service:
@@ -60,7 +60,7 @@ class Service:
         self._batch = f"served-{team.name}-{digest(self._launch, 6)}"
         self._max_runs = max_runs
         self._slots = asyncio.Semaphore(max_runs)
-        self._live: dict[str, asyncio.Task[None]] = {}
+        self._live: dict[str, asyncio.Task[Any]] = {}
         self._recent: dict[str, deque[str]] = {}
         """A run's latest lines of progress, for a follower who joins just after they were made."""
         self._followers: dict[str, list[asyncio.Queue[str]]] = {}
@@ -72,10 +72,12 @@ class Service:
 
     @contextlib.asynccontextmanager
     async def open(self, *, durable: bool) -> AsyncIterator[None]:
-        """If `durable`, what one server leaves unfinished, by a kill or a clean stop, the next takes up."""
+        """Open the store. If `durable`, the runs that one server leaves unfinished are resumed by the next."""
         async with open_store(self._options.store) as self.store:
-            if durable:
-                await self._take_up()
+            for status in (RUNNING, Status.WAITING) if durable else ():
+                for info in await self.store.runs(batch=self._batch, status=status, limit=2**62):
+                    if await control.needs_resume(self.store, info):
+                        self._spawn(info.run_id, functools.partial(self._resume, info.run_id))
             try:
                 yield
             finally:
@@ -85,15 +87,18 @@ class Service:
                     await self._leave_interrupted(run_id)
 
     async def start(self, task: Any, *, key: str = "", context_id: str = "") -> str:
-        """Gives the run's id, once it is in the store. The same `key` and task give the same run again."""
-        task = self._checked(task)
-        self.team._check(task)
+        """Start a run, and return its id once it is stored. The same `key` and task give the same run again."""
+        text = _bounded(task if isinstance(task, str) else dumps(task))
+        if self.task_type is str and not text.strip():
+            raise ConfigError("The task is empty.")
+        task = runner.parse_task(self.team, text if self.task_type is str else task)
+        runner.prepare(self.team, task, self._options)
         run_id = digest([self._batch, key, context_id, plain(task)], 24) if key else secrets.token_hex(12)
         if await self.store.find(run_id) is None and run_id not in self._live:
             self._admit()
             launch = {**self._launch, "context_id": context_id} if context_id else self._launch
             options = dataclasses.replace(self._options_for(run_id), launch=launch)
-            self._spawn(run_id, lambda: runner.execute(self.team, task, options))
+            self._spawn(run_id, lambda: control.start(self.team, task, options))
         running = self._live.get(run_id)
         while await self.store.find(run_id) is None:
             if running is None or running.done():
@@ -101,28 +106,31 @@ class Service:
             await asyncio.wait([running], timeout=0.01)
         return run_id
 
-    async def settle(self, run_id: str, decision: str, text: str = "", pending: str | None = None) -> None:
+    async def decide(self, run_id: str, decision: str, text: str = "", pending: str | None = None) -> None:
         """A caller is usually another model, so it may answer and reject, but not stand in for a person's consent."""
         if decision not in ("answer", "reject") and not self.allow_approvals:
             raise ConfigError(f"Only this server's operator can decide that. `depone show {run_id}` tells them how.")
-        known = [word for words in steering.DECISIONS.values() for word in words if word == decision]
+        known = [word for words in control.DECISIONS.values() for word in words if word == decision]
         if not known:
             raise ConfigError("A decision is approve, reject, answer, done, retry or failed.")
         if known[0] not in ("answer", "reject") and not pending:
             raise ConfigError("Give the id of the pending item that this decision is for.")
-        if run_id not in self._live:
+        offer = await control.propose(self.store, run_id, known[0], _bounded(text), pending)
+        if run_id in self._live:  # the new task will wait for the live one, which must see the decision meanwhile
+            await offer.record()
+        else:
             self._admit()
-        await steering.decide(self.store, run_id, known[0], _bounded(text), pending)
-        self._spawn(run_id, lambda: self._go_on(run_id))
+        task = self._spawn(run_id, lambda: control.apply(offer, self.team, self._options_for(run_id)))
+        await control.wait_until_recorded(offer, task)
 
     async def resume(self, run_id: str) -> None:
-        """For a run that was cut off. One that was cancelled on purpose stays as it is."""
-        if run_id not in self._live and await self._is_cut_off(await self.store.get(run_id)):
+        """Resume a run that was interrupted. One that was cancelled on purpose stays as it is."""
+        if run_id not in self._live and await control.needs_resume(self.store, await self.store.get(run_id)):
             self._admit()
-            self._spawn(run_id, lambda: self._go_on(run_id))
+            self._spawn(run_id, lambda: self._resume(run_id))
 
     async def cancel(self, run_id: str) -> None:
-        await steering.cancel(self.store, run_id)
+        await control.cancel(self.store, run_id)
         if running := self._live.get(run_id):  # it was waiting for its turn, or is about to end
             await cancel_and_wait([running])
 
@@ -141,17 +149,15 @@ class Service:
         return [self._as_seen(info, info.run_id in self._live) for info in found]
 
     async def outcome(self, info: RunInfo) -> Outcome[Any] | None:
-        """None while the run goes on."""
+        """Return the run's outcome, or None while it is running."""
         if info.status == RUNNING:
             return None
         outcome = Outcome.from_json(info.summary or {})
-        pending: list[Pending] = []
-        if outcome.status is Status.WAITING:
-            pending = await steering.open_pending(self.store, info.run_id)
+        pending = await control.open_pending(self.store, info.run_id) if outcome.status is Status.WAITING else []
         return dataclasses.replace(outcome, pending=pending)
 
     async def follow(self, run_id: str) -> AsyncIterator[str]:
-        """Lines of progress until the run ends or parks, in this process or another."""
+        """Yield lines of progress until the run ends or parks, in this process or another."""
         lines: asyncio.Queue[str] = asyncio.Queue(_BACKLOG)
         for line in self._recent.get(run_id, ()):
             lines.put_nowait(line)
@@ -170,67 +176,38 @@ class Service:
     def task_schema(self) -> Json:
         return adapter_for(self.task_type).json_schema()
 
-    def _checked(self, task: Any) -> Any:
-        from pydantic import ValidationError
-
-        _bounded(task if isinstance(task, str) else dumps(task))
-        if self.task_type is str:
-            if not (text := task if isinstance(task, str) else dumps(task)).strip():
-                raise ConfigError("The task is empty.")
-            return text
-        if isinstance(task, str):
-            with contextlib.suppress(ValidationError):
-                return adapter_for(self.task_type).validate_json(task)
-        try:
-            return typed(task, self.task_type)
-        except ValidationError as error:
-            raise ConfigError(f"The task does not fit this team's type of task. {explain(error)}.") from None
-
     def _admit(self) -> None:
         if len(self._live) >= self._max_runs:
             raise BusyError(f"The server is at its limit of {self._max_runs} runs at once. Try again later.")
 
-    def _spawn(self, run_id: str, work: Callable[[], Awaitable[Any]]) -> None:
+    def _spawn(self, run_id: str, work: Callable[[], Awaitable[Any]]) -> asyncio.Task[Any]:
         earlier = self._live.get(run_id)
 
-        async def session() -> None:
+        async def session() -> Any:
             try:
                 if earlier:
                     await earlier
                 async with self._slots:
-                    await work()
+                    return await work()
             except DeponeError as error:
                 log.error("Run %s: %s", run_id, error)
 
-        def ended(task: asyncio.Task[None]) -> None:
+        def ended(task: asyncio.Task[Any]) -> None:
             if self._live.get(run_id) is task:
                 del self._live[run_id]
                 task.get_loop().call_later(_LINGER_SECONDS, self._recent.pop, run_id, None)
-            self._tell(run_id, "")
+            self._broadcast(run_id, "")
 
         self._recent[run_id] = deque(maxlen=_BACKLOG)
         self._live[run_id] = asyncio.create_task(session())
         self._live[run_id].add_done_callback(ended)
+        return self._live[run_id]
 
-    async def _go_on(self, run_id: str) -> None:
-        while True:
-            await steering.wait_until_idle(self.store, run_id)
-            with contextlib.suppress(RunBusyError):
-                if (await self.store.get(run_id)).status in (RUNNING, Status.WAITING):
-                    await continuing.continue_run(run_id, self.team, self._options_for(run_id))
-                return
-
-    async def _take_up(self) -> None:
-        for status in (RUNNING, Status.WAITING):
-            for info in await self.store.runs(batch=self._batch, status=status, limit=2**62):
-                if await self._is_cut_off(info):
-                    self._spawn(info.run_id, functools.partial(self._go_on, info.run_id))
-
-    async def _is_cut_off(self, info: RunInfo) -> bool:
-        if info.status == Status.WAITING:
-            decided = await self.store.signals(info.run_id)
-            return any(item["id"] in decided for item in (info.summary or {}).get("pending", ()))
-        return await self.store.state(info) == INTERRUPTED
+    async def _resume(self, run_id: str) -> None:
+        """It may have waited for a slot, and another process may have resumed or cancelled it meanwhile."""
+        with contextlib.suppress(RunBusyError):
+            if await control.needs_resume(self.store, await self.store.get(run_id)):
+                await control.resume(run_id, self.team, self._options_for(run_id))
 
     async def _runs_elsewhere(self, run_id: str) -> bool:
         return await self.store.state(await self.store.get(run_id)) == RUNNING
@@ -244,7 +221,7 @@ class Service:
     def _options_for(self, run_id: str) -> Options:
         def on_event(event: Event) -> None:
             if line := _progress(event):
-                self._tell(run_id, sendable(line))
+                self._broadcast(run_id, sendable(line))
             if self._options.on_event:
                 self._options.on_event(event)
 
@@ -252,8 +229,8 @@ class Service:
             self._options, store=self.store, run_id=run_id, batch=self._batch, launch=None, on_event=on_event
         )
 
-    def _tell(self, run_id: str, line: str) -> None:
-        """An empty line only wakes the followers."""
+    def _broadcast(self, run_id: str, line: str) -> None:
+        """Send a line of progress to the run's followers. An empty line only wakes them."""
         if run_id in self._recent:
             self._recent[run_id].append(line)
         for lines in self._followers.get(run_id, ()):
@@ -262,7 +239,7 @@ class Service:
 
     @staticmethod
     def _as_seen(info: RunInfo, is_live: bool) -> RunInfo:
-        """A parked run that is about to go on has not yet said so in the store."""
+        """Show a parked run that is about to resume as running, which the store does not say yet."""
         return dataclasses.replace(info, status=RUNNING) if is_live and info.status == Status.WAITING else info
 
 

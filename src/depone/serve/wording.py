@@ -4,10 +4,11 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from depone.control import DECISIONS
+from depone.control.advice import decide_command
 from depone.core.encoding import as_text, plain
 from depone.core.outcome import Outcome, Pending
 from depone.core.status import Reason, Status
-from depone.runtime.steering import DECISIONS, how_to_settle
 
 
 def report(outcome: Outcome[Any], allow_approvals: bool) -> str:
@@ -50,4 +51,4 @@ def _describe_pending(run_id: str, item: Pending, allow_approvals: bool) -> str:
     asked = f"{item.question} {item.tool} {as_text(item.arguments)} (pending {item.id})"
     if allow_approvals:
         return f"{asked}\nReply with that id as `pending`, and a `decision`: {' or '.join(DECISIONS[item.kind])}."
-    return f"{asked}\nA person must decide this on the server, with: {how_to_settle(run_id, item)}"
+    return f"{asked}\nA person must decide this on the server, with: {decide_command(run_id, item)}"

@@ -5,7 +5,7 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from depone.core.encoding import Json, dumps
 from depone.core.errors import ConfigError, RunBusyError, StoreError
@@ -42,6 +42,14 @@ class RunInfo:
     summary: Json | None
     """The last outcome, as `--json` prints it."""
 
+    @classmethod
+    def from_row(cls, row: Row) -> Self:
+        run_id, team, task, batch, status, reason, created, updated, last_seq, setup, summary = row
+        return cls(
+            run_id, team, json.loads(task), batch, status, reason, created, updated, last_seq,
+            json.loads(setup), json.loads(summary or "null"),
+        )  # fmt: skip
+
     @property
     def is_on_workers(self) -> bool:
         """It is running, and no one process's death can interrupt it."""
@@ -73,7 +81,7 @@ class Store:
 
     async def find(self, run_id: str) -> RunInfo | None:
         rows = await self.database.read(query("SELECT * FROM runs WHERE run_id = ?", run_id))
-        return _info(rows[0]) if rows else None
+        return RunInfo.from_row(rows[0]) if rows else None
 
     async def get(self, run_id: str) -> RunInfo:
         info = await self.find(run_id)
@@ -94,7 +102,7 @@ class Store:
         wanted = {"status = ?": status, "team = ?": team, "batch = ?": batch, "updated < ?": before}
         filters = {clause: value for clause, value in wanted.items() if value is not None}
         sql = f"SELECT * FROM runs WHERE {' AND '.join(filters) or 'TRUE'} ORDER BY created DESC LIMIT ?"
-        return list(map(_info, await self.database.read(query(sql, *filters.values(), limit))))
+        return list(map(RunInfo.from_row, await self.database.read(query(sql, *filters.values(), limit))))
 
     async def family(self, origin: str) -> list[str]:
         """The ids of a run and of all the forks that descend from it."""
@@ -248,11 +256,3 @@ def _row(record: Record, contents: dict[str, str]) -> Row:
 def _origin(setup: str) -> str | None:
     origin: str | None = json.loads(setup).get("fork", {}).get("origin")
     return origin
-
-
-def _info(row: Row) -> RunInfo:
-    run_id, team, task, batch, status, reason, created, updated, last_seq, setup, summary = row
-    return RunInfo(
-        run_id, team, json.loads(task), batch, status, reason, created, updated, last_seq,
-        json.loads(setup), json.loads(summary or "null"),
-    )  # fmt: skip

@@ -1,5 +1,6 @@
 """The agents of a team, even of a Python team that does not declare them."""
 
+import builtins
 import contextlib
 import dis
 import inspect
@@ -12,12 +13,18 @@ from depone.runtime.runnable import Runnable
 from depone.runtime.team import Team
 
 
-def agents_of(team: Runnable[Any]) -> tuple[Agent[Any], ...]:
-    """Those that it declares, or else those that its function can reach by name, in the order it mentions them.
+def agents_of(team: Runnable[Any], *, whole_module: bool = False) -> tuple[Agent[Any], ...]:
+    """Return the agents that a team declares or else those that its function names, in the order it mentions them.
 
-    An agent that is built while the team runs cannot be found.
+    `whole_module` adds any others at the top level of its module. An agent built while the team runs is never found.
     """
-    return tuple(dict.fromkeys(_reach(team, set())))
+    return tuple(dict.fromkeys(_reach([team, (team._module or {}) if whole_module else {}], set())))
+
+
+def builds_agents(team: Runnable[Any]) -> bool:
+    """Return whether the team's own function creates agents."""
+    code = getattr(inspect.unwrap(team.function), "__code__", None) if isinstance(team, Team) else None
+    return code is not None and "Agent" in _names(code, ("LOAD_GLOBAL", "LOAD_DEREF", "LOAD_ATTR", "LOAD_METHOD"))
 
 
 def _reach(value: Any, seen: set[int]) -> Iterator[Agent[Any]]:
@@ -35,7 +42,7 @@ def _reach(value: Any, seen: set[int]) -> Iterator[Agent[Any]]:
                 yield from _reach(item, seen)
     elif isinstance(value, list | tuple | Mapping):
         for item in value.values() if isinstance(value, Mapping) else value:
-            if isinstance(item, Runnable | list | tuple):
+            if isinstance(item, Runnable | list | tuple | dict) and item is not vars(builtins):
                 yield from _reach(item, seen)
 
 
@@ -45,12 +52,13 @@ def _mentioned(function: FunctionType) -> Iterator[Any]:
         with contextlib.suppress(ValueError):  # not assigned yet
             known[name] = cell.cell_contents
 
-    def names(code: CodeType) -> Iterator[str]:
-        for step in dis.get_instructions(code):
-            if isinstance(step.argval, CodeType):
-                yield from names(step.argval)
-            elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
-                yield step.argval
-
-    yield from (known[name] for name in names(function.__code__) if name in known)
+    yield from (known[name] for name in _names(function.__code__, ("LOAD_GLOBAL", "LOAD_DEREF")) if name in known)
     yield from (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+
+
+def _names(code: CodeType, operations: tuple[str, ...]) -> Iterator[str]:
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            yield from _names(step.argval, operations)
+        elif step.opname in operations:
+            yield step.argval

@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 from typing import Any
 
+from depone.control import DECISIONS
 from depone.core.encoding import Json, as_text, compact, plain
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
@@ -13,7 +14,6 @@ from depone.core.status import Reason
 from depone.core.usage import Budget, Usage
 from depone.evals.diagnosis import diagnose
 from depone.runtime.runner import is_final
-from depone.runtime.steering import DECISIONS
 from depone.store.schema import run_space
 from depone.store.store import RUNNING, RunInfo, Store
 from depone.store.trace import Span, Trace

@@ -13,9 +13,9 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
+from depone.control import Decision
 from depone.core.encoding import dumps
 from depone.core.errors import ConfigError, DeponeError
-from depone.runtime.steering import Decision
 from depone.store.batches import spent_by_batch
 from depone.store.connect import open_store
 from depone.store.store import Store

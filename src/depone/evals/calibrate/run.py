@@ -23,8 +23,8 @@ from depone.runtime.runnable import Runnable, options_from
 from depone.runtime.team import Team
 from depone.store.connect import open_store
 from depone.teams.batch.batch import check_ready
-from depone.teams.batch.identity import fingerprint
 from depone.teams.batch.schedule import Job, Schedule, Tally
+from depone.teams.versions import definition_hash
 
 
 async def calibrate(
@@ -46,7 +46,7 @@ async def calibrate(
     # The built-in drafts were not written to any team's rules, and a critic would be right to reject them for that.
     rules = getattr(team, "rules", None) if drafts else None
     check_ready(critic, common, total)
-    version = digest([fingerprint(critic, common), rules], 8)
+    version = digest([definition_hash(critic, common), rules], 8)
     tally = Tally(common.run_id or f"calibrate-{version}", len(every))
     jobs = [
         Job(

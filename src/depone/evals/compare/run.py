@@ -28,15 +28,15 @@ from depone.models.names import resolve
 from depone.runtime.execution import chosen_model, log
 from depone.runtime.options import Options, RunOptions
 from depone.runtime.runnable import Runnable, options_from
-from depone.runtime.runner import execute
+from depone.runtime.runner import execute, parse_task
 from depone.store.connect import open_store
 from depone.store.store import Store
 from depone.store.trace import Trace
-from depone.teams.batch.batch import check_ready, over_own_budget, typed_task
-from depone.teams.batch.identity import fingerprint
+from depone.teams.batch.batch import check_ready, over_own_budget
 from depone.teams.batch.results import NOT_RUN
 from depone.teams.batch.schedule import Job, Schedule, Tally
 from depone.teams.members import agents_of
+from depone.teams.versions import definition_hash
 
 _NO_FAULT_OF_ITS_OWN = (Reason.MODEL_ERROR, Reason.CANCELLED, Reason.DIVERGED)
 _ANSWER_CHARS = 1_000
@@ -104,7 +104,7 @@ async def compare(
     first = line_ups[sources_of[every[0].id]]
     models = _models(first, judge)
     origin = str(Path(cases).resolve()) if isinstance(cases, str | Path) else None
-    batch = common.run_id or f"compare-{digest([fingerprint(loaded, common), dict(entrant.settings), origin], 8)}"
+    batch = common.run_id or f"compare-{digest([definition_hash(loaded, common), dict(entrant.settings), origin], 8)}"
     slots = list(_slots(batch, every, {id: line_ups[paths] for id, paths in sources_of.items()}, repeats))
     if on_plan:
         on_plan(_plan(first, len(every), repeats, common.budget or Budget(), total, models, judged=bool(judge)))
@@ -154,8 +154,8 @@ def _slots(batch: str, cases: Sequence[Case], line_ups: Mapping[str, list[Varian
         for case in cases:
             for variant in line_ups[case.id]:
                 try:
-                    task = typed_task(as_text(plain(case.task)), line_ups[case.id][0].target)
-                except ValueError as error:
+                    task = parse_task(line_ups[case.id][0].target, as_text(plain(case.task)))
+                except ConfigError as error:
                     raise ConfigError(f'Case "{case.id}": {error}') from None
                 setup = [variant.options.setup().get(name) for name in ("budget", "dry_run")]
                 key = digest([variant.name, variant.version, setup, plain(task)], 12)

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import inspect
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,8 +16,7 @@ from depone.evals.roles import StubModel, members
 from depone.models.base import Model
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
-from depone.teams.batch.identity import fingerprint
-from depone.teams.compiler import FileTeam
+from depone.teams.versions import code_hashes, definition_hash, source_of
 from depone.tools.sources import redirected
 
 VariantKind: TypeAlias = Literal["team", "baseline", "variant", "ablation"]
@@ -95,7 +93,7 @@ def line_up(
         simpler = [baselines.one_call(own.target, options, model), baselines.one_agent(own.target, options)]
     variants = [own]
     for team in simpler:
-        version = digest([own.version, fingerprint(team, alone)])
+        version = digest([own.version, definition_hash(team, alone)])
         variants.append(Variant(team.name, "baseline", team, alone, version, own.roots))
     variants += [_loaded(name, "variant", other, sources, options) for name, other in others]
     roles = dict.fromkeys(agent.name for agent in members(own.target))
@@ -111,19 +109,9 @@ def _loaded(name: str, kind: VariantKind, entrant: Entrant, sources: Paths, opti
     team = entrant.load(sources)
     if isinstance(entrant.team, str) and not (entrant.is_code and sources):
         options = dataclasses.replace(options, launch=teams.launch(entrant.team, sources, entrant.settings))
-    version = digest([fingerprint(team, options), _code(entrant, team), [str(source) for source in sources]])
+    code = [code_hashes(team, options.launch), source_of(team)]
+    version = digest([definition_hash(team, options), code, [str(source) for source in sources]])
     return Variant(name or team.name, kind, team, options, version, sources if entrant.is_code else ())
-
-
-def _code(entrant: Entrant, team: Runnable[Any]) -> str:
-    """The text that defines the team's steps and tools, where it can be had."""
-    with contextlib.suppress(OSError, TypeError, AttributeError):
-        if isinstance(team, FileTeam):
-            return team._root.file.read_bytes().hex()
-        if isinstance(entrant.team, str) and ".py" in entrant.team:
-            return Path(entrant.team.rpartition(".py")[0] + ".py").expanduser().read_bytes().hex()
-        return inspect.getsource(team.function)  # type: ignore[attr-defined]
-    return ""
 
 
 def _named_apart(variants: Sequence[Variant]) -> list[Variant]:

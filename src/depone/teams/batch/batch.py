@@ -1,7 +1,6 @@
 """From a file of rows to a file of results."""
 
 import asyncio
-import contextlib
 import dataclasses
 import itertools
 import json
@@ -11,8 +10,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any, Unpack
 
-from pydantic import ValidationError
-
 from depone.core.encoding import Json, digest, dumps
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
@@ -21,8 +18,8 @@ from depone.core.usage import Budget
 from depone.runtime.activity import shielded
 from depone.runtime.options import Options, RunOptions
 from depone.runtime.runnable import Runnable, options_from
-from depone.runtime.runner import preflight
-from depone.runtime.schemas import adapter_for, explain
+from depone.runtime.runner import parse_task, prepare
+from depone.runtime.schemas import adapter_for
 from depone.store.connect import open_store
 from depone.teams.batch.identity import batch_name
 from depone.teams.batch.results import NOT_RUN, Results
@@ -69,7 +66,6 @@ async def execute_batch(
         raise ConfigError(f"{output} is the input, and would be overwritten. Choose another name for the results.")
     results = Results(output, team.output)
     check_ready(team, options, total)
-    team._check(template or "a row")
     tally = Tally("")
     keys: set[str] = set()
 
@@ -84,7 +80,7 @@ async def execute_batch(
                 keys.add(entry["key"])
         results.check_room(tally.total)
         jobs = (
-            Job(f"{tally.batch}-{entry['key']}", team, typed_task(entry["task"], team), options)
+            Job(f"{tally.batch}-{entry['key']}", team, parse_task(team, entry["task"]), options)
             for entry in _reread(spool)
             if "problem" not in entry
         )
@@ -111,7 +107,7 @@ def over_own_budget(team: Runnable[Any], options: Options) -> Options:
 def check_ready(team: Runnable[Any], options: Options, total: Budget | None) -> None:
     """Check the setup before any run starts. A limit on the total cost needs prices, as a run's own limit does."""
     limits = {**(total.explicit if total else {}), **(options.budget.explicit if options.budget else {})}
-    preflight(team, dataclasses.replace(options, budget=Budget(**limits)))
+    prepare(team, "a row", dataclasses.replace(options, budget=Budget(**limits)))
 
 
 def _entries(table: Table, template: str, team: Runnable[Any]) -> Iterator[Json]:
@@ -120,8 +116,8 @@ def _entries(table: Table, template: str, team: Runnable[Any]) -> Iterator[Json]
     for row in table.rows:
         try:
             task = _filled(template, row)
-            typed_task(task, team)
-        except ValueError as error:
+            parse_task(team, task)
+        except (ValueError, ConfigError) as error:
             yield {"values": row.values, "problem": f"{row.place}: {error}"}
             continue
         key = digest(task, 16)
@@ -144,19 +140,6 @@ def _filled(template: str, row: Row) -> str:
     if all(value is None or not str(value).strip() for value in values.values()):
         raise ValueError(f"there is nothing under {' or '.join(map(json.dumps, values))}.")
     return fill(template, values)
-
-
-def typed_task(text: str, team: Runnable[Any]) -> Any:
-    """A team whose task is not text takes the filled template as JSON, as `depone run` does."""
-    wanted = getattr(team, "task_type", str)
-    if wanted in (str, Any):
-        return text
-    try:
-        return adapter_for(wanted).validate_json(text)
-    except ValidationError as error:
-        with contextlib.suppress(ValidationError):
-            return adapter_for(wanted).validate_python(text)
-        raise ValueError(f"it does not fit the team's task. {explain(error)}.") from None
 
 
 def _reread(spool: IO[str]) -> Iterator[Json]:

@@ -4,9 +4,7 @@ Editing a team starts a new batch, so that results are never stale. But once a b
 team and input continue that batch whatever has been edited, because starting again would repeat those effects.
 """
 
-import contextlib
 import dataclasses
-import inspect
 import os
 import re
 import secrets
@@ -16,18 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from depone.core.encoding import Json, digest
-from depone.runtime.agent import Agent
-from depone.runtime.execution import chosen_model
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
-from depone.runtime.team import Team
 from depone.store.batches import has_acted, latest_run_of, runs_of_unnamed_batches
 from depone.store.blackboard import SqlBlackboard
 from depone.store.store import Store
-from depone.teams.compiler import FileTeam
 from depone.teams.members import agents_of
+from depone.teams.versions import definition_hash
 
-_LIMITS = ("budget", "concurrency", "max_items")
 _SPACE = "batches"
 """The board space that holds the latest batch of each team, template and input."""
 
@@ -38,7 +32,7 @@ async def batch_name(
     """Return the name of the batch that this command begins or continues. `rows` holds the keys of its rows."""
     board, source = SqlBlackboard(store.database, _SPACE), str(input.resolve())
     real = dataclasses.replace(options, launch=_with_paths(options.launch, os.path.realpath))
-    name = version = f"batch-{digest([fingerprint(team, real), template, source], 8)}"
+    name = version = f"batch-{digest([definition_hash(team, real), template, source], 8)}"
     # A team may be reached through a link that each deploy points at a new folder, so both of its paths count.
     launches = [_with_paths(options.launch, form) for form in (os.path.realpath, os.path.normpath)]
     keys = dict.fromkeys(digest([team.name, _without_variable(launch), template, source]) for launch in launches)
@@ -54,19 +48,6 @@ async def batch_name(
         for key in keys:
             await board.write(key, value, expect=None, author="", token=secrets.token_hex(8))
     return name
-
-
-def fingerprint(team: Runnable[Any], options: Options) -> str:
-    """Return a hash of what makes results stale: instructions, steps, output types, models, sources and settings."""
-    agents, code = agents_of(team), _inline_agents(team)
-    models = [chosen_model(agent, options) for agent in agents]
-    if code or not agents:
-        models += [chosen_model(Agent("unseen", "Any agent without a model."), options), *options.roles.values()]
-    names = [getattr(model, "name", model) for model in models]
-    roles = [[agent.name, agent._fingerprint] for agent in agents]
-    spec = team._spec.model_dump(mode="json", exclude_defaults=True) if isinstance(team, FileTeam) else {}
-    steps = code or _without_limits(spec.get("steps"))
-    return digest([team.name, roles, names, steps, getattr(team, "rules", None), options.launch])
 
 
 async def _has_acted(store: Store, team: Runnable[Any], batch: str) -> bool:
@@ -114,18 +95,3 @@ def _with_paths(launch: Json | None, form: Callable[[str], str]) -> Json | None:
 def _without_variable(launch: Json | None) -> Json:
     """`team.py` and `team.py:mailer` may name the same team."""
     return {**launch, "team": re.sub(r":\w+$", "", launch["team"])} if launch else {}
-
-
-def _without_limits(steps: Any) -> Any:
-    """Raising a limit lets stopped rows continue, and must not run the finished ones again."""
-    if not isinstance(steps, dict):
-        return steps
-    return [[key, _without_limits(value)] for key, value in steps.items() if key not in _LIMITS]
-
-
-def _inline_agents(team: Runnable[Any]) -> str:
-    """Agents that a team function builds as it runs cannot be seen beforehand, so its source stands for them."""
-    if isinstance(team, Team):
-        with contextlib.suppress(OSError, TypeError):
-            return source if "Agent(" in (source := inspect.getsource(team.function)) else ""
-    return ""

@@ -1,0 +1,33 @@
+"""The one place that starts, lists, decides, resumes, forks and cancels runs, in this process or on workers.
+
+The command line, the viewer, the servers and `depone.runs` are thin layers over these functions.
+"""
+
+from depone.control.decisions import DECISIONS, Decision, apply, decide, open_pending, propose, wait_until_recorded
+from depone.control.forks import fork
+from depone.control.listing import list_runs, needs_resume
+from depone.control.replays import check_waiting, replay, step_again
+from depone.control.run import cancel, relaunch, resume, start
+from depone.control.workers import Workers, workers_at
+
+__all__ = [
+    "DECISIONS",
+    "Decision",
+    "Workers",
+    "apply",
+    "cancel",
+    "check_waiting",
+    "decide",
+    "fork",
+    "list_runs",
+    "needs_resume",
+    "open_pending",
+    "propose",
+    "relaunch",
+    "replay",
+    "resume",
+    "start",
+    "step_again",
+    "wait_until_recorded",
+    "workers_at",
+]

@@ -1,0 +1,134 @@
+"""A person's decisions. `propose` checks one, and `apply` stores it and resumes the run."""
+
+import asyncio
+import contextlib
+import dataclasses
+from typing import Any, Literal, TypeAlias
+
+from depone.control.advice import decide_command, run_arguments
+from depone.control.listing import needs_resume
+from depone.control.run import load_team, resume, wait_until_idle
+from depone.control.workers import workers_of
+from depone.core.errors import AlreadyDecidedError, ConfigError, DeponeError, RunBusyError
+from depone.core.outcome import Outcome, Pending
+from depone.core.status import Reason
+from depone.runtime import runner
+from depone.runtime.family import Family, warning
+from depone.runtime.options import Options
+from depone.runtime.people import Offer, already_decided
+from depone.runtime.runnable import Runnable
+from depone.store.connect import open_store
+from depone.store.store import CANCEL, RUNNING, Store
+from depone.store.trace import Trace
+
+Decision: TypeAlias = Literal["approve", "reject", "answer", "done", "retry", "failed"]
+
+DECISIONS: dict[Reason, tuple[Decision, ...]] = {
+    Reason.APPROVAL: ("approve", "reject"),
+    Reason.CLARIFICATION: ("answer",),
+    Reason.UNKNOWN_EFFECT: ("done", "retry", "failed"),
+}
+_POLL_SECONDS = 0.02
+
+
+async def open_pending(store: Store, run_id: str) -> list[Pending]:
+    """Return what still waits for a person. An approval says so if a fork or a parent has used that tool since."""
+    info = await store.get(run_id)
+    if runner.is_final(info) or info.reason == Reason.CANCELLED:
+        return []
+    decided, records = await store.signals(run_id), await store.records(run_id)
+    family = Family(store, run_id, info.setup.get("fork", {}), records)
+
+    async def with_warning(item: Pending) -> Pending:
+        earlier = await family.side_effects(item.tool) if item.kind is Reason.APPROVAL and item.tool else []
+        if all(effect.is_inherited for effect in earlier):
+            return item
+        return dataclasses.replace(item, question=f"{warning(earlier, item.arguments)} Run it again?")
+
+    return [await with_warning(item) for item in Trace(run_id, records).pending if item.id not in decided]
+
+
+async def decide(
+    run_id: str, decision: Decision, text: str, pending: str | None, team: Runnable[Any] | None, options: Options
+) -> Outcome[Any]:
+    """Make a decision on the pending item with this id, or on the only one, and return the run's next outcome."""
+    async with open_store(options.store) as store:
+        return await apply(await propose(store, run_id, decision, text, pending), team, options)
+
+
+async def propose(store: Store, run_id: str, decision: Decision, text: str, pending: str | None) -> Offer:
+    """Check a decision without storing it. An answer to an unknown effect starts with `done`, `retry` or `failed`."""
+    item = await _find_pending(store, run_id, pending)
+    if decision == "answer" and item.kind is Reason.UNKNOWN_EFFECT:
+        word, _, note = text.strip().partition(" ")
+        decision = next((known for known in DECISIONS[item.kind] if known == word.lower().rstrip(":,.")), decision)
+        text = note.strip()
+    if decision not in DECISIONS[item.kind]:
+        raise ConfigError(f"{item.question} To decide that, use: {decide_command(run_arguments(run_id), item)}")
+    if decision == "answer" and not text.strip():
+        raise ConfigError("The answer is empty.")
+    return Offer(store, run_id, item, {"decision": decision, "text": text})
+
+
+async def apply(offer: Offer, team: Runnable[Any] | None, options: Options, *, take_over: bool = True) -> Outcome[Any]:
+    """Store the decision and resume the run. A parked run whose code has diverged leaves the decision unstored.
+
+    A run that is live in another process applies the decision there, and however it ends there stands. It is resumed
+    here only if it parks before it sees the decision or, with `take_over`, if that process dies.
+    """
+    store, run_id = offer.store, offer.run_id
+    if workers := workers_of(info := await store.get(run_id)):
+        await workers.connect()
+        if team and not info.is_on_workers and (problem := await runner.rehearse(store, info, team, options, offer)):
+            return offer.declined(problem)
+        await offer.record()
+        return await workers.resume(store, await store.get(run_id), team, options)
+
+    team = team or load_team(info)
+    if not (was_live := await store.state(info) == RUNNING or bool(offer.won)):
+        runner.preflight(team, options.over(info.setup))
+        # Whether a write took effect is a fact, whatever today's code does next.
+        if offer.item.kind is not Reason.UNKNOWN_EFFECT:
+            with contextlib.suppress(RunBusyError):
+                return await resume(run_id, team, options, offer)
+            was_live = True
+    await offer.record()
+    while True:
+        info = await wait_until_idle(store, run_id)
+        if info.status == RUNNING and was_live and not take_over:
+            raise DeponeError(f'The process of run "{run_id}" has gone.')
+        has_ended_elsewhere = was_live and info.status != RUNNING and not await needs_resume(store, info)
+        if has_ended_elsewhere or info.reason == Reason.CANCELLED:
+            return await runner.recall(store, info, team, runner.task_of(info, team))
+        with contextlib.suppress(RunBusyError):
+            return await resume(run_id, team, options)
+        was_live = True
+
+
+async def wait_until_recorded(offer: Offer, applying: asyncio.Task[Any]) -> None:
+    """For a server that calls `apply` in the background: return once the decision is stored, or raise why it is not.
+
+    If the team, its model or a key is missing here, the decision is stored for a later resume.
+    """
+    while offer.won is None and not applying.done():
+        await asyncio.wait([applying], timeout=_POLL_SECONDS)
+    if offer.won is None and not applying.cancelled() and not applying.exception():
+        outcome = applying.result()
+        if outcome and outcome.reason is Reason.DIVERGED:
+            raise ConfigError(outcome.detail)
+    await offer.record()
+
+
+async def _find_pending(store: Store, run_id: str, prefix: str | None) -> Pending:
+    items = await open_pending(store, run_id)
+    found = [item for item in items if item.id.startswith(prefix or "")]
+    if len(found) == 1:
+        return found[0]
+    decided = [id for id in await store.signals(run_id) if id != CANCEL and id.startswith(prefix or "")]
+    if decided and not found:
+        message = f'Run "{run_id}" is not waiting for anyone. All that it asked has been decided.'
+        raise already_decided(decided[0]) if prefix else AlreadyDecidedError(message)
+    if not items:
+        raise ConfigError(f'Run "{run_id}" is not waiting for anyone.')
+    problem = f"{len(found)} things are pending" if found else f'Nothing pending has the id "{prefix}"'
+    raise ConfigError(f"{problem}. Name one with --pending: {', '.join(item.id for item in items[:20])}.")
