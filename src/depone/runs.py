@@ -10,14 +10,12 @@ import time
 from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from depone import control
 from depone.core.errors import ConfigError, RunBusyError
 from depone.core.messages import Message
 from depone.core.outcome import Outcome, Pending
-from depone.evals import diagnosis
-from depone.evals.diagnosis import Finding
 from depone.models.base import Model
 from depone.runtime.options import Options, RunOptions
 from depone.runtime.runnable import Runnable, options_from
@@ -25,6 +23,9 @@ from depone.store import archive
 from depone.store.connect import Location, open_store
 from depone.store.store import RUNNING
 from depone.store.trace import Trace
+
+if TYPE_CHECKING:
+    from depone.evals.diagnosis import Finding
 
 __all__ = [
     "answer",
@@ -134,8 +135,10 @@ async def fork(
     return await control.fork(parent, team, task, instructions or {}, board or {}, options_from(options))
 
 
-async def diagnose(run_id: str, *, store: Location = None) -> list[Finding]:
+async def diagnose(run_id: str, *, store: Location = None) -> "list[Finding]":
     """Return what went wrong or was wasted, from the journal alone."""
+    from depone.evals import diagnosis  # slow to import
+
     async with open_store(store) as opened:
         return diagnosis.diagnose(await Trace.load(opened, run_id))
 
@@ -168,8 +171,9 @@ async def delete(*run_ids: str, older_than: timedelta | None = None, store: Loca
     async with open_store(store) as opened:
         chosen = [await opened.get(run_id) for run_id in run_ids]
         for info in chosen:
-            if await opened.state(info) == RUNNING:
-                raise RunBusyError(f'Run "{info.run_id}" is running. Cancel it first.')
+            async with opened.database.own(info.run_id) as is_free:  # which also clears a dead process's lock file
+                if info.is_on_workers or not is_free:
+                    raise RunBusyError(f'Run "{info.run_id}" is running. Cancel it first.')
         if older_than is not None:
             old = await opened.runs(before=time.time() - older_than.total_seconds(), limit=2**62)
             chosen += [info for info in old if await opened.state(info) not in (RUNNING, "waiting")]

@@ -152,6 +152,15 @@ async def test_a_run_that_was_live_elsewhere_when_approved_and_then_failed_is_no
     assert (overview["state"], len(server.requests), ledger.read_text()) == ("failed", 2, "40\n")
 
 
+async def test_an_approval_warns_that_a_fork_has_already_made_the_call(store, tmp_path):
+    await shop.run(str(tmp_path / "ledger"), model=(model := ScriptedModel(clerk)), run_id="r")
+    await runs.fork("r", model=model, run_id="copy")
+    await runs.approve("copy", model=model)
+    async with client(store) as session:
+        (pending,) = (await get(session, "run", run="r"))["pending"]
+    assert 'already acted once in the related run "copy"' in pending["question"]
+
+
 async def test_a_run_that_ran_out_names_the_limit_to_raise(store):
     await Agent("a", "Say.").run("Hi.", model=ScriptedModel([]), budget=Budget(calls=0), run_id="r")
     async with client(store) as session:

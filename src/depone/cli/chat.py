@@ -1,6 +1,5 @@
 """`depone chat`."""
 
-import asyncio
 import functools
 import sys
 from typing import Annotated, Any
@@ -10,7 +9,7 @@ import typer
 from depone import control
 from depone.cli import options as o
 from depone.cli.printing import print_outcome
-from depone.cli.running import ask_now, attend
+from depone.cli.running import ask_now, attend, with_store
 from depone.cli.terminal import print_json, printable, tell
 from depone.control.advice import run_arguments
 from depone.core.errors import ConfigError
@@ -19,7 +18,6 @@ from depone.core.status import Reason, Status
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
 from depone.runtime.runner import prepare
-from depone.store.connect import open_store
 
 commands = typer.Typer()
 
@@ -37,7 +35,7 @@ def chat(
     asked = teams.launch(reference, flags.sources or [], flags.settings) if reference else {}
     if not asked and (flags.sources or flags.settings):
         raise ConfigError("--from, --set and --effort go with a team's name.")
-    stored = asyncio.run(_stored_launch(flags.store, flags.run_id, asked))
+    stored = _stored_launch(flags, asked)
     launch, is_new = stored or {**asked, "chat": True}, stored is None
     team = teams.from_launch(launch)
     options = flags.options(team if is_new else None, launch=launch)
@@ -104,10 +102,9 @@ def _read_message() -> str | None:
             return message
 
 
-async def _stored_launch(store: str | None, run_id: str | None, asked: dict[str, Any]) -> dict[str, Any] | None:
-    """Return how to load the team of the chat that `run_id` names, or None for a new chat."""
-    async with open_store(store) as opened:
-        info = await opened.find(run_id) if run_id else None
+def _stored_launch(flags: o.Flags, asked: dict[str, Any]) -> dict[str, Any] | None:
+    """Return how to load the team of the chat that `--run-id` names, or None for a new chat."""
+    info = with_store(flags.store, lambda store: store.find(flags.run_id or ""))
     if info is None:
         if not asked:
             raise ConfigError(
@@ -117,6 +114,6 @@ async def _stored_launch(store: str | None, run_id: str | None, asked: dict[str,
     launch: dict[str, Any] = info.setup.get("launch") or {}
     if not launch.get("chat") or any(value and value != launch.get(key) for key, value in asked.items()):
         raise ConfigError(
-            f'Run "{run_id}" already exists, and is not a chat with this team and sources. Choose another run id.'
+            f'Run "{info.run_id}" already exists, and is not a chat with this team and sources. Choose another run id.'
         )
     return launch

@@ -1,20 +1,19 @@
 """Commands that resume or stop a run: `resume`, `approve`, `reject`, `answer` and `cancel`."""
 
-import asyncio
-import dataclasses
 import functools
+from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 from depone import control
 from depone.cli import options as o
-from depone.cli.running import finish
+from depone.cli.running import finish, with_store
 from depone.cli.terminal import print_json, tell
 from depone.core.encoding import Json
+from depone.core.outcome import Outcome
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
-from depone.store.connect import open_store
 
 commands = typer.Typer()
 
@@ -25,15 +24,14 @@ PendingId = Annotated[str | None, typer.Option("--pending", metavar="ID", help="
 @o.with_flags(o.RESUME)
 def resume(run_id: o.RunArgument, flags: o.Flags) -> None:
     """Resume a run from where it stopped. You may give it a larger budget or another model."""
-    team, options = with_team(run_id, flags.team, flags.options())
-    finish(functools.partial(control.resume, run_id, team), options, flags, team)
+    finish_stored(run_id, flags, functools.partial(control.resume, run_id))
 
 
 @commands.command()
 @o.with_flags(o.RESUME)
 def approve(run_id: o.RunArgument, pending: PendingId = None, *, flags: o.Flags) -> None:
     """Let a pending tool call run, and resume."""
-    _decide(run_id, "approve", "", pending, flags)
+    finish_stored(run_id, flags, functools.partial(control.decide, run_id, "approve", "", pending))
 
 
 @commands.command()
@@ -46,7 +44,7 @@ def reject(
     flags: o.Flags,
 ) -> None:
     """Refuse a pending tool call, and resume."""
-    _decide(run_id, "reject", why, pending, flags)
+    finish_stored(run_id, flags, functools.partial(control.decide, run_id, "reject", why, pending))
 
 
 @commands.command()
@@ -59,32 +57,29 @@ def answer(
     flags: o.Flags,
 ) -> None:
     """Answer an agent's question or say whether a write took effect, and resume."""
-    _decide(run_id, "answer", " ".join(words), pending, flags)
+    finish_stored(run_id, flags, functools.partial(control.decide, run_id, "answer", " ".join(words), pending))
 
 
 @commands.command()
 def cancel(run_id: o.RunArgument, store: o.StoreOption = None, as_json: o.AsJson = False) -> None:
     """Stop a run, in whichever process it is. It keeps its work, and can be resumed."""
-    from depone import runs
-
-    asyncio.run(runs.cancel(run_id, store=store))
+    with_store(store, lambda opened: control.cancel(opened, run_id))
     print_json({"cancelled": run_id}) if as_json else tell(f"Run {run_id} has stopped.")
 
 
-def with_team(run_id: str, reference: str | None, options: Options) -> tuple[Runnable[Any] | None, Options]:
-    """Return the team that `--team` names, if any, and the options with its new place."""
-    if reference is None:
-        return None, options
+def finish_stored(
+    run_id: str, flags: o.Flags, action: Callable[[Runnable[Any] | None, Options], Awaitable[Outcome[Any]]]
+) -> NoReturn:
+    """Take a stored run to its next outcome, under the team that `--team` names or else its own."""
+    team, launch = named_team(run_id, flags)
+    finish(functools.partial(action, team), flags.options(launch=launch), flags, team)
+
+
+def named_team(run_id: str, flags: o.Flags) -> tuple[Runnable[Any] | None, Json | None]:
+    """Return the team that `--team` names, if any, and the launch that loads it."""
+    if flags.team is None:
+        return None, None
     from depone import teams
 
-    async def launch_for_run() -> Json:
-        async with open_store(options.store) as store:
-            return control.relaunch(await store.get(run_id), reference)
-
-    launch = asyncio.run(launch_for_run())
-    return teams.from_launch(launch), dataclasses.replace(options, launch=launch)
-
-
-def _decide(run_id: str, decision: control.Decision, text: str, pending: str | None, flags: o.Flags) -> NoReturn:
-    team, options = with_team(run_id, flags.team, flags.options())
-    finish(functools.partial(control.decide, run_id, decision, text, pending, team), options, flags, team)
+    launch = control.relaunch(with_store(flags.store, lambda store: store.get(run_id)), flags.team)
+    return teams.from_launch(launch), launch

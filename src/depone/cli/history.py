@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import functools
 import json
 import re
 from datetime import timedelta
@@ -11,11 +10,10 @@ from typing import Annotated, Any
 
 import typer
 
-from depone import control
+from depone import control, runs
 from depone.cli import options as o
-from depone.cli.decisions import with_team
+from depone.cli.decisions import finish_stored, named_team
 from depone.cli.printing import print_outcome
-from depone.cli.running import finish
 from depone.cli.terminal import print_json, printable, tell
 from depone.core.encoding import plain
 from depone.core.errors import ConfigError
@@ -39,7 +37,7 @@ def replay(
     ] = None,
 ) -> None:
     """Run a team over its journal, offline. Exits 0 if it does what it did, and 1 where it diverges."""
-    from depone import runs, teams
+    from depone import teams
 
     if step is not None:
         reply = asyncio.run(runs.step_again(run, step, model=model, store=flags.store))
@@ -51,7 +49,7 @@ def replay(
     if run.endswith(".json") and Path(run).exists():
         outcome = asyncio.run(runs.replay(Path(run), team=teams.load(flags.team) if flags.team else None))
     else:
-        outcome = asyncio.run(runs.replay(run, team=with_team(run, flags.team, flags.options())[0], store=flags.store))
+        outcome = asyncio.run(runs.replay(run, team=named_team(run, flags)[0], store=flags.store))
     print_outcome(outcome, flags.format, flags.store)
     if outcome.reason is Reason.DIVERGED:
         raise typer.Exit(Status.FAILED.exit_code)
@@ -76,8 +74,9 @@ def fork(
     new_task = _json_or_text(task) if task and task[0] in "[{" else task
     instructions = o.pairs(prompt, "--prompt", "ROLE=TEXT")
     entries = {key: _json_or_text(value) for key, value in o.pairs(board, "--board", "KEY=VALUE").items()}
-    team, options = with_team(parent, flags.team, flags.options())
-    finish(functools.partial(control.fork, parent, team, new_task, instructions, entries), options, flags, team)
+    finish_stored(
+        parent, flags, lambda team, options: control.fork(parent, team, new_task, instructions, entries, options)
+    )
 
 
 @commands.command()
@@ -88,8 +87,6 @@ def export(
     as_json: o.AsJson = False,
 ) -> None:
     """Write a run to one JSON file."""
-    from depone import runs
-
     if _holds_something_else(file):
         raise ConfigError(f"{file} already exists and is not JSON, so it was left as it is. Choose another file.")
     asyncio.run(runs.export(run_id, file, store=store))
@@ -106,8 +103,6 @@ def import_(
     as_json: o.AsJson = False,
 ) -> None:
     """Add an exported run to the store, and print its id."""
-    from depone import runs
-
     imported = asyncio.run(runs.import_(file, run_id=run_id, store=store))
     print_json({"run_id": imported}) if as_json else print(printable(imported))
 
@@ -122,8 +117,6 @@ def delete(
     as_json: o.AsJson = False,
 ) -> None:
     """Remove runs, with the content that only they used."""
-    from depone import runs
-
     if not run_ids and older_than is None:
         raise ConfigError("Name the runs to delete, or give --older-than.")
     age = None if older_than is None else _age(older_than)

@@ -1,6 +1,5 @@
 """`depone runs` and `depone show`."""
 
-import asyncio
 import os
 from datetime import datetime
 from pathlib import Path
@@ -10,15 +9,16 @@ import typer
 
 from depone import control
 from depone.cli import options as o
+from depone.cli import showing
 from depone.cli.printing import describe
+from depone.cli.running import with_store
 from depone.cli.terminal import STATUS_STYLES, console, one_line, print_json, styled, table, tell
 from depone.core.encoding import Json, as_text, plain
 from depone.core.errors import ConfigError
 from depone.core.outcome import Pending
 from depone.core.status import Status
 from depone.core.usage import Usage
-from depone.store.connect import open_store
-from depone.store.store import INTERRUPTED, RUNNING
+from depone.store.store import INTERRUPTED, RUNNING, Store
 
 commands = typer.Typer()
 
@@ -43,7 +43,7 @@ def runs(
         if as_json:
             print_json([])
         return
-    rows = asyncio.run(_rows(store, status, team, batch, limit))
+    rows = with_store(store, lambda opened: _rows(opened, status, team, batch, limit))
     if as_json:
         print_json(rows)
     elif rows:
@@ -66,23 +66,21 @@ def show(
     as_json: o.AsJson = False,
 ) -> None:
     """Show a run as a tree, or one step of it in full."""
-    from depone.cli import showing
 
-    async def look() -> None:
-        async with open_store(store) as opened:
-            await opened.get(run_id)
-            if html:
-                await showing.write_page(opened, run_id, html)
-            elif diagnose:
-                await showing.show_diagnosis(opened, run_id, as_json)
-            elif board:
-                await showing.show_board(opened, run_id, as_json)
-            elif messages:
-                await showing.show_messages(opened, run_id, step, as_json)
-            elif step is not None:
-                await showing.show_step(opened, run_id, step, as_json)
-            else:
-                await showing.show_run(opened, run_id, as_json, store)
+    async def look(opened: Store) -> None:
+        await opened.get(run_id)
+        if html:
+            await showing.write_page(opened, run_id, html)
+        elif diagnose:
+            await showing.show_diagnosis(opened, run_id, as_json)
+        elif board:
+            await showing.show_board(opened, run_id, as_json)
+        elif messages:
+            await showing.show_messages(opened, run_id, step, as_json)
+        elif step is not None:
+            await showing.show_step(opened, run_id, step, as_json)
+        else:
+            await showing.show_run(opened, run_id, as_json, store)
 
     if board + messages + diagnose + bool(html) > 1:
         raise ConfigError("Choose one of --board, --messages, --diagnose and --html.")
@@ -90,7 +88,7 @@ def show(
         raise ConfigError("--board, --diagnose and --html cover the whole run, so they take no STEP.")
     if _is_missing(store):
         raise ConfigError(f'There is no store at {store}, and so no run "{run_id}".')
-    asyncio.run(look())
+    with_store(store, look)
 
 
 def _is_missing(store: str | None) -> bool:
@@ -98,19 +96,16 @@ def _is_missing(store: str | None) -> bool:
     return bool(store and "://" not in store and not os.path.lexists(os.path.expanduser(store)))  # noqa: PTH111
 
 
-async def _rows(
-    location: str | None, status: str | None, team: str | None, batch: str | None, limit: int
-) -> list[Json]:
+async def _rows(store: Store, status: str | None, team: str | None, batch: str | None, limit: int) -> list[Json]:
     rows: list[Json] = []
-    async with open_store(location) as store:
-        async for info, state in control.list_runs(store, status=status, team=team, batch=batch):
-            pending = await control.open_pending(store, info.run_id) if info.status in (RUNNING, Status.WAITING) else []
-            created = datetime.fromtimestamp(info.created).astimezone().isoformat(timespec="seconds")
-            row = {"run_id": info.run_id, "team": info.team, "task": info.task, "batch": info.batch, "status": state}
-            usage = info.summary and info.summary["usage"]
-            rows.append({**row, "reason": info.reason, "created": created, "usage": usage, "pending": plain(pending)})
-            if len(rows) == limit:
-                break
+    async for info, state in control.list_runs(store, status=status, team=team, batch=batch):
+        pending = await control.open_pending(store, info.run_id) if info.status in (RUNNING, Status.WAITING) else []
+        created = datetime.fromtimestamp(info.created).astimezone().isoformat(timespec="seconds")
+        row = {"run_id": info.run_id, "team": info.team, "task": info.task, "batch": info.batch, "status": state}
+        usage = info.summary and info.summary["usage"]
+        rows.append({**row, "reason": info.reason, "created": created, "usage": usage, "pending": plain(pending)})
+        if len(rows) == limit:
+            break
     return rows
 
 

@@ -22,7 +22,8 @@ from depone.core.outcome import Outcome, Pending
 from depone.core.status import Reason, Status
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
-from depone.store.connect import open_store
+from depone.store.connect import Location, open_store
+from depone.store.store import Store
 
 T = TypeVar("T")
 Start: TypeAlias = Callable[[Options], Awaitable[Outcome[Any]]]
@@ -96,6 +97,14 @@ def interruptible(work: Awaitable[T]) -> T:
     return asyncio.run(main())
 
 
+def with_store(location: Location, work: Callable[[Store], Awaitable[T]]) -> T:
+    async def main() -> T:
+        async with open_store(location) as store:
+            return await work(store)
+
+    return asyncio.run(main())
+
+
 def tracing() -> contextlib.AbstractContextManager[Callable[[Event], None] | None]:
     if not any(name.startswith("OTEL_") for name in os.environ):
         return contextlib.nullcontext()
@@ -109,15 +118,15 @@ def ask_now(outcome: Outcome[Any], options: Options) -> bool:
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         return False
 
-    async def record(item: Pending, decision: Any, text: str) -> None:
-        async with open_store(options.store) as store:
-            await (await control.propose(store, outcome.run_id, decision, text, item.id)).record()
+    async def record(item: Pending, decision: Any, text: str, store: Store) -> None:
+        offer = await control.propose(store, outcome.run_id, decision, text, item.id)
+        await offer.record()
 
     has_decided = False
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         for item in outcome.pending:
             if answer := _prompt(item):
-                asyncio.run(record(item, *answer))
+                with_store(options.store, functools.partial(record, item, *answer))
                 has_decided = True
         return has_decided
     tell("")

@@ -6,17 +6,17 @@ import dataclasses
 import os
 import signal
 import socket
+import webbrowser
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
 import typer
 
 from depone.cli import options as o
-from depone.cli.running import interruptible
+from depone.cli.running import interruptible, with_store
 from depone.cli.terminal import tell
 from depone.core.errors import ConfigError, require
 from depone.core.events import Event
-from depone.store.connect import open_store
 
 if TYPE_CHECKING:
     from depone.serve.service import Service
@@ -39,17 +39,15 @@ def ui(
     """Look at runs in a browser, live, and answer what they are waiting for."""
     from depone.viewer.server import serving
 
+    if run_id:
+        with_store(store, lambda opened: opened.get(run_id))
+
     async def run() -> None:
-        if run_id:
-            async with open_store(store) as opened:
-                await opened.get(run_id)
         async with serving(store, port) as link:
             link += f"&run={quote(run_id, safe='')}" if run_id else ""
             tell("Whoever has this link can read your runs and approve their tools. Ctrl-C stops the viewer.")
             print(link, flush=True)
             if open_browser:
-                import webbrowser
-
                 await asyncio.to_thread(webbrowser.open, link)
             await asyncio.Event().wait()
 
@@ -94,17 +92,12 @@ def serve(
                 tell(f"Run {event.run_id}: {outcome.status}{f': {outcome.reason}' if outcome.reason else ''}")
 
         service = Service(team, dataclasses.replace(options, on_event=on_event), max_runs, allow_approvals)
-        asyncio.run(_check_store(flags.store))
+        # Inside a server's start-up, a store that cannot be used would be reported as a traceback.
+        with_store(flags.store, lambda store: store.runs(limit=0))
         if mcp and host is None and port is None and url is None:
             _on_stdio(service)
         else:
             _on_http("mcp" if mcp else "a2a", service, host or "127.0.0.1", DEFAULT_PORT if port is None else port, url)
-
-
-async def _check_store(location: str | None) -> None:
-    """Inside a server's start-up, the same error would come out as a traceback."""
-    async with open_store(location):
-        pass
 
 
 def _on_stdio(service: "Service") -> None:

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 async def show_run(store: Store, run_id: str, as_json: bool, location: str | None) -> None:
     info, trace = await store.get(run_id), await Trace.load(store, run_id)
-    state, pending = await store.state(info), await open_pending(store, run_id)
+    state, pending = await store.state(info), await open_pending(store, run_id, trace)
     if as_json:
         so_far = Outcome(run_id=run_id, usage=trace.root.usage).to_json()
         summary = info.summary if info.summary and info.status != RUNNING else so_far

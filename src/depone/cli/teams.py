@@ -1,6 +1,5 @@
 """`depone teams`, `depone init` and `depone check`."""
 
-import asyncio
 import functools
 import json
 import shlex
@@ -11,10 +10,10 @@ import typer
 
 from depone import control
 from depone.cli import options as o
+from depone.cli.running import with_store
 from depone.cli.terminal import console, print_json, styled, table
 from depone.core.encoding import plain
 from depone.runtime.runnable import Runnable
-from depone.store.connect import open_store
 from depone.store.store import RunInfo
 
 if TYPE_CHECKING:
@@ -115,11 +114,7 @@ def _check_waiting(reference: str, name: str, location: str | None, *, as_json: 
             return None
         return load(json.dumps(control.relaunch(info, reference)))
 
-    async def rehearse_all() -> dict[str, str | None]:
-        async with open_store(location) as store:
-            return await control.check_waiting(store, code_for)
-
-    problems = asyncio.run(rehearse_all())
+    problems = with_store(location, lambda store: control.check_waiting(store, code_for))
     diverged = {run_id: problem for run_id, problem in problems.items() if problem}
     if as_json:
         print_json(

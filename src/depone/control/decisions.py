@@ -11,6 +11,7 @@ from depone.control.run import load_team, resume, wait_until_idle
 from depone.control.workers import workers_of
 from depone.core.errors import AlreadyDecidedError, ConfigError, DeponeError, RunBusyError
 from depone.core.outcome import Outcome, Pending
+from depone.core.records import Kind
 from depone.core.status import Reason
 from depone.runtime import runner
 from depone.runtime.family import Family, warning
@@ -31,12 +32,15 @@ DECISIONS: dict[Reason, tuple[Decision, ...]] = {
 _POLL_SECONDS = 0.02
 
 
-async def open_pending(store: Store, run_id: str) -> list[Pending]:
+async def open_pending(store: Store, run_id: str, trace: Trace | None = None) -> list[Pending]:
     """Return what still waits for a person. An approval says so if a fork or a parent has used that tool since."""
     info = await store.get(run_id)
     if runner.is_final(info) or info.reason == Reason.CANCELLED:
         return []
-    decided, records = await store.signals(run_id), await store.records(run_id)
+    decided, trace = await store.signals(run_id), trace or await Trace.load(store, run_id)
+    if not (items := [item for item in trace.pending if item.id not in decided]):
+        return []
+    records = await store.records(run_id, kinds=(Kind.SESSION, Kind.INHERITED))
     family = Family(store, run_id, info.setup.get("fork", {}), records)
 
     async def with_warning(item: Pending) -> Pending:
@@ -45,7 +49,7 @@ async def open_pending(store: Store, run_id: str) -> list[Pending]:
             return item
         return dataclasses.replace(item, question=f"{warning(earlier, item.arguments)} Run it again?")
 
-    return [await with_warning(item) for item in Trace(run_id, records).pending if item.id not in decided]
+    return [await with_warning(item) for item in items]
 
 
 async def decide(

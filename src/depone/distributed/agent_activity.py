@@ -25,7 +25,7 @@ from depone.runtime.options import Options
 from depone.runtime.prompts import Opening
 from depone.runtime.sequencer import Sequencer
 from depone.runtime.session import CANCELLED, out_of_time
-from depone.store.conflicts import write_afresh
+from depone.store.database import write_afresh
 from depone.store.store import Owner, Store
 
 _POLL_SECONDS = 0.4

@@ -25,8 +25,8 @@ from depone.runtime import origin, runner
 from depone.runtime.activity import cancel_and_wait, shielded
 from depone.runtime.options import DEFAULT_CONCURRENCY, Options
 from depone.runtime.runnable import Runnable
-from depone.store.conflicts import write_afresh
 from depone.store.connect import open_store
+from depone.store.database import write_afresh
 from depone.store.store import CANCEL, RUNNING, TEMPORAL, RunInfo, Store
 from depone.teams.versions import code_hashes
 

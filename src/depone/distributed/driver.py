@@ -29,7 +29,7 @@ from depone.runtime.prompts import Opening
 from depone.runtime.runnable import Runnable
 from depone.runtime.session import CANCELLED, Session
 from depone.runtime.settling import has_timers
-from depone.store.conflicts import write_afresh
+from depone.store.database import write_afresh
 from depone.store.store import CANCEL, RUNNING, TEMPORAL, RunInfo, Store
 
 _POLL_SECONDS = (0.02, 0.25)

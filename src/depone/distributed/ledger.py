@@ -17,8 +17,7 @@ from depone.distributed.jobs import as_owner, clear
 from depone.runtime.activity import shielded
 from depone.runtime.budget import Account, Ledger, Limit, Need, Reservation, grant, rooms
 from depone.store.charges import charge_in
-from depone.store.conflicts import write_afresh
-from depone.store.database import Database, Script, insert
+from depone.store.database import Database, Script, insert, write_afresh
 from depone.store.store import Owner
 
 _FIRST_PAUSE_SECONDS = 0.02

@@ -14,8 +14,7 @@ from depone.runtime.activity import wait_regardless
 from depone.runtime.execution import Execution
 from depone.runtime.options import DEFAULT_CONCURRENCY, Options
 from depone.store.charges import lost_calls
-from depone.store.conflicts import write_afresh
-from depone.store.database import Script
+from depone.store.database import Script, write_afresh
 from depone.store.store import Owner, Store, appending
 
 T = TypeVar("T")

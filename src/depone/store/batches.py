@@ -42,9 +42,9 @@ async def has_acted(store: Store, batch: str) -> bool:
     """Return whether any of its runs began a side effect, or is waiting for approval to."""
     sql = (
         "SELECT 1 FROM runs WHERE batch = ? AND (reason = 'approval' OR EXISTS "
-        "(SELECT 1 FROM records WHERE records.run_id = runs.run_id AND kind = ?)) LIMIT 1"
+        "(SELECT 1 FROM records WHERE records.run_id = runs.run_id AND kind IN (?, ?))) LIMIT 1"
     )
-    return bool(await store.database.read(query(sql, batch, str(Kind.INTENT))))
+    return bool(await store.database.read(query(sql, batch, str(Kind.INTENT), str(Kind.ATTEMPT))))
 
 
 async def runs_of_unnamed_batches(store: Store, team: str) -> Sequence[Row]:

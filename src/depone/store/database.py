@@ -4,9 +4,11 @@ Each operation is written once, as a script: a generator that yields SQL and is 
 scripts on its own thread and PostgreSQL runs them over the network, so both get the same logic.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeAlias, TypeVar
+
+from depone.core.errors import StoreError
 
 T = TypeVar("T")
 Row: TypeAlias = Sequence[Any]
@@ -16,6 +18,10 @@ LOCK = "LOCK"
 """Yield `(LOCK, [name])` to exclude other writers of that name until the transaction ends."""
 
 _ROWS_A_STATEMENT = 200
+
+
+class ConflictError(StoreError):
+    """A write lost its connection, and its data changed before it could be repeated. Nothing was written."""
 
 
 class Database(Protocol):
@@ -47,3 +53,12 @@ def insert(table: str, rows: Sequence[Row], suffix: str = "") -> Script[None]:
         chunk = rows[start : start + _ROWS_A_STATEMENT]
         values = ",".join([f"({','.join('?' * len(chunk[0]))})"] * len(chunk))
         yield f"INSERT INTO {table} VALUES {values} {suffix}", [value for row in chunk for value in row]
+
+
+async def write_afresh(database: Database, script: Callable[[], Script[T]]) -> T:
+    """Retry a contended write with a new script. A conflict needs a lost connection, so retries are few."""
+    while True:
+        try:
+            return await database.write(script())
+        except ConflictError:
+            continue

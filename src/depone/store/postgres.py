@@ -16,8 +16,7 @@ import asyncpg
 from depone.core.encoding import digest
 from depone.core.errors import StoreError
 from depone.store import schema
-from depone.store.conflicts import ConflictError
-from depone.store.database import LOCK, Row, Script, query
+from depone.store.database import LOCK, ConflictError, Row, Script, query
 from depone.store.urls import for_asyncpg, without_secrets
 
 T = TypeVar("T")

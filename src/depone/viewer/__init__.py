@@ -7,6 +7,6 @@ __all__ = ["page"]
 
 async def page(store: Store, run_id: str) -> str:
     """One run as a self-contained, read-only HTML page. It holds every prompt, reply and tool result."""
-    from depone.viewer.saving import saved_page
+    from depone.viewer.assets import saved_page
 
     return await saved_page(store, run_id)

@@ -1,7 +1,14 @@
-"""The page's own files."""
+"""The page: its own files, and a copy of one run with every part that it could ask the server for."""
 
+import base64
 import functools
+import hashlib
+import re
 from importlib import resources
+
+from depone.core.encoding import Json, dumps
+from depone.store.store import Store
+from depone.viewer.parts import RunParts
 
 TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
 STYLES = ("base.css", "run.css")
@@ -10,6 +17,8 @@ ENTRY = "main.js"
 POLICY = "default-src 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
 """Nothing may load, and no text may become markup. Each way of delivering the page adds only its own files."""
 
+_IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./([\w.]+)";$', re.MULTILINE)
+_EXPORT = re.compile(r"^export ((?:async )?(?:function|const|class) (\w+))", re.MULTILINE)
 _PAGE = """<!doctype html>
 <html lang="en">
 <head>
@@ -35,3 +44,47 @@ def files() -> dict[str, str]:
 
 def html(head: list[str], body: list[str]) -> str:
     return _PAGE.format(head="\n".join(head), body="\n".join(body))
+
+
+async def saved_page(store: Store, run_id: str) -> str:
+    script, style = _bundle(), "".join(files()[name] for name in STYLES)
+    policy = f"{POLICY}; script-src {_hash(script)}; style-src {_hash(style)}"
+    data = dumps(await _everything(store, run_id)).replace("<", "\\u003c")  # so that nothing in it can end its element
+    return html(
+        [f'<meta http-equiv="Content-Security-Policy" content="{policy}">', f"<style>{style}</style>"],
+        [f'<script type="application/json" id="saved">{data}</script>', f'<script type="module">{script}</script>'],
+    )
+
+
+async def _everything(store: Store, run_id: str) -> Json:
+    info = await store.get(run_id)
+    run = RunParts(store, info)
+    await run.refresh(info)
+    parts: Json = {name: await run.part(name) for name in ("board", "messages", "usage", "diagnosis")}
+    for span in run.trace.spans.values():
+        step = parts[f"steps/{span.number}"] = await run.part(f"steps/{span.number}")
+        needs = [f"definitions/{step['definition']}"] if "definition" in step else []
+        needs += [f"citations/{span.number}"] if step.get("result", {}).get("citations") else []
+        parts |= {name: await run.part(name) for name in needs if name not in parts}
+    return {"overview": await run.overview(), "parts": parts}
+
+
+def _bundle() -> str:
+    """Return the modules as one script, each in a scope of its own. They use only named imports, and have no cycles."""
+    scopes: dict[str, str] = {}
+
+    def include(name: str) -> None:
+        source = files()[name]
+        for _, needed in _IMPORT.findall(source):
+            if needed not in scopes:
+                include(needed)
+        exported = ", ".join(export for _, export in _EXPORT.findall(source))
+        body = _EXPORT.sub(r"\1", _IMPORT.sub(r'const \1 = modules["\2"];', source))
+        scopes[name] = f'modules["{name}"] = (() => {{\n{body}\nreturn {{ {exported} }};\n}})();\n'
+
+    include(ENTRY)
+    return "const modules = {};\n" + "".join(scopes.values())
+
+
+def _hash(text: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -5,15 +5,13 @@ import dataclasses
 import itertools
 from typing import Any
 
-from depone.control import DECISIONS
+from depone.control import DECISIONS, open_pending
 from depone.core.encoding import Json, as_text, compact, plain
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.core.records import Kind, Record, lineage, parent_of
-from depone.core.status import Reason
 from depone.core.usage import Budget, Usage
 from depone.evals.diagnosis import diagnose
-from depone.runtime.runner import is_final
 from depone.store.schema import run_space
 from depone.store.store import RUNNING, RunInfo, Store
 from depone.store.trace import Span, Trace
@@ -65,9 +63,8 @@ class RunParts:
 
     async def overview(self, after: int = 0) -> Json:
         """Return the run's state, and a short row for each span that has changed since that `seq`."""
-        state, decided = await self._store.state(self.info), await self._store.signals(self.info.run_id)
         info, trace = self.info, self.trace
-        is_over = is_final(info) or info.reason == Reason.CANCELLED
+        state, pending = await self._store.state(info), await open_pending(self._store, info.run_id, trace)
         asked_at = {span.path.rpartition("?")[2]: span.number for span in self._spans if span.kind == "question"}
         return {
             "id": info.run_id,
@@ -92,8 +89,7 @@ class RunParts:
                     "decisions": DECISIONS[item.kind],
                     "step": asked_at.get(item.id),
                 }
-                for item in trace.pending
-                if item.id not in decided and not is_over
+                for item in pending
             ],
             "spans": [self._row(span) for span in self._spans if self._changed_at.get(span.path, 1) > after],
         }

@@ -51,7 +51,7 @@ async def batch_name(
 
 
 async def _has_acted(store: Store, team: Runnable[Any], batch: str) -> bool:
-    """Release 0.1.0 recorded no intent before an idempotent call, so having such a tool counts as acting."""
+    """Release 0.1.0 recorded nothing before an idempotent call, so having such a tool counts as acting."""
     tools = (tool for agent in agents_of(team) for tool in agent.tools)
     return any(getattr(tool, "effect", None) == "idempotent" for tool in tools) or await has_acted(store, batch)
 
