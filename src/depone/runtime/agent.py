@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, overload
 
-from depone.core.encoding import digest
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.core.usage import Budget
@@ -35,7 +34,6 @@ class Agent(Runnable[T]):
     max_steps: int
     budget: Budget | None
     _output_type: OutputType = field(init=False, repr=False)
-    _fingerprint: str = field(init=False, repr=False)
 
     @overload
     def __init__(
@@ -109,8 +107,6 @@ class Agent(Runnable[T]):
             budget=budget,
             _module=defining_module(),
             _output_type=output_type,
-            # The model and the limits are left out, so that a run can be resumed with others.
-            _fingerprint=digest([instructions, output_type.schema]),
         )
 
     def replace(self, **changes: Any) -> Agent[Any]:
@@ -127,7 +123,7 @@ class Agent(Runnable[T]):
         """Whether its output can hold claims."""
         return self._output_type.cites
 
-    def _check(self, task: Any) -> None:
+    def check_task(self, task: Any) -> None:
         if task is None or (isinstance(task, str) and not task.strip()):
             raise ConfigError(f'"{self.name}" needs a task.')
 

@@ -16,7 +16,7 @@ _loading: contextvars.ContextVar[str | None] = contextvars.ContextVar("depone_lo
 
 def locate(target: Runnable[Any]) -> Json | None:
     """`{"team": "file.py:name"}`, if the team is a global of the module that built it."""
-    namespace = target._module or {}
+    namespace = target.module_globals
     name = next((name for name, value in namespace.items() if value is target), None)
     if not name or not namespace.get("__file__"):
         return None

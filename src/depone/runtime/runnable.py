@@ -38,10 +38,15 @@ class Runnable(ABC, Generic[T]):
     def agents(self) -> tuple[Agent[Any], ...]:
         """The agents that it is known to use."""
 
+    @property
+    def module_globals(self) -> dict[str, Any]:
+        """The globals of the module that defined it, if Python code did."""
+        return self._module or {}
+
     @abstractmethod
     def _enter(self, run: Run, task: Any) -> Awaitable[Any]: ...
 
-    def _check(self, task: Any) -> None:
+    def check_task(self, task: Any) -> None:
         """Raise ConfigError for what is known to be wrong, before a run exists."""
 
     async def run(self, task: Any = "", **options: Unpack[RunOptions]) -> Outcome[T]:

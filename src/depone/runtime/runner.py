@@ -78,7 +78,7 @@ def prepare(
     budget = getattr(target, "budget", None) if isinstance(target, Team) else None
     options = options.over(info.setup if info else {"budget": budget.explicit} if budget else {})
     options = dataclasses.replace(options, launch=options.launch or origin.locate(target))
-    target._check(task)
+    target.check_task(task)
     preflight(target, options, here=here)
     return options
 

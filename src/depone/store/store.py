@@ -18,7 +18,7 @@ from depone.store.events import EventLog, SqlEventLog
 RUNNING = "running"
 INTERRUPTED = "interrupted"
 CANCEL = "cancel"
-"""The id of the signal that cancels a run. Any other signal's id is that of the pending item it settles."""
+"""The id of the signal that cancels a run. Any other signal's id is that of the pending item that it decides."""
 TEMPORAL = "temporal"
 """The key in a run's setup that says where its workers are, if it lives on Temporal."""
 
@@ -38,7 +38,7 @@ class RunInfo:
     updated: float
     last_seq: int
     setup: Json
-    """What is needed to take the run up again: models, budget, and where the team's code is."""
+    """What is needed to resume the run: models, budget, and where the team's code is."""
     summary: Json | None
     """The last outcome, as `--json` prints it."""
 
@@ -52,7 +52,7 @@ class RunInfo:
 
     @property
     def is_on_workers(self) -> bool:
-        """It is running, and no one process's death can interrupt it."""
+        """Whether it is running on a fleet, where the death of one process does not interrupt it."""
         return self.status == RUNNING and TEMPORAL in self.setup
 
 
@@ -98,21 +98,21 @@ class Store:
         before: float | None = None,
         limit: int = 50,
     ) -> list[RunInfo]:
-        """Newest first. `before` is a time of last change."""
+        """Return runs, newest first. `before` is compared with the time of their last change."""
         wanted = {"status = ?": status, "team = ?": team, "batch = ?": batch, "updated < ?": before}
         filters = {clause: value for clause, value in wanted.items() if value is not None}
         sql = f"SELECT * FROM runs WHERE {' AND '.join(filters) or 'TRUE'} ORDER BY created DESC LIMIT ?"
         return list(map(RunInfo.from_row, await self.database.read(query(sql, *filters.values(), limit))))
 
     async def family(self, origin: str) -> list[str]:
-        """The ids of a run and of all the forks that descend from it."""
+        """Return the ids of a run and of all the forks that descend from it."""
         pattern = "%" + dumps(origin).replace("\\", "_") + "%"  # matches too much, so each row is checked below
         sql = f"SELECT run_id, setup FROM runs WHERE {schema.IS_FORK} AND setup LIKE ? ORDER BY created"
         rows = await self.database.read(query(sql, pattern))
         return [origin, *(id for id, setup in rows if id != origin and _origin(setup) == origin)]
 
     async def state(self, info: RunInfo) -> str:
-        """The run's status, or `interrupted` if it was running and its process is gone."""
+        """Return the run's status, or `interrupted` if it was running and its process is gone."""
         if info.status != RUNNING or info.is_on_workers:
             return info.status
         return RUNNING if await self.database.is_owned(info.run_id) else INTERRUPTED
@@ -145,7 +145,7 @@ class Store:
         await self.database.write(appending(owner, records, contents, summary))
 
     async def records(self, run_id: str, *, after: int = 0, under: str = "", kinds: Sequence[str] = ()) -> list[Record]:
-        """In order, from just after this `seq`. `under` keeps to one path and those below it."""
+        """Return the records after this `seq`, in order. `under` selects one path and those below it."""
         within, paths = ("AND substr(r.path || '/', 1, ?) = ?", [len(under) + 1, under + "/"]) if under else ("", [])
         within += f" AND r.kind IN ({','.join('?' * len(kinds))})" if kinds else ""
         sql = (
@@ -156,7 +156,7 @@ class Store:
         return [Record(path, kind, self._decode(body), at, seq) for path, kind, body, at, seq in rows]
 
     async def content(self, run_id: str, hash: str) -> Any:
-        """A value that this run kept by its hash, or None."""
+        """Return a value that this run stored under its hash, or None."""
         sql = "SELECT c.body FROM content_uses u JOIN contents c ON c.hash = u.hash WHERE u.run_id = ? AND u.hash = ?"
         rows = await self.database.read(query(sql, run_id, hash))
         return self._decode(rows[0][0]) if rows else None

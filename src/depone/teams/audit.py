@@ -44,7 +44,7 @@ def audit(team: Runnable[Any]) -> Audit:
 
 def _check_tools(team: Runnable[Any]) -> None:
     if isinstance(team, FileTeam):
-        team._check("any task")
+        team.check_task("any task")
     checked: set[int] = set()
     for agent in team.agents:
         for toolset in (item for item in agent.tools if isinstance(item, Toolset) and id(item) not in checked):
@@ -54,7 +54,7 @@ def _check_tools(team: Runnable[Any]) -> None:
             except ConfigError as error:
                 if not isinstance(team, FileTeam):
                     raise
-                raise (team._root / "agents" / agent.name / "tools").error(str(error)) from error
+                raise (team.root / "agents" / agent.name / "tools").error(str(error)) from error
 
 
 def _access(part: Part) -> Access:
@@ -87,4 +87,4 @@ def _unused(team: Runnable[Any]) -> Iterator[str]:
     if isinstance(team, FileTeam):
         for name in team._cast.agents:
             if name not in team._cast.used:
-                yield f'{team._root / "agents" / name}: no step uses agent "{name}".'
+                yield f'{team.root / "agents" / name}: no step uses agent "{name}".'

@@ -32,7 +32,7 @@ class FileTeam(Team[Any]):
         sources: Sequence[Path],
         open_team: Callable[[str, Mapping[str, str], Place], Seat],
     ) -> None:
-        self._spec, self._root, self._sources = spec, root, tuple(sources)
+        self.spec, self.root, self._sources = spec, root, tuple(sources)
         self._cast = cast = Cast.of(spec, sources, root)
         scope = Scope({}).plus("task", Any).plus(IDLE, list[str])
         self._action = action = sequence(
@@ -54,14 +54,14 @@ class FileTeam(Team[Any]):
         values = {"task": self.task if _is_blank(task) else task, IDLE: await self._cast.idle(run)}
         return _finished(await self._action.run(run, values), self._action)
 
-    def _check(self, task: Any) -> None:
+    def check_task(self, task: Any) -> None:
         for source in self._sources:
             if not os.path.exists(source):  # noqa: PTH110 - Path.exists raises where a parent is closed to us
-                is_own = source in map(self._root.path, self._spec.sources)
-                where = f"{self._root / 'sources'}: there" if is_own else "There"
+                is_own = source in map(self.root.path, self.spec.sources)
+                where = f"{self.root / 'sources'}: there" if is_own else "There"
                 raise ConfigError(f"{where} is no folder or file at {source}.")
         if _is_blank(task) and not self.task and any("the task" in part.sees for part in self._action.parts):
-            example = f' For example: "{self._spec.example}"' if self._spec.example else ""
+            example = f' For example: "{self.spec.example}"' if self.spec.example else ""
             raise ConfigError(f"{self.name} needs a task.{example}")
 
 

@@ -32,8 +32,8 @@ class _Chat(Team[Any]):
         self.budget, self.notes = getattr(team, "budget", None), getattr(team, "notes", ())
         self._team = team
 
-    def _check(self, task: Any) -> None:
-        self._team._check(task)
+    def check_task(self, task: Any) -> None:
+        self._team.check_task(task)
 
 
 def conversation(team: Runnable[Any]) -> Team[Any]:

@@ -18,7 +18,7 @@ def agents_of(team: Runnable[Any], *, whole_module: bool = False) -> tuple[Agent
 
     `whole_module` adds any others at the top level of its module. An agent built while the team runs is never found.
     """
-    return tuple(dict.fromkeys(_reach([team, (team._module or {}) if whole_module else {}], set())))
+    return tuple(dict.fromkeys(_reach([team, team.module_globals if whole_module else {}], set())))
 
 
 def builds_agents(team: Runnable[Any]) -> bool:

@@ -19,6 +19,7 @@ from depone.runtime.agent import Agent
 from depone.runtime.execution import chosen_model
 from depone.runtime.options import Options
 from depone.runtime.runnable import Runnable
+from depone.runtime.schemas import OutputType
 from depone.runtime.team import Team
 from depone.runtime.tool import Tool
 from depone.teams.compiler import FileTeam
@@ -38,8 +39,8 @@ def definition_hash(team: Runnable[Any], options: Options) -> str:
     if code or not agents:
         models += [chosen_model(Agent("unseen", "Any agent without a model."), options), *options.roles.values()]
     names = [getattr(model, "name", model) for model in models]
-    roles = [[agent.name, agent._fingerprint] for agent in agents]
-    spec = team._spec.model_dump(mode="json", exclude_defaults=True) if isinstance(team, FileTeam) else {}
+    roles = [[agent.name, _wording_hash(agent)] for agent in agents]
+    spec = team.spec.model_dump(mode="json", exclude_defaults=True) if isinstance(team, FileTeam) else {}
     steps = code or _without_limits(spec.get("steps"))
     return digest([team.name, roles, names, steps, getattr(team, "rules", None), options.launch])
 
@@ -71,7 +72,11 @@ def agent_hash(agent: Agent[Any]) -> str:
         for item in agent.tools
     ]
     model = getattr(agent.model, "name", agent.model)
-    return digest([agent.name, agent._fingerprint, tools, model, agent.max_steps, plain(agent.budget)], 16)
+    return digest([agent.name, _wording_hash(agent), tools, model, agent.max_steps, plain(agent.budget)], 16)
+
+
+def _wording_hash(agent: Agent[Any]) -> str:
+    return digest([agent.instructions, OutputType.of(agent.output).schema])
 
 
 @functools.lru_cache(16)
@@ -82,7 +87,7 @@ def _python_hashes(team: Runnable[Any]) -> dict[str, str]:
         *(check for agent in team.agents for check in agent.checks),
     ]
     files: dict[Path, None] = {}
-    for namespace in [team._module or {}, *map(_namespace_of, functions)]:
+    for namespace in [team.module_globals, *map(_namespace_of, functions)]:
         if (file := _file_of(namespace)) and not file.is_relative_to(_PACKAGE):
             _gather(namespace, file.parent, files)
     by_name: dict[str, list[str]] = {}
@@ -110,7 +115,7 @@ def _gather(namespace: Mapping[str, Any], folder: Path, files: dict[Path, None])
 
 def _namespace_of(value: Any) -> Mapping[str, Any]:
     if isinstance(value, Runnable):
-        return value._module or {}
+        return value.module_globals
     if isinstance(value, Tool | functools.partial):
         return _namespace_of(value.function if isinstance(value, Tool) else value.func)
     if inspect.isfunction(value) or inspect.isclass(value) or inspect.ismethod(value):
