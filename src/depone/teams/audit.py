@@ -9,9 +9,9 @@ from depone.core.usage import Budget
 from depone.runtime.runnable import Runnable
 from depone.runtime.tool import Toolset
 from depone.teams.action import UNBOUNDED
-from depone.teams.cast import Part
 from depone.teams.compiler import FileTeam
-from depone.teams.loading import seat_of
+from depone.teams.loading import member_of
+from depone.teams.registry import AgentUse
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,13 +33,12 @@ class Audit:
 
 def audit(team: Runnable[Any]) -> Audit:
     """Describe the team. Raises ConfigError for anything that would stop a run from starting with any model."""
-    seat = seat_of(team)
+    member = member_of(team)
     _check_tools(team)
     budget = (team.budget if isinstance(team, FileTeam) else None) or Budget()
-    calls = seat.calls if seat.calls < UNBOUNDED else None
-    return Audit(
-        team.name, list(map(_access, seat.parts)), calls, budget.calls, [*_exposures(seat.parts), *_unused(team)]
-    )
+    calls = member.calls if member.calls < UNBOUNDED else None
+    warnings = [*_injection_warnings(member.uses), *_unused(team)]
+    return Audit(team.name, list(map(_access, member.uses)), calls, budget.calls, warnings)
 
 
 def _check_tools(team: Runnable[Any]) -> None:
@@ -57,23 +56,23 @@ def _check_tools(team: Runnable[Any]) -> None:
                 raise (team.root / "agents" / agent.name / "tools").error(str(error)) from error
 
 
-def _access(part: Part) -> Access:
-    sees = [*(part.sees or ["the task"]), *(grant.reads for grant in part.grants if grant.reads)]
-    can = [f"{grant.name} ({grant.changes})" if grant.changes else grant.name for grant in part.grants]
-    return Access(part.agent.name, sees, [*can, *part.directs])
+def _access(use: AgentUse) -> Access:
+    sees = [*(use.sees or ["the task"]), *(grant.reads for grant in use.grants if grant.reads)]
+    can = [f"{grant.name} ({grant.changes})" if grant.changes else grant.name for grant in use.grants]
+    return Access(use.agent.name, sees, [*can, *use.directs])
 
 
-def _exposures(parts: Sequence[Part]) -> Iterator[str]:
+def _injection_warnings(uses: Sequence[AgentUse]) -> Iterator[str]:
     """Warn about each agent with a write tool that untrusted text can reach, directly or through other agents."""
-    reached = {source: "" for part in parts for source in part.hears if source.endswith("()")}
-    for part in parts:
-        if texts := [*part.reads, *(grant.reads for grant in part.grants if grant.reads)]:
-            reached[part.agent.name] = f"reads untrusted text ({texts[0]})"
-    while more := [part for part in parts if part.agent.name not in reached and part.hears & reached.keys()]:
-        teller = {part.agent.name: min(part.hears & reached.keys()) for part in more}
-        reached |= {name: f'can be passed untrusted text by "{other}"' for name, other in teller.items()}
-    for part in parts:
-        name, writes = part.agent.name, [grant for grant in part.grants if grant.changes]
+    reached = {source: "" for use in uses for source in use.hears if source.endswith("()")}
+    for use in uses:
+        if texts := [*use.reads, *(grant.reads for grant in use.grants if grant.reads)]:
+            reached[use.agent.name] = f"reads untrusted text ({texts[0]})"
+    while more := [use for use in uses if use.agent.name not in reached and use.hears & reached.keys()]:
+        passed_by = {use.agent.name: min(use.hears & reached.keys()) for use in more}
+        reached |= {name: f'can be passed untrusted text by "{other}"' for name, other in passed_by.items()}
+    for use in uses:
+        name, writes = use.agent.name, [grant for grant in use.grants if grant.changes]
         if name in reached and writes:
             is_guarded = all("approval" in grant.changes for grant in writes)
             yield (
@@ -85,6 +84,6 @@ def _exposures(parts: Sequence[Part]) -> Iterator[str]:
 
 def _unused(team: Runnable[Any]) -> Iterator[str]:
     if isinstance(team, FileTeam):
-        for name in team._cast.agents:
-            if name not in team._cast.used:
+        for name in team.registry.agents:
+            if name not in team.registry.used:
                 yield f'{team.root / "agents" / name}: no step uses agent "{name}".'

@@ -1,4 +1,4 @@
-"""Any team as a conversation: one run, which parks after each reply with that reply as its question."""
+"""Run any team as a conversation: one run that parks after each reply, with the reply as its question."""
 
 from typing import Any
 
@@ -12,10 +12,10 @@ from depone.runtime.run import Run
 from depone.runtime.runnable import Runnable
 from depone.runtime.team import Team
 from depone.teams.compiler import FileTeam
-from depone.teams.references import wording
+from depone.teams.references import to_text
 
 GOODBYE = "/end"
-TURNS_RECALLED = 10
+HISTORY_TURNS = 10
 
 FOLLOW_UP = """\
 {message}
@@ -25,7 +25,7 @@ That message continues a conversation. The earlier turns, which only say what it
 
 
 class _Chat(Team[Any]):
-    """It keeps what the team's file says about starting a run."""
+    """A chat that keeps the budget, notes and start-up checks of the team that it wraps."""
 
     def __init__(self, function: Any, team: Runnable[Any]) -> None:
         super().__init__(function, name=f"chat with {team.name}", agents=team.agents)
@@ -37,30 +37,27 @@ class _Chat(Team[Any]):
 
 
 def conversation(team: Runnable[Any]) -> Team[Any]:
-    """Agents that answer in text keep their whole history. Any other team starts afresh, told of the last turns."""
+    """Agents that answer in text keep their whole history. Other teams restart each turn, given the last few."""
     assert isinstance(team, Agent | Team)
-    speakers = team._action.speakers if isinstance(team, FileTeam) else None
+    options = team.action.chat if isinstance(team, FileTeam) else None
     if isinstance(team, Agent) and team.output is str:
-        speakers = {"agents": [team]}
-    is_cited = any(agent.cites for agent in (speakers or {}).get("agents", ()))
+        options = {"agents": [team]}
+    is_cited = any(agent.cites for agent in (options or {}).get("agents", ()))
 
     async def chat(run: Run, message: str) -> Outcome[Any]:
-        if speakers and not is_cited:
-            return await converse(run, message, goodbye=GOODBYE, **speakers)
+        if options and not is_cited:
+            return await converse(run, message, goodbye=GOODBYE, **options)
         turns: list[str] = []
         while True:
-            recalled = "\n".join(turns[-TURNS_RECALLED:])
-            outcome = await assign(
-                run, team, FOLLOW_UP.format(message=message, turns=recalled) if turns else message, key=message
-            )
+            history = "\n".join(turns[-HISTORY_TURNS:])
+            task = FOLLOW_UP.format(message=message, turns=history) if turns else message
+            outcome = await assign(run, team, task, key=message)
             if outcome.reason in RESUMABLE | {Reason.WEAK_MODEL}:
                 return outcome
             turns.append(f"User: {message}\nTeam: {_answer(outcome)}")
-            message = ""
+            message, reply = "", _answer(outcome) + _citations(outcome)
             while not message:
-                message = (
-                    await run.clarify(_answer(outcome) + _sources(outcome), key=[outcome.reason, outcome.output])
-                ).strip()
+                message = (await run.clarify(reply, key=[outcome.reason, outcome.output])).strip()
             if message == GOODBYE:
                 return Outcome(output=plain(outcome.output), claims=outcome.claims, approved=outcome.approved)
 
@@ -68,10 +65,10 @@ def conversation(team: Runnable[Any]) -> Team[Any]:
 
 
 def _answer(outcome: Outcome[Any]) -> str:
-    said = "" if outcome.output is None else wording(outcome.output)
+    said = "" if outcome.output is None else to_text(outcome.output)
     return f"{said}\n({outcome.status}: {outcome.reason}. {outcome.detail})".strip() if outcome.reason else said
 
 
-def _sources(outcome: Outcome[Any]) -> str:
+def _citations(outcome: Outcome[Any]) -> str:
     citations = dict.fromkeys(citation for claim in outcome.claims for citation in claim.citations)
     return "".join(f'\n  {citation.place}: "{" ".join(citation.quote.split())}"' for citation in citations)

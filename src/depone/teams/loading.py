@@ -13,12 +13,13 @@ from depone.runtime.agent import Agent
 from depone.runtime.runnable import Runnable
 from depone.runtime.team import Team
 from depone.teams import catalog, code, document, settings
-from depone.teams.action import UNBOUNDED, Seat, most_calls
-from depone.teams.cast import Part
+from depone.teams.action import UNBOUNDED, Member, most_calls
 from depone.teams.compiler import FileTeam
 from depone.teams.conversation import conversation
 from depone.teams.document import Place, expand_user
 from depone.teams.members import agents_of
+from depone.teams.registry import AgentUse
+from depone.teams.settings import with_absolute_paths
 from depone.teams.spec import TeamFile
 from depone.teams.toolbox import grant_of
 from depone.teams.validation import validated
@@ -41,7 +42,7 @@ def load(
     paths = _absolute(sources)
     team = inspect(reference, paths, settings or {})
     if isinstance(team, FileTeam) and reference in catalog.BUILT_IN and not paths:
-        if any(grant.changes for part in team._action.parts for grant in part.grants):
+        if any(grant.changes for use in team.action.uses for grant in use.grants):
             raise ConfigError(
                 f"{reference} writes to the folder that it reads, so it needs --from FOLDER. "
                 f"For a copy with an example to try: depone init {reference}"
@@ -70,7 +71,7 @@ def launch(
     name, chosen = os.fspath(reference), dict(settings or {})
     if file := _file_of(name):
         name = name if name in catalog.BUILT_IN else str(file.absolute())
-        chosen = _with_absolute_paths(file, chosen)
+        chosen = with_absolute_paths(document.read(file), chosen, lambda path: expand_user(path).absolute())
     elif found := re.fullmatch(r"(.+\.py)(:\w+)?", name):
         name = f"{expand_user(found[1]).absolute()}{found[2] or ''}"
     return {"team": name, "sources": list(map(str, _absolute(sources))), "settings": chosen}
@@ -84,16 +85,16 @@ def from_launch(stored: Json) -> Runnable[Any]:
     return conversation(team) if stored.get("chat") else team
 
 
-def seat_of(team: Runnable[Any]) -> Seat:
-    """What can be known of a team's agents without running it."""
+def member_of(team: Runnable[Any]) -> Member:
+    """Return what can be known about a team's agents without running it."""
     if isinstance(team, FileTeam):
-        return Seat(team, team._action.calls, team._action.parts)
+        return Member(team, team.action.calls, team.action.uses)
     if isinstance(team, Agent):
-        return Seat(team, most_calls(team), (Part(team, tuple(map(grant_of, team.tools))),))
+        return Member(team, most_calls(team), (AgentUse(team, tuple(map(grant_of, team.tools))),))
     assert isinstance(team, Team)
     agents = agents_of(team)
     sees, everyone = ("whatever its team's code gives it",), frozenset(agent.name for agent in agents)
-    return Seat(team, UNBOUNDED, tuple(Part(a, tuple(map(grant_of, a.tools)), sees, everyone) for a in agents))
+    return Member(team, UNBOUNDED, tuple(AgentUse(a, tuple(map(grant_of, a.tools)), sees, everyone) for a in agents))
 
 
 class _Reader:
@@ -101,7 +102,7 @@ class _Reader:
 
     def __init__(self) -> None:
         self._open: list[Path] = []
-        self._seats: dict[Any, Seat] = {}
+        self._members: dict[Any, Member] = {}
 
     def read(
         self, file: Path, sources: Sequence[Path], chosen: Mapping[str, str], inherited: Sequence[Path] = ()
@@ -111,7 +112,7 @@ class _Reader:
         spec = validated(TeamFile, settings.Variables(values).fill(root), root)
         sources = sources or [root.path(source) for source in spec.sources] or inherited
 
-        def open_team(reference: str, chosen: Mapping[str, str], place: Place) -> Seat:
+        def open_team(reference: str, chosen: Mapping[str, str], place: Place) -> Member:
             return self._nested(reference, chosen, sources, place)
 
         self._open.append(file.resolve())
@@ -120,31 +121,31 @@ class _Reader:
         finally:
             self._open.pop()
 
-    def _nested(self, reference: str, chosen: Mapping[str, str], sources: Sequence[Path], place: Place) -> Seat:
+    def _nested(self, reference: str, chosen: Mapping[str, str], sources: Sequence[Path], place: Place) -> Member:
         if code.is_reference(reference):
             found = code.find(reference, place)
             if not isinstance(found, Runnable) or chosen:
                 raise place.error(f"{reference} should be a team or an agent, and takes no settings.")
-            return seat_of(found)
+            return member_of(found)
         is_file = reference.lower().endswith(_YAML)
         try:
             file = place.path(reference) if is_file else catalog.file_of(reference)
             self._refuse_cycle(file)
             if not is_file and not sources:
                 raise ConfigError(f'{reference} needs files to read. Add "sources" to this file, or give --from PATH.')
-            chosen = settings.with_absolute_paths(document.read(file), chosen, place.path)
+            chosen = with_absolute_paths(document.read(file), chosen, place.path)
             key = (file, tuple(sources), tuple(chosen.items()))
-            if key not in self._seats:
-                self._seats[key] = seat_of(self.read(file, () if is_file else sources, chosen, sources))
+            if key not in self._members:
+                self._members[key] = member_of(self.read(file, () if is_file else sources, chosen, sources))
         except ConfigError as error:
             raise place.error(str(error)) from error
-        return self._seats[key]
+        return self._members[key]
 
     def _refuse_cycle(self, file: Path) -> None:
         if os.path.isfile(file) and (real := file.resolve()) in self._open:  # noqa: PTH113
             names = [path.name for path in (*self._open[self._open.index(real) :], real)]
             raise ConfigError(f"These teams form a cycle: {' -> '.join(names)}.")
-        if len(self._open) >= MAX_NESTING or len(self._seats) >= MAX_TEAMS:
+        if len(self._open) >= MAX_NESTING or len(self._members) >= MAX_TEAMS:
             raise ConfigError(f"A team may hold {MAX_TEAMS} others, nested {MAX_NESTING} deep, and no more.")
 
 
@@ -163,10 +164,6 @@ def _file_of(name: str) -> Path | None:
     raise ConfigError(
         f'There is no team "{name}".{hint} Name a .yaml file, file.py:name, or one of: {", ".join(catalog.BUILT_IN)}.'
     )
-
-
-def _with_absolute_paths(file: Path, chosen: dict[str, str]) -> dict[str, str]:
-    return settings.with_absolute_paths(document.read(file), chosen, lambda name: expand_user(name).absolute())
 
 
 def _absolute(paths: Iterable[str | os.PathLike[str]]) -> list[Path]:

@@ -1,4 +1,4 @@
-"""How a step names the task and earlier steps: `plan.subjects` alone, or `{plan.subjects}` inside a text."""
+"""References to the task and to earlier steps: `plan.subjects` alone, or `{plan.subjects}` inside a text."""
 
 import re
 import types
@@ -18,10 +18,10 @@ from depone.core.status import SET_IN_TEAM, Reason, Status
 from depone.teams.document import Place
 
 Values: TypeAlias = Mapping[str, Any]
-"""What each name stands for in a run. An optional step that did not complete stands for its Outcome."""
+"""The value of each name in a run. For an optional step that did not complete, the value is its Outcome."""
 
 _PATH = r"[^\W\d][\w-]*(?:\.[\w-]+(?: [\w-]+)*)*"
-_SLOT = re.compile(rf"\{{(\{{{_PATH}\}})\}}|\{{({_PATH})\}}")
+_PLACEHOLDER = re.compile(rf"\{{(\{{{_PATH}\}})\}}|\{{({_PATH})\}}")
 
 
 class Failure(BaseModel):
@@ -42,8 +42,12 @@ class Reference:
     authors: frozenset[str]
     """The agents whose words the value may hold, and as `name()` the sources that team code called."""
 
+    @property
+    def label(self) -> str:
+        return "the task" if str(self) == "task" else str(self)
+
     def report(self, values: Values) -> Any:
-        """The value, with whatever did not complete left as its Outcome, so that an agent is told what happened."""
+        """Return the value, leaving anything that did not complete as its Outcome so that an agent can see why."""
         value = values[self.name]
         for key in self.fields:
             if value is None or isinstance(value, Outcome | Failure):
@@ -69,10 +73,18 @@ class Template:
     def references(self) -> list[Reference]:
         return [part for part in self.parts if isinstance(part, Reference)]
 
+    @property
+    def inputs(self) -> list[str]:
+        return [reference.label for reference in self.references]
+
+    @property
+    def authors(self) -> frozenset[str]:
+        return frozenset().union(*(reference.authors for reference in self.references))
+
     def fill(self, values: Values) -> Any:
-        """A text, unless the template is one reference and no more: then the value itself."""
+        """Return the text or, if the template is exactly one reference, its value unchanged."""
         filled = [part if isinstance(part, str) else part.value(values) for part in self.parts]
-        return filled[0] if len(filled) == 1 else "".join(map(wording, filled))
+        return filled[0] if len(filled) == 1 else "".join(map(to_text, filled))
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,7 +114,7 @@ class Scope:
 
     def template(self, written: str, place: Place) -> Template:
         parts: list[str | Reference] = []
-        for index, part in enumerate(_SLOT.split(written)):
+        for index, part in enumerate(_PLACEHOLDER.split(written)):
             if part:
                 parts.append(self.reference(part, place) if index % 3 == 2 else part)
         return Template(tuple(parts))
@@ -118,7 +130,7 @@ class Scope:
         return f'"{name}" is not defined.{hint}'
 
     def _chain(self, name: str, seen: set[str]) -> list[str]:
-        """The steps by which `name` needs the present one, if it does."""
+        """Return the chain of steps through which `name` depends on the current step, or an empty list."""
         if name == self.step:
             return [name]
         seen.add(name)
@@ -132,12 +144,12 @@ class Scope:
 
 
 def literal(text: str) -> str:
-    """A template that gives exactly this text."""
+    """Escape a text so that, as a template, it gives exactly that text."""
     return re.sub(rf"\{{{_PATH}\}}", r"{\g<0>}", text)
 
 
-def wording(value: Any) -> str:
-    """A value as it reads inside a text."""
+def to_text(value: Any) -> str:
+    """Format a value for use inside a text."""
     if isinstance(value, Claim):
         return value.text
     if isinstance(value, list) and value and all(isinstance(item, Claim) for item in value):
@@ -153,16 +165,16 @@ def with_failures(value: Any) -> Any:
     return value
 
 
-def bare(kind: Any) -> Any:
-    """A type without its description, and without `optional`."""
+def base_type(kind: Any) -> Any:
+    """Strip a type's description and `optional`."""
     origin, arguments = typing.get_origin(kind), [a for a in typing.get_args(kind) if a is not types.NoneType]
     is_optional = origin in (typing.Union, types.UnionType) and len(arguments) == 1
-    return bare(arguments[0]) if origin is Annotated or is_optional else kind
+    return base_type(arguments[0]) if origin is Annotated or is_optional else kind
 
 
 def field_types(kind: Any) -> dict[str, Any] | None:
-    """None where that is not known until the run."""
-    kind = bare(kind)
+    """Return the type of each field, or None if they are not known until the run."""
+    kind = base_type(kind)
     if typing.get_origin(kind) in (list, typing.Literal) or kind in (str, int, float, bool):
         return {}
     if typing_extensions.is_typeddict(kind):
@@ -173,33 +185,35 @@ def field_types(kind: Any) -> dict[str, Any] | None:
 
 
 def is_list(kind: Any) -> bool:
-    """Whether it is one, or may be."""
-    return bare(kind) in (Any, list) or typing.get_origin(bare(kind)) is list
+    """Return whether the type is a list, or may be one."""
+    return base_type(kind) in (Any, list) or typing.get_origin(base_type(kind)) is list
 
 
 def item_type(kind: Any) -> Any:
-    return next(iter(typing.get_args(bare(kind))), Any)
+    return next(iter(typing.get_args(base_type(kind))), Any)
 
 
 def choices_of(kind: Any) -> list[str]:
-    """Every value of the type, as it reads in a text. Empty if there is no such list."""
-    if bare(kind) is bool:
+    """Return every possible value of a boolean or choice type as text. For other types the list is empty."""
+    if base_type(kind) is bool:
         return ["true", "false"]
-    return list(map(wording, typing.get_args(bare(kind)))) if typing.get_origin(bare(kind)) is typing.Literal else []
+    return (
+        list(map(to_text, typing.get_args(base_type(kind))))
+        if typing.get_origin(base_type(kind)) is typing.Literal
+        else []
+    )
 
 
 def items_of(reference: Reference, values: Values, limit: int) -> list[Any]:
-    """Where an optional step gave no list there are no items, and an item that failed is passed over."""
+    """Return a list's items, skipping those that failed. An optional step that gave no list has none."""
     items = reference.value(values)
     if items is None or isinstance(items, Failure):
         return []
     if not isinstance(items, list):
         raise Ending(Reason.TEAM_ERROR, f'"{reference}" should be a list, and is {as_text(plain(items)):.80}.')
     if len(items) > limit:
-        raise Ending(
-            Reason.AGENT_LIMIT,
-            f'"{reference}" has {len(items)} items, and the step\'s max_items is {limit}. {SET_IN_TEAM}',
-        )
+        problem = f'"{reference}" has {len(items)} items, and the step\'s max_items is {limit}.'
+        raise Ending(Reason.AGENT_LIMIT, f"{problem} {SET_IN_TEAM}")
     return [item for item in items if not isinstance(item, Failure)]
 
 
@@ -210,9 +224,9 @@ def _parts(value: Any) -> Mapping[str, Any]:
 
 
 def names_in(written: Any, is_reference: bool = False) -> set[str]:
-    """The names that a step, as written, refers to."""
+    """Return the names that an uncompiled step refers to."""
     if isinstance(written, str):
-        paths = [written.strip("{}")] if is_reference else [path for _, path in _SLOT.findall(written)]
+        paths = [written.strip("{}")] if is_reference else [path for _, path in _PLACEHOLDER.findall(written)]
         return {path.split(".")[0] for path in paths}
     if isinstance(written, list):
         return {name for item in written for name in names_in(item, is_reference)}

@@ -5,7 +5,6 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from depone.core.encoding import Json
 from depone.runtime.schemas import lean
 from depone.teams import code
 from depone.teams.spec import TeamFile
@@ -18,10 +17,11 @@ def schema_text() -> str:
     models: dict[Any, None] = dict.fromkeys([TeamFile, *OPTIONS.values()])
     definitions = lean(models_json_schema([(model, "validation") for model in models])[1])["$defs"]
     own = {"type": "string", "pattern": code.REFERENCE}
+    options = {name: {"$ref": f"#/$defs/{model.__name__}"} for name, model in OPTIONS.items()}
     with_options = {
         "type": "object",
         "maxProperties": 1,
-        "properties": {name: _or_null(f"#/$defs/{model.__name__}") for name, model in OPTIONS.items()},
+        "properties": {name: {"anyOf": [reference, {"type": "null"}]} for name, reference in options.items()},
         "patternProperties": {code.REFERENCE: {"type": ["object", "null"]}},
         "additionalProperties": False,
     }
@@ -33,10 +33,6 @@ def schema_text() -> str:
     dialect = "https://json-schema.org/draft/2020-12/schema"
     schema = {"$schema": dialect, "title": "Depone team", **_allow_yaml_scalars({**top, "$defs": definitions})}
     return json.dumps(schema, indent=2) + "\n"
-
-
-def _or_null(reference: str) -> Json:
-    return {"anyOf": [{"$ref": reference}, {"type": "null"}]}
 
 
 def _allow_yaml_scalars(part: Any) -> Any:

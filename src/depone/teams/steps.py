@@ -1,4 +1,4 @@
-"""Compiling steps: the plain ones, their order, their choices and their repeats."""
+"""Compile steps into actions: sequences, switches, loops, and the steps that are not patterns."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -16,19 +16,10 @@ from depone.patterns.review import nothing_found
 from depone.runtime.run import Run
 from depone.runtime.tool import ToolResult
 from depone.teams import code
-from depone.teams.action import ITEM_NUMBERS, UNBOUNDED, Action, Site, authors, sight
-from depone.teams.cast import merged
-from depone.teams.references import (
-    Reference,
-    Values,
-    choices_of,
-    is_list,
-    item_type,
-    items_of,
-    names_in,
-    wording,
-)
-from depone.teams.shapes import SHAPES
+from depone.teams.action import ITEM_NUMBERS, UNBOUNDED, Action, StepEnv, authors
+from depone.teams.pattern_steps import PATTERN_STEPS
+from depone.teams.references import Values, choices_of, item_type, items_of, names_in, to_text
+from depone.teams.registry import merge_uses
 from depone.teams.spec import Step
 
 _OWN_LIMITS = {Reason.STEP_BUDGET, Reason.CONTEXT_LIMIT}
@@ -41,14 +32,14 @@ _BUDGETS = {
 }
 
 
-def sequence(steps: Mapping[str, Step], site: Site) -> Action:
-    """Steps in order. The first that does not complete ends them all, unless it is optional."""
-    scope, actions = site.scope, {}
-    later = {name: (site.place / name).written for name in steps}
+def sequence(steps: Mapping[str, Step], env: StepEnv) -> Action:
+    """Compile steps that run in order. The first that does not complete ends the sequence, unless it is optional."""
+    scope, actions = env.scope, {}
+    later = {name: (env.place / name).written for name in steps}
     for name, step in steps.items():
-        if name in scope.names or name in site.settings or name == "item":
-            raise (site.place / name).error(f'the name "{name}" is taken. Give this step another.')
-        here = replace(site, place=site.place / name, scope=replace(scope, step=name, later={**scope.later, **later}))
+        if name in scope.names or name in env.settings or name == "item":
+            raise (env.place / name).error(f'the name "{name}" is taken. Give this step another.')
+        here = replace(env, place=env.place / name, scope=replace(scope, step=name, later={**scope.later, **later}))
         actions[name] = action = compile_step(step, here)
         scope = scope.plus(name, action.output, action.authors)
         del later[name]
@@ -58,18 +49,16 @@ def sequence(steps: Mapping[str, Step], site: Site) -> Action:
         for name, action in actions.items():
             outcome = await action.run(run, known)
             # With `for_each`, it is each item that is optional, and not the step.
-            if outcome.reason and (steps[name].for_each or not _goes_on_after(outcome, steps[name])):
+            if outcome.reason and (steps[name].for_each or not _continues_after(outcome, steps[name])):
                 break
             known[name] = outcome if outcome.reason else outcome.output
         return outcome
 
-    return replace(
-        action, run=run, **_together(actions.values(), sum), speakers=None if len(steps) > 1 else action.speakers
-    )
+    return replace(action, run=run, **_combine(actions.values(), sum), chat=None if len(steps) > 1 else action.chat)
 
 
-def compile_step(step: Step, site: Site) -> Action:
-    action = _bounded(_core(step, site), step, site.scope.step) if step.for_each is None else _for_each(step, site)
+def compile_step(step: Step, env: StepEnv) -> Action:
+    action = _with_budget(_body(step, env), step, env.scope.step) if step.for_each is None else _for_each(step, env)
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
         outcome = await action.run(run, values)
@@ -80,69 +69,79 @@ def compile_step(step: Step, site: Site) -> Action:
     return replace(action, run=run) if step.needs_claims else action
 
 
-def _for_each(step: Step, site: Site) -> Action:
-    items = (site / "for_each").reference(step.for_each or "")
-    if not is_list(items.type):
-        raise (site.place / "for_each").error(f'"{items}" is not a list.')
-    scope = site.scope.plus("item", item_type(items.type), items.authors)
-    action = _bounded(_core(step, replace(site, scope=scope)), step, site.scope.step)
-    if "item" not in names_in({key: part for key, part in site.place.written.items() if key != "for_each"}):
-        raise (site.place / "for_each").error('this step never uses the item. Put {item} in its "task".')
-    return _repeated(action, items, step)
-
-
-def _core(step: Step, site: Site) -> Action:
-    if shape := SHAPES.get(step.kind):
-        return shape(getattr(step, step.kind), step, site.task(step), site)
-    if step.steps:
-        return sequence(step.steps, site / "steps")
-    return {"ask": _ask, "team": _team, "call": _call, "collect": _collect, "switch": _switch}[step.kind](step, site)
-
-
-def _ask(step: Step, site: Site) -> Action:
-    agent, seat = (site / "ask").agent(step.ask or "")
-    task = site.task(step)
-    given = [(site / "given" / index).reference(name) for index, name in enumerate(step.given or ())]
+def _for_each(step: Step, env: StepEnv) -> Action:
+    items = (env / "for_each").list_reference(step.for_each or "")
+    scope = env.scope.plus("item", item_type(items.type), items.authors)
+    action = _with_budget(_body(step, replace(env, scope=scope)), step, env.scope.step)
+    if "item" not in names_in({key: value for key, value in env.place.written.items() if key != "for_each"}):
+        raise (env.place / "for_each").error('this step never uses the item. Put {item} in its "task".')
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
-        return await run.ask(
-            agent, task.fill(values), given={str(item): item.report(values) for item in given}, key=site.key(values)
-        )
+        listed = items_of(items, values, step.max_items)
+        outer = values.get(ITEM_NUMBERS, ())
+        per_item = ({**values, "item": item, ITEM_NUMBERS: (*outer, number)} for number, item in enumerate(listed))
+        outcomes = await asyncio.gather(*(action.run(run, own) for own in per_item))
+        for outcome in outcomes:
+            if outcome.reason and not _continues_after(outcome, step):
+                return replace(outcome, output=None)
+        verdicts = {outcome.approved for outcome in outcomes}
+        approved = False if False in verdicts else (verdicts == {True}) or None
+        return Outcome(output=[each if each.reason else each.output for each in outcomes], approved=approved)
+
+    calls = min(action.calls * step.max_items, UNBOUNDED)
+    return replace(action, run=run, output=list[action.output], calls=calls, prose=False, chat=None)  # type: ignore[name-defined]
+
+
+def _body(step: Step, env: StepEnv) -> Action:
+    if compile_pattern := PATTERN_STEPS.get(step.kind):
+        return compile_pattern(getattr(step, step.kind), step, env.task(step), env)
+    if step.steps:
+        return sequence(step.steps, env / "steps")
+    return {"ask": _ask, "team": _team, "call": _call, "collect": _collect, "switch": _switch}[step.kind](step, env)
+
+
+def _ask(step: Step, env: StepEnv) -> Action:
+    agent, member = (env / "ask").agent(step.ask or "")
+    task = env.task(step)
+    given = [(env / "given" / index).reference(name) for index, name in enumerate(step.given or ())]
+
+    async def run(run: Run, values: Values) -> Outcome[Any]:
+        data = {str(item): item.report(values) for item in given}
+        return await run.ask(agent, task.fill(values), given=data, key=env.key(values))
 
     seen = [*task.references, *given]
-    parts = seat.told(*sight(seen) or ["a fixed task"], hears=authors(seen))
-    speakers = {"agents": [agent]} if step.task is None and not given and agent.output is str else None
-    return Action(run, agent.output, seat.calls, parts, seat.authors, agent.name in site.cast.prose, speakers=speakers)
+    uses = member.seeing(*[item.label for item in seen] or ["a fixed task"], hears=authors(seen))
+    chat = {"agents": [agent]} if step.task is None and not given and agent.output is str else None
+    return Action(run, agent.output, member.calls, uses, member.authors, member.prose, chat=chat)
 
 
-def _team(step: Step, site: Site) -> Action:
-    seat, task = site.open_team(step.team or "", step.set or {}, site.place / "team"), site.task(step)
+def _team(step: Step, env: StepEnv) -> Action:
+    member, task = env.open_team(step.team or "", step.set or {}, env.place / "team"), env.task(step)
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
-        return await assign(run, seat.member, task.fill(values), key=site.key(values))
+        return await assign(run, member.target, task.fill(values), key=env.key(values))
 
-    parts = seat.told(*sight(task.references), hears=authors(task.references))
-    return Action(run, seat.member.output, seat.calls, parts, seat.authors)
+    uses = member.seeing(*task.inputs, hears=task.authors)
+    return Action(run, member.target.output, member.calls, uses, member.authors)
 
 
-def _call(step: Step, site: Site) -> Action:
-    fixed, live = site.arguments(step)
-    tool = code.as_tool(code.find(step.call or "", site.place / "call"), fixed, site.sources, site.place / "with")
-    code.require_arguments(tool.function, 0, live, site.place / "with")
+def _call(step: Step, env: StepEnv) -> Action:
+    fixed, live = env.arguments(step)
+    tool = code.as_tool(code.find(step.call or "", env.place / "call"), fixed, env.sources, env.place / "with")
+    code.require_arguments(tool.function, 0, live, env.place / "with")
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
         result = await run.call(tool, **{name: template.fill(values) for name, template in live.items()})
-        # What a source returned stays evidence, so that an agent who is given it can cite it.
+        # Keep a source's result as evidence, so that an agent that is given it can cite it.
         return Outcome(output=list(result.evidence) or result.text if isinstance(result, ToolResult) else result)
 
-    written = authors(reference for template in live.values() for reference in template.references)
-    written |= {f"{tool.name}()"} if tool.source else set()
+    written = authors(live.values()) | ({f"{tool.name}()"} if tool.source else set())
     output = Any if tool.source else code.return_type(tool.function)
     return Action(run, output, UNBOUNDED if tool.context else 0, authors=written)
 
 
-def _collect(step: Step, site: Site) -> Action:
-    named = {label: (site / "collect" / label).reference(name) for label, name in (step.collect or {}).items()}
+def _collect(step: Step, env: StepEnv) -> Action:
+    named = {label: (env / "collect" / label).reference(name) for label, name in (step.collect or {}).items()}
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
         return Outcome(output={label: reference.value(values) for label, reference in named.items()})
@@ -151,48 +150,48 @@ def _collect(step: Step, site: Site) -> Action:
     return Action(run, output, authors=authors(named.values()))
 
 
-def _switch(step: Step, site: Site) -> Action:
-    cases = {key: _case(case, site / "cases" / key) for key, case in (step.cases or {}).items()}
-    otherwise = _case(step.otherwise, site / "otherwise") if step.otherwise else None
-    if (setting := site.settings.get(step.switch or "")) is not None:
+def _switch(step: Step, env: StepEnv) -> Action:
+    cases = {key: _case(case, env / "cases" / key) for key, case in (step.cases or {}).items()}
+    otherwise = _case(step.otherwise, env / "otherwise") if step.otherwise else None
+    if (setting := env.settings.get(step.switch or "")) is not None:
         if chosen := cases.get(setting, otherwise):
             return chosen
-        raise (site.place / "cases").error(f'there is no case for {step.switch}={setting}, and no "otherwise".')
+        raise (env.place / "cases").error(f'there is no case for {step.switch}={setting}, and no "otherwise".')
 
-    subject = (site / "switch").reference(step.switch or "")
+    subject = (env / "switch").reference(step.switch or "")
     known = choices_of(subject.type)
     for key in cases if known else ():
         if key not in known:
             hint = suggest(key.lower(), known) or f" It is one of: {', '.join(known)}."
-            raise (site.place / "cases" / key).error(f'"{subject}" is never "{key}".{hint}')
+            raise (env.place / "cases" / key).error(f'"{subject}" is never "{key}".{hint}')
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
-        chosen = cases.get(wording(subject.value(values)), otherwise)
+        chosen = cases.get(to_text(subject.value(values)), otherwise)
         return await chosen.run(run, values) if chosen else Outcome()
 
     every = [*cases.values(), *filter(None, [otherwise])]
     output = every[0].output if all(action.output == every[0].output for action in every) else Any
-    written = frozenset().union(*(action.authors for action in every))
-    return Action(run, output, authors=written, prose=all(action.prose for action in every), **_together(every, max))
+    prose = all(action.prose for action in every)
+    return Action(run, output, authors=authors(every), prose=prose, **_combine(every, max))
 
 
-def _case(step: Step, site: Site) -> Action:
+def _case(step: Step, env: StepEnv) -> Action:
     if step.optional and step.for_each is None:
-        raise (site.place / "optional").error('"optional" belongs on the step that has the "switch".')
-    return compile_step(step, site)
+        raise (env.place / "optional").error('"optional" belongs on the step that has the "switch".')
+    return compile_step(step, env)
 
 
-def _together(actions: Iterable[Action], total: Any) -> dict[str, Any]:
+def _combine(actions: Iterable[Action], total: Any) -> dict[str, Any]:
     actions = list(actions)
     return {
         "calls": total(action.calls for action in actions),
-        "parts": merged(part for action in actions for part in action.parts),
+        "uses": merge_uses(use for action in actions for use in action.uses),
         "rules": next((action.rules for action in actions if action.rules), None),
     }
 
 
-def _bounded(action: Action, step: Step, name: str) -> Action:
-    """Under the step's budget, and ending in an Outcome whatever goes wrong."""
+def _with_budget(action: Action, step: Step, name: str) -> Action:
+    """Run the action under the step's budget, and turn a ToolError into an Outcome."""
     budget = step.budget and step.budget.budget()
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
@@ -202,29 +201,10 @@ def _bounded(action: Action, step: Step, name: str) -> Action:
             return Outcome.ended(Reason.TOOL_ERROR, str(error))
 
     calls = min(action.calls, (step.budget and step.budget.calls) or UNBOUNDED)
-    return replace(action, run=run, calls=calls, speakers=None if budget else action.speakers)
+    return replace(action, run=run, calls=calls, chat=None if budget else action.chat)
 
 
-def _repeated(action: Action, items: Reference, step: Step) -> Action:
-    async def run(run: Run, values: Values) -> Outcome[Any]:
-        listed = items_of(items, values, step.max_items)
-        outer = values.get(ITEM_NUMBERS, ())
-        each = ({**values, "item": item, ITEM_NUMBERS: (*outer, number)} for number, item in enumerate(listed))
-        outcomes = await asyncio.gather(*(action.run(run, own) for own in each))
-        for outcome in outcomes:
-            if outcome.reason and not _goes_on_after(outcome, step):
-                return replace(outcome, output=None)
-        verdicts = {outcome.approved for outcome in outcomes}
-        approved = False if False in verdicts else (verdicts == {True}) or None
-        return Outcome(
-            output=[outcome if outcome.reason else outcome.output for outcome in outcomes], approved=approved
-        )
-
-    calls = min(action.calls * step.max_items, UNBOUNDED)
-    return replace(action, run=run, output=list[action.output], calls=calls, prose=False, speakers=None)  # type: ignore[name-defined]
-
-
-def _goes_on_after(outcome: Outcome[Any], step: Step) -> bool:
-    """An outage, or the end of a budget that is not the step's own, stops the run, so that it can be resumed."""
+def _continues_after(outcome: Outcome[Any], step: Step) -> bool:
+    """An outage, or an exhausted budget other than the step's own, stops the run so that it can be resumed."""
     own = _OWN_LIMITS | {_BUDGETS[unit] for unit in (step.budget.budget().explicit if step.budget else ())}
     return step.optional and outcome.reason not in (RETRYABLE - own) | {Reason.WEAK_MODEL, Reason.CANCELLED}

@@ -1,4 +1,4 @@
-"""Putting good and bad drafts before a team's critic."""
+"""Run a team's critic on good and bad drafts."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -60,9 +60,9 @@ async def calibrate(
         outcomes = [await schedule.outcome(job.run_id) for job in jobs]
 
     notes = [tally.stopped] if tally.stopped else []
-    if silent := [outcome for outcome in outcomes if not outcome or outcome.reason]:
-        cause = next((f" The first error: {outcome.detail}" for outcome in silent if outcome), "")
-        notes.append(f"The critic gave no verdict on {len(silent)} of {len(every)} drafts, which are left out.{cause}")
+    if failed := [outcome for outcome in outcomes if not outcome or outcome.reason]:
+        cause = next((f" The first error: {outcome.detail}" for outcome in failed if outcome), "")
+        notes.append(f"The critic gave no verdict on {len(failed)} of {len(every)} drafts, which are left out.{cause}")
     if not drafts:
         notes.append("These are the built-in drafts, which a model wrote and labelled. Your own will say more.")
     model = chosen_model(critic, common)
@@ -96,7 +96,7 @@ def _with_defects(drafts: Sequence[Draft], plant: bool | None) -> list[Draft]:
 
 
 def _reviewing(draft: Draft, critic: Agent[Any], rules: str | None) -> Team[Verdict]:
-    """The critic sees what it would in a real review, and nothing that tells of the label."""
+    """Show the critic what it would see in a real review, and nothing that reveals the label."""
 
     async def review(run: Run, task: str) -> Outcome[Verdict]:
         return await judge(run, task, draft.draft, critic=critic, notes=list(draft.evidence), rules=rules)

@@ -1,4 +1,4 @@
-"""The two simpler things that a team has to beat, built from the team itself."""
+"""The baselines that a team has to beat, one call and one agent, built from the team's own roles."""
 
 import contextlib
 import dataclasses
@@ -23,7 +23,7 @@ from depone.runtime.runnable import Runnable
 from depone.runtime.team import Team
 from depone.runtime.tool import Tool, ToolResult, Toolset, tool
 from depone.teams.compiler import FileTeam
-from depone.teams.references import wording
+from depone.teams.references import to_text
 from depone.tools import files
 from depone.tools.sources.toolset import Files
 
@@ -44,76 +44,76 @@ WITH_TOOLS = "You have the tools of all these roles. Use them as often as the ta
 WITH_PASSAGES = "You have no tools. Any sources come with the task, the most relevant passages first."
 
 UNKNOWN_WINDOW = 100_000
-MOST_TOKENS = 200_000
+MAX_TOKENS = 200_000
 _CALLS = 3
-"""One call, and the two corrections that any agent gets if its reply is refused."""
+"""One call, plus the two corrections that any agent gets if its reply is rejected."""
 _PROMPT_TOKENS = 600
-_LEAST_TOKENS = 200
-_TOO_MUCH = (Reason.CONTEXT_LIMIT, Reason.TOKEN_BUDGET, Reason.COST_BUDGET)
+_MIN_TOKENS = 200
+_TOO_LARGE = (Reason.CONTEXT_LIMIT, Reason.TOKEN_BUDGET, Reason.COST_BUDGET)
 
 
 def one_call(team: Runnable[Any], options: Options, model: Model) -> Team[Any]:
-    """A single structured call, with as much of the team's files as fits. `model` is prepared before it runs."""
-    agent = _alone(team, ONE_CALL, WITH_PASSAGES, options).replace(max_steps=_CALLS)
-    libraries = libraries_of(team)
+    """Make the baseline of one structured call, given as much of the files as fits. Prepare `model` first."""
+    agent = _solo_agent(team, ONE_CALL, WITH_PASSAGES, options).replace(max_steps=_CALLS)
+    toolsets = files_of(team)
 
     @tool(effect="read", timeout=None)
     def gather(query: str, tokens: int) -> ToolResult:
-        passages = best_passages(libraries, query, tokens)
+        passages = best_passages(toolsets, query, tokens)
         return ToolResult(f"{len(passages)} passages", passages)
 
     async def answer(run: Run, task: Any) -> Outcome[Any]:
         query, window = as_text(plain(task)), model.context_window or UNKNOWN_WINDOW
         window -= min(model.max_tokens, window // 4)
         prompt = estimate_tokens(agent.instructions + query) + _PROMPT_TOKENS
-        room = max(_LEAST_TOKENS, min(window, (await run.remaining()).tokens // _CALLS, MOST_TOKENS) - prompt)
+        room = max(_MIN_TOKENS, min(window, (await run.remaining()).tokens // _CALLS, MAX_TOKENS) - prompt)
         while True:
             passages: list[Evidence] = []
-            if libraries:
+            if toolsets:
                 passages += (await run.call(gather, query=query, tokens=room)).evidence
             outcome = await run.ask(agent, task, given={**_rules(team), **({"sources": passages} if passages else {})})
             room = sum(estimate_tokens(passage.text) for passage in passages) // 2
-            if outcome.reason not in _TOO_MUCH or outcome.usage.tokens or room < _LEAST_TOKENS:
-                return _as_the_team(team, outcome)
+            if outcome.reason not in _TOO_LARGE or outcome.usage.tokens or room < _MIN_TOKENS:
+                return _in_team_format(team, outcome)
 
     return Team(answer, name=ONE_CALL, agents=[agent], output=team.output)
 
 
 def one_agent(team: Runnable[Any], options: Options) -> Team[Any]:
-    """One agent with every role's instructions, tools and steps."""
-    agents, libraries = members(team), libraries_of(team)
-    agent = _alone(team, ONE_AGENT, WITH_TOOLS, options).replace(
-        tools=[_Pooled(agents, libraries)] if libraries or any(member.tools for member in agents) else [],
+    """Make the baseline of one agent with every role's instructions, tools and steps."""
+    agents, toolsets = members(team), files_of(team)
+    agent = _solo_agent(team, ONE_AGENT, WITH_TOOLS, options).replace(
+        tools=[_AllTools(agents, toolsets)] if toolsets or any(member.tools for member in agents) else [],
         max_steps=sum(member.max_steps for member in agents),
     )
 
     async def answer(run: Run, task: Any) -> Outcome[Any]:
-        return _as_the_team(team, await run.ask(agent, task, given=_rules(team)))
+        return _in_team_format(team, await run.ask(agent, task, given=_rules(team)))
 
     return Team(answer, name=ONE_AGENT, agents=[agent], output=team.output)
 
 
 def author(team: Runnable[Any]) -> Agent[Any]:
-    """The agent that gives the team's answer: the last with its output type, or else the last that is no critic."""
+    """Return the agent that writes the team's answer: the last with its output type, or else the last non-critic."""
     agents = members(team)
     judges = critics(agents)
-    makers = [agent for agent in agents if agent not in judges] or agents
+    writers = [agent for agent in agents if agent not in judges] or agents
     return next(
-        (agent for agent in reversed(makers) if team.output is not str and agent.output == team.output), makers[-1]
+        (agent for agent in reversed(writers) if team.output is not str and agent.output == team.output), writers[-1]
     )
 
 
-def libraries_of(team: Runnable[Any]) -> list[Files]:
-    """The files that its agents search or, for a team file that reads them through its own code, its sources."""
+def files_of(team: Runnable[Any]) -> list[Files]:
+    """Return the files that the team's agents search or, if a team file reads them in its own code, its sources."""
     found = _merged([item for member in members(team) for item in member.tools if isinstance(item, Files)])
-    if not found and isinstance(team, FileTeam) and team._sources:
-        return [files(*team._sources, allow_empty=True)]
+    if not found and isinstance(team, FileTeam) and team.sources:
+        return [files(*team.sources, allow_empty=True)]
     return found
 
 
-def _alone(team: Runnable[Any], name: str, means: str, options: Options) -> Agent[Any]:
+def _solo_agent(team: Runnable[Any], name: str, means: str, options: Options) -> Agent[Any]:
     last = author(team)
-    # A team may turn its writer's claims into prose. The baseline then writes claims too, and so is checked alike.
+    # If the team turns its writer's claims into prose, the baseline writes claims too, and gets the same checks.
     writes_claims = team.output is str and last.output == list[Claim]
     output = last.output if team.output is Any or writes_claims else team.output
     roles = {f'<role name="{agent.name}">\n{agent.instructions.strip()}\n</role>': None for agent in members(team)}
@@ -130,31 +130,31 @@ def _rules(team: Runnable[Any]) -> dict[str, str]:
     return {"rules": rules} if (rules := getattr(team, "rules", None)) else {}
 
 
-def _as_the_team(team: Runnable[Any], outcome: Outcome[Any]) -> Outcome[Any]:
+def _in_team_format(team: Runnable[Any], outcome: Outcome[Any]) -> Outcome[Any]:
     if outcome.output == [] and typing.get_args(author(team).output) == (Claim,):
         return nothing_found()
     if team.output is str and isinstance(outcome.output, list):
-        return dataclasses.replace(outcome, output=wording(outcome.output))
+        return dataclasses.replace(outcome, output=to_text(outcome.output))
     return outcome
 
 
-def _merged(libraries: Sequence[Files]) -> list[Files]:
-    """One search over all that the roles can read, unless that would open a file that none of them can."""
-    libraries = list(dict.fromkeys(libraries))
-    if len(libraries) < 2:
-        return libraries
-    whole = files(*dict.fromkeys(root for library in libraries for root in library.roots), allow_empty=True)
-    allowed = {path for library in libraries for path in library.paths().values()}
-    return [whole] if set(whole.paths().values()) <= allowed else libraries
+def _merged(toolsets: Sequence[Files]) -> list[Files]:
+    """Merge the roles' files into one search, unless that would expose a file that no role can read."""
+    toolsets = list(dict.fromkeys(toolsets))
+    if len(toolsets) < 2:
+        return toolsets
+    whole = files(*dict.fromkeys(root for toolset in toolsets for root in toolset.roots), allow_empty=True)
+    allowed = {path for toolset in toolsets for path in toolset.paths().values()}
+    return [whole] if set(whole.paths().values()) <= allowed else toolsets
 
 
-class _Pooled(Toolset):
-    """Every role's tools. Where two have one name, the later is named after its role."""
+class _AllTools(Toolset):
+    """The tools of every role. If two have the same name, the later one is prefixed with its role."""
 
-    def __init__(self, agents: Sequence[Agent[Any]], libraries: Sequence[Files]) -> None:
+    def __init__(self, agents: Sequence[Agent[Any]], toolsets: Sequence[Files]) -> None:
         owners = {item: agent.name for agent in reversed(agents) for item in agent.tools}
         others = dict.fromkeys(item for agent in agents for item in agent.tools if not isinstance(item, Files))
-        self._items = [(item, owners.get(item, "")) for item in (*libraries, *others)]
+        self._items = [(item, owners.get(item, "")) for item in (*toolsets, *others)]
 
     def check(self) -> None:
         for item, _ in self._items:

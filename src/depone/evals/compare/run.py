@@ -1,4 +1,4 @@
-"""Running every variant on every case."""
+"""Run every variant on every case."""
 
 import asyncio
 import dataclasses
@@ -16,11 +16,11 @@ from depone.core.records import Kind
 from depone.core.status import Reason, Status
 from depone.core.usage import Budget, Usage
 from depone.evals.cases import Case, distinct, read_cases
-from depone.evals.compare.baselines import ONE_CALL, author, libraries_of
+from depone.evals.compare.baselines import ONE_CALL, author, files_of
 from depone.evals.compare.metrics import evidence_in, judge_team, measure_run
 from depone.evals.compare.report import Comparison, Trial, conclude
 from depone.evals.compare.scoring import Scorer, scorer_for
-from depone.evals.compare.variants import Entrant, Paths, Variant, line_up
+from depone.evals.compare.variants import Candidate, Paths, Variant, build_variants
 from depone.evals.roles import members
 from depone.evals.words import prose
 from depone.models.base import Model, prepare_model
@@ -38,7 +38,7 @@ from depone.teams.batch.schedule import Job, Schedule, Tally
 from depone.teams.members import agents_of
 from depone.teams.versions import definition_hash
 
-_NO_FAULT_OF_ITS_OWN = (Reason.MODEL_ERROR, Reason.CANCELLED, Reason.DIVERGED)
+_NOT_SCORED = (Reason.MODEL_ERROR, Reason.CANCELLED, Reason.DIVERGED)
 _ANSWER_CHARS = 1_000
 
 
@@ -50,7 +50,7 @@ class Plan:
     cases: int
     repeats: int
     runs: int
-    """With the judge's."""
+    """Including the judge's runs."""
     tokens: int
     cost: float | None
     """None where a price is unknown."""
@@ -58,6 +58,8 @@ class Plan:
 
 @dataclass(frozen=True, slots=True)
 class _Slot:
+    """One planned run: a variant, a case and a repeat."""
+
     variant: Variant
     case: Case
     repeat: int
@@ -83,33 +85,33 @@ async def compare(
 ) -> Comparison:
     """Run the team, two baselines made from it and any other `variants` on every case, and say whether it wins.
 
-    `budget` is each run's, and `total` the whole comparison's. Calling it again goes on where it stopped.
-    `on_plan` is called before any run starts.
+    `budget` is for each run, and `total` for the whole comparison. Calling this again resumes the comparison. `on_plan`
+    is called before any run starts.
     """
     if repeats < 1:
         raise ConfigError("A comparison needs at least one repeat.")
     listed = read_cases(Path(cases)) if isinstance(cases, str | Path) else list(cases)
-    every, score, entrant = distinct(listed), scorer_for(scorer), Entrant(team, settings or {})
-    others = [(getattr(variant, "name", str(variant)), entrant.beside(variant)) for variant in dict.fromkeys(variants)]
+    every, score, candidate = distinct(listed), scorer_for(scorer), Candidate(team, settings or {})
+    others = [(getattr(each, "name", str(each)), candidate.variant_from(each)) for each in dict.fromkeys(variants)]
     shared = tuple(Path(source).expanduser().absolute() for source in sources)
     sources_of: dict[str, Paths] = {case.id: tuple(map(Path, case.sources)) or shared for case in every}
 
-    loaded = entrant.load(sources_of[every[0].id])
+    loaded = candidate.load(sources_of[every[0].id])
     common = over_own_budget(loaded, options_from(options, dry_run=not allow_writes))
     model = resolve(chosen_model(author(loaded), common))
-    line_ups = {
-        paths: line_up(entrant, others, paths, common, model, ablate=ablate)
+    variants_of = {
+        paths: build_variants(candidate, others, paths, common, model, ablate=ablate)
         for paths in dict.fromkeys(sources_of.values())
     }
-    first = line_ups[sources_of[every[0].id]]
+    first = variants_of[sources_of[every[0].id]]
     models = _models(first, judge)
     origin = str(Path(cases).resolve()) if isinstance(cases, str | Path) else None
-    batch = common.run_id or f"compare-{digest([definition_hash(loaded, common), dict(entrant.settings), origin], 8)}"
-    slots = list(_slots(batch, every, {id: line_ups[paths] for id, paths in sources_of.items()}, repeats))
+    batch = common.run_id or f"compare-{digest([definition_hash(loaded, common), dict(candidate.settings), origin], 8)}"
+    slots = list(_slots(batch, every, {id: variants_of[paths] for id, paths in sources_of.items()}, repeats))
     if on_plan:
         on_plan(_plan(first, len(every), repeats, common.budget or Budget(), total, models, judged=bool(judge)))
 
-    for variant in (variant for each in line_ups.values() for variant in each):
+    for variant in (variant for each in variants_of.values() for variant in each):
         with variant.reading():
             check_ready(variant.target, variant.options, total)
     judged = dataclasses.replace(common, model=judge, roles={})
@@ -123,16 +125,17 @@ async def compare(
             return await execute(target, task, options)
 
     async with open_store(common.store) as store:
-        pace: dict[str, Any] = {"total": total, "concurrency": common.concurrency, "on_progress": on_progress}
-        schedule = Schedule(store, tally := Tally(batch, len(slots)), run_row=run_row, **pace)
+        limits: dict[str, Any] = {"total": total, "concurrency": common.concurrency, "on_progress": on_progress}
+        schedule = Schedule(store, tally := Tally(batch, len(slots)), run_row=run_row, **limits)
         await schedule.run(slot.job for slot in slots)
-        trials = [await _trial(store, schedule, slot, score, is_custom=_is_custom(scorer)) for slot in slots]
+        is_custom = callable(scorer) or ":" in (scorer or "")
+        trials = [await _trial(store, schedule, slot, score, is_custom=is_custom) for slot in slots]
         records = await store.records(slots[0].job.run_id)
         called = list(dict.fromkeys(record.body["tool"] for record in records if record.kind == Kind.CALL))
-        notes = [*_gaps(trials, tally, len(listed) - len(every)), *_caveats(first[0], called)]
+        notes = [*_missing_runs(trials, tally, len(listed) - len(every)), *_caveats(first[0], called)]
         notes += await _skipped_tools(store, trials)
         if judge and not tally.stopped:
-            trials = await _judged(store, Tally(batch), pace, slots, trials, judged, notes)
+            trials = await _judged(store, Tally(batch), limits, slots, trials, judged, notes)
     shown = {case.id: {"task": plain(case.task), "expected": case.expected} for case in every}
     return conclude({variant.name: variant.kind for variant in first}, trials, shown, list(models), notes)
 
@@ -144,17 +147,13 @@ def _notify(options: Options, text: str) -> None:
         log.warning("%s", text)
 
 
-def _is_custom(scorer: str | Scorer | None) -> bool:
-    return callable(scorer) or ":" in (scorer or "")
-
-
-def _slots(batch: str, cases: Sequence[Case], line_ups: Mapping[str, list[Variant]], repeats: int) -> Iterator[_Slot]:
+def _slots(batch: str, cases: Sequence[Case], variants: Mapping[str, list[Variant]], repeats: int) -> Iterator[_Slot]:
     """Each repeat covers every case before the next begins, so a comparison that is stopped early is still paired."""
     for repeat in range(1, repeats + 1):
         for case in cases:
-            for variant in line_ups[case.id]:
+            for variant in variants[case.id]:
                 try:
-                    task = parse_task(line_ups[case.id][0].target, as_text(plain(case.task)))
+                    task = parse_task(variants[case.id][0].target, as_text(plain(case.task)))
                 except ConfigError as error:
                     raise ConfigError(f'Case "{case.id}": {error}') from None
                 setup = [variant.options.setup().get(name) for name in ("budget", "dry_run")]
@@ -184,8 +183,8 @@ def _plan(
     prices = [model.price(Usage(output_tokens=1_000)) for model in models.values()]
     cost = None
     if None not in prices:
-        dearest = max(price or 0.0 for price in prices) / 1_000
-        cost = min(tokens * dearest, runs * each.cost, limits.get("cost", runs * each.cost))
+        highest = max(price or 0.0 for price in prices) / 1_000
+        cost = min(tokens * highest, runs * each.cost, limits.get("cost", runs * each.cost))
     return Plan([variant.name for variant in variants], cases, repeats, runs, tokens, cost)
 
 
@@ -195,7 +194,7 @@ async def _trial(store: Store, schedule: Schedule, slot: _Slot, score: Scorer, *
     if (outcome := await schedule.outcome(run_id)) is None:
         return Trial(*which, NOT_RUN, None, "", None)
     marks = None
-    if not (outcome.reason in _NO_FAULT_OF_ITS_OWN or run_id in schedule.cut_short or run_id in schedule.refused):
+    if not (outcome.reason in _NOT_SCORED or run_id in schedule.cut_short or run_id in schedule.refused):
         marks = measure_run(outcome, await store.records(run_id), slot.variant.dropped)
         if expected is not None or is_custom:
             marks = dataclasses.replace(marks, correctness=marks.completed and score(plain(outcome.output), expected))
@@ -205,11 +204,11 @@ async def _trial(store: Store, schedule: Schedule, slot: _Slot, score: Scorer, *
 
 
 async def _judged(
-    store: Store, tally: Tally, pace: dict[str, Any], slots: Sequence[_Slot], trials: Sequence[Trial],
+    store: Store, tally: Tally, limits: dict[str, Any], slots: Sequence[_Slot], trials: Sequence[Trial],
     options: Options, notes: list[str],
 ) -> list[Trial]:  # fmt: skip
-    """The judge's runs count against the total budget, but not towards any variant's cost."""
-    schedule, suffix = Schedule(store, tally, **pace), digest(getattr(options.model, "name", options.model), 6)
+    """Add the judge's metrics. Its runs count against the total budget, but not towards any variant's cost."""
+    schedule, suffix = Schedule(store, tally, **limits), digest(getattr(options.model, "name", options.model), 6)
     jobs: dict[str, Job] = {}
     for slot, trial in zip(slots, trials, strict=True):
         if trial.marks and trial.marks.completed and (outcome := await schedule.outcome(trial.run_id)):
@@ -233,8 +232,8 @@ async def _judged(
     return list(map(graded, trials))
 
 
-def _gaps(trials: Sequence[Trial], tally: Tally, duplicates: int) -> list[str]:
-    """Notes on what was not run."""
+def _missing_runs(trials: Sequence[Trial], tally: Tally, duplicates: int) -> list[str]:
+    """Return notes on what was not run."""
     notes = [tally.stopped] if tally.stopped else []
     if unscored := [trial for trial in trials if trial.marks is None]:
         cause = next((f" The first error: {trial.answer}" for trial in unscored if trial.answer), "")
@@ -258,11 +257,11 @@ async def _skipped_tools(store: Store, trials: Sequence[Trial]) -> list[str]:
 
 
 def _caveats(own: Variant, called: Sequence[str]) -> list[str]:
-    """Notes on where the contest is not even. `called` are the tools that team code called."""
+    """Note where the baselines are at a disadvantage. `called` are the tools that team code called."""
     notes = []
     tools = [item for agent in members(own.target) for item in agent.tools]
     if called:
         notes.append(f"The team's own code called {', '.join(called)}. The baselines have no such help.")
-    if tools and not libraries_of(own.target):
+    if tools and not files_of(own.target):
         notes.append(f"{ONE_CALL} was given no sources, because the team reads no files.")
     return notes

@@ -1,9 +1,9 @@
-"""What is compared: the team, its baselines, other teams, and the team without each of its roles."""
+"""The variants to compare: the team, its baselines, other teams, and the team without each of its roles."""
 
 import contextlib
 import dataclasses
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -24,7 +24,7 @@ Paths: TypeAlias = tuple[Path, ...]
 
 
 @dataclass(frozen=True)
-class Entrant:
+class Candidate:
     """A team as the user named it, which can be loaded again over each case's sources."""
 
     team: Runnable[Any] | str
@@ -32,7 +32,7 @@ class Entrant:
 
     @property
     def is_code(self) -> bool:
-        """A Python team holds its own folders, so other sources reach it only by redirection."""
+        """A Python team names its own folders, so other sources can reach it only by redirection."""
         return not isinstance(self.team, str) or self.team.endswith(".py") or ":" in Path(self.team).name
 
     def load(self, sources: Paths) -> Runnable[Any]:
@@ -40,10 +40,10 @@ class Entrant:
             return self.team
         return teams.load(self.team, sources=() if self.is_code else sources, settings=self.settings)
 
-    def beside(self, variant: Runnable[Any] | str) -> "Entrant":
-        """Another team, or this one with other settings: `other.yaml`, `mode=coordinator`, `research effort=high`."""
+    def variant_from(self, variant: Runnable[Any] | str) -> "Candidate":
+        """Parse a team, settings, or both: `other.yaml`, `mode=coordinator`, `research effort=high`."""
         if not isinstance(variant, str) or "=" not in variant or Path(variant).exists():
-            return Entrant(variant, {})
+            return Candidate(variant, {})
         try:
             parts = shlex.split(variant)
         except ValueError:
@@ -52,43 +52,41 @@ class Entrant:
         named = [part for part in parts if "=" not in part]
         if len(named) > 1 or (not named and self.is_code):
             raise ConfigError(f'The variant "{variant}" must be one team, NAME=VALUE settings of a team file, or both.')
-        return Entrant(named[0], settings) if named else Entrant(self.team, {**self.settings, **settings})
+        return Candidate(named[0], settings) if named else Candidate(self.team, {**self.settings, **settings})
 
 
 @dataclass(frozen=True)
 class Variant:
-    """Ready to run over one set of sources."""
+    """One variant, ready to run over one set of sources."""
 
     name: str
     kind: VariantKind
     target: Runnable[Any]
     options: Options
     version: str
-    """Changes when an earlier run would no longer stand for it."""
+    """A hash that changes when earlier runs can no longer be reused."""
     roots: Paths = ()
     """What its `files(...)` must be redirected to."""
     dropped: str = ""
 
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[None]:
-        with redirected(*self.roots) if self.roots else contextlib.nullcontext():
-            yield
+    def reading(self) -> contextlib.AbstractContextManager[None]:
+        return redirected(*self.roots) if self.roots else contextlib.nullcontext()
 
 
-def line_up(
-    entrant: Entrant,
-    others: Sequence[tuple[str, Entrant]],
+def build_variants(
+    candidate: Candidate,
+    others: Sequence[tuple[str, Candidate]],
     sources: Paths,
     options: Options,
     model: Model,
     *,
     ablate: bool,
 ) -> list[Variant]:
-    """The team first. `model` is the one that its baselines use."""
-    own = _loaded("", "team", entrant, sources, options)
+    """Return every variant, with the team first. `model` is the model of its baselines."""
+    own = _loaded("", "team", candidate, sources, options)
     alone = dataclasses.replace(options, roles={})
     with own.reading():
-        if own.roots and not baselines.libraries_of(own.target):
+        if own.roots and not baselines.files_of(own.target):
             raise ConfigError(f'"{own.name}" has no files(...) among its tools, so it cannot read the sources given.')
         simpler = [baselines.one_call(own.target, options, model), baselines.one_agent(own.target, options)]
     variants = [own]
@@ -102,19 +100,19 @@ def line_up(
         variants.append(
             dataclasses.replace(own, name=f"without {role}", kind="ablation", options=without, dropped=role)
         )
-    return _named_apart(variants)
+    return _with_unique_names(variants)
 
 
-def _loaded(name: str, kind: VariantKind, entrant: Entrant, sources: Paths, options: Options) -> Variant:
-    team = entrant.load(sources)
-    if isinstance(entrant.team, str) and not (entrant.is_code and sources):
-        options = dataclasses.replace(options, launch=teams.launch(entrant.team, sources, entrant.settings))
+def _loaded(name: str, kind: VariantKind, candidate: Candidate, sources: Paths, options: Options) -> Variant:
+    team = candidate.load(sources)
+    if isinstance(candidate.team, str) and not (candidate.is_code and sources):
+        options = dataclasses.replace(options, launch=teams.launch(candidate.team, sources, candidate.settings))
     code = [code_hashes(team, options.launch), source_of(team)]
     version = digest([definition_hash(team, options), code, [str(source) for source in sources]])
-    return Variant(name or team.name, kind, team, options, version, sources if entrant.is_code else ())
+    return Variant(name or team.name, kind, team, options, version, sources if candidate.is_code else ())
 
 
-def _named_apart(variants: Sequence[Variant]) -> list[Variant]:
+def _with_unique_names(variants: Sequence[Variant]) -> list[Variant]:
     named: dict[str, Variant] = {}
     for number, variant in enumerate(variants, 1):
         name = f"{variant.name} ({number})" if variant.name in named else variant.name

@@ -1,4 +1,4 @@
-"""The agents of one team file, and who among them sees what."""
+"""Build the agents of a team file, and track what each can see and do."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,50 +19,50 @@ from depone.teams.toolbox import Grant, Toolbox
 from depone.tools import Files
 
 IDLE = "idle"
-"""The name by which steps know the agents that have nothing to read."""
+"""The reference that gives the names of the agents that have no files to read."""
 
 _LISTS = ("grants", "sees", "directs", "reads")
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
-    """One agent's place in a step, or in several."""
+class AgentUse:
+    """What one agent sees and can do in a step, or in several steps."""
 
     agent: Agent[Any]
     grants: tuple[Grant, ...]
     sees: tuple[str, ...] = ()
     hears: frozenset[str] = frozenset()
-    """The agents whose words reach it."""
+    """The agents whose output can reach it."""
     directs: tuple[str, ...] = ()
-    """What it can have other agents do."""
+    """What it can ask other agents to do."""
     reads: tuple[str, ...] = ()
-    """Untrusted text that the step hands it, as opposed to what its tools fetch."""
+    """Untrusted text that the step gives it, as opposed to what its tools fetch."""
     is_critic: bool = False
 
 
-def merged(parts: Iterable[Part]) -> tuple[Part, ...]:
-    """One part for each name, in the order that they first act."""
-    by_name: dict[str, Part] = {}
-    for part in parts:
-        first = by_name.setdefault(part.agent.name, part)
-        lists: dict[str, Any] = {key: tuple(dict.fromkeys(getattr(first, key) + getattr(part, key))) for key in _LISTS}
-        by_name[part.agent.name] = replace(first, hears=first.hears | part.hears, **lists)
+def merge_uses(uses: Iterable[AgentUse]) -> tuple[AgentUse, ...]:
+    """Combine the uses of each agent, in the order that the agents first act."""
+    by_name: dict[str, AgentUse] = {}
+    for use in uses:
+        first = by_name.setdefault(use.agent.name, use)
+        lists: dict[str, Any] = {key: tuple(dict.fromkeys(getattr(first, key) + getattr(use, key))) for key in _LISTS}
+        by_name[use.agent.name] = replace(first, hears=first.hears | use.hears, **lists)
     return tuple(by_name.values())
 
 
 @dataclass(slots=True)
-class Cast:
+class AgentRegistry:
     agents: dict[str, Agent[Any]] = field(default_factory=dict)
     grants: dict[str, tuple[Grant, ...]] = field(default_factory=dict)
     prose: set[str] = field(default_factory=set)
     used: set[str] = field(default_factory=set)
 
     @classmethod
-    def of(cls, spec: TeamFile, sources: Sequence[Path], root: Place) -> "Cast":
-        cast, types, toolbox = cls(), Types(spec.types, root / "types"), Toolbox(sources)
+    def of(cls, spec: TeamFile, sources: Sequence[Path], root: Place) -> "AgentRegistry":
+        registry, types, toolbox = cls(), Types(spec.types, root / "types"), Toolbox(sources)
         for name, role in spec.agents.items():
-            cast._add(name, role, types, toolbox, root / "agents" / name)
-        return cast
+            registry._add(name, role, types, toolbox, root / "agents" / name)
+        return registry
 
     def agent(self, name: str, place: Place) -> Agent[Any]:
         if name not in self.agents:
@@ -72,7 +72,7 @@ class Cast:
         return self.agents[name]
 
     async def idle(self, run: Run) -> list[str]:
-        """The agents whose files are allowed to be none, and are. It is recorded, since a folder can change."""
+        """Return the agents whose optional files match nothing. The answer is recorded, since a folder can change."""
         files = {name: [g for g in grants if isinstance(g.tool, Files)] for name, grants in self.grants.items()}
         optional = {name: own for name, own in files.items() if own and all(grant.may_be_empty for grant in own)}
 
@@ -122,14 +122,14 @@ def _model(choice: ModelChoice, place: Place) -> str | Model:
     return model if settings else choice.name
 
 
-def text_of(wording: str | Mapping[str, str], place: Place) -> str:
-    """Text that is written in place, or kept in a file."""
-    if isinstance(wording, str):
-        return wording.strip()
+def text_of(written: str | Mapping[str, str], place: Place) -> str:
+    """Return text that is written inline, or read it from the file that is named."""
+    if isinstance(written, str):
+        return written.strip()
     try:
-        text = read_small(file := place.path(wording["file"])).strip()
+        text = read_small(file := place.path(written["file"])).strip()
     except ConfigError as error:
         raise place.error(str(error)) from error
-    if not text:  # a critic with no rules would approve, and seem to have held the draft to them
+    if not text:  # a critic with empty rules would approve, and appear to have enforced them
         raise place.error(f"{file} is empty.")
     return text
