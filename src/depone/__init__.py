@@ -13,18 +13,24 @@ from depone.core.errors import (
     UnknownEffectError,
 )
 from depone.core.events import Event
-from depone.core.messages import Message
+from depone.core.messages import Message, ToolCall, ToolSpec
 from depone.core.outcome import Outcome, Pending, UnwrapError
 from depone.core.status import Reason, Status
 from depone.core.usage import Budget, Usage
 from depone.guided import propose
-from depone.runtime.agent import Agent
-from depone.runtime.artifacts import Artifact
-from depone.runtime.proposals import use_proposer
-from depone.runtime.run import Run
-from depone.runtime.team import Team, team
-from depone.runtime.tool import Context, Tool, ToolResult, Toolset, tool
+from depone.runtime.agent.proposals import use_proposer
+from depone.runtime.comms.artifacts import Artifact
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.options import RunOptions
+from depone.runtime.definitions.runnable import Runnable, use_starter
+from depone.runtime.definitions.team import Team, team
+from depone.runtime.definitions.tool import Tool, ToolResult, Toolset, tool
+from depone.runtime.run.run import Context, Run
+from depone.runtime.run.runner import execute
+from depone.store.blackboard import Entry
 
+# Lower layers cannot import these two, so they are handed in.
+use_starter(execute)
 use_proposer(propose)
 
 __version__ = "0.1.0"
@@ -39,6 +45,7 @@ __all__ = [
     "ConfigError",
     "Context",
     "DeponeError",
+    "Entry",
     "Envelope",
     "Event",
     "Evidence",
@@ -48,13 +55,17 @@ __all__ = [
     "Reason",
     "Run",
     "RunBusyError",
+    "RunOptions",
+    "Runnable",
     "StaleWriteError",
     "Status",
     "StoreError",
     "Team",
     "Tool",
+    "ToolCall",
     "ToolError",
     "ToolResult",
+    "ToolSpec",
     "Toolset",
     "UnknownEffectError",
     "UnwrapError",

@@ -17,8 +17,8 @@ from depone.core.errors import ConfigError, RunBusyError
 from depone.core.messages import Message
 from depone.core.outcome import Outcome, Pending
 from depone.models.base import Model
-from depone.runtime.options import Options, RunOptions
-from depone.runtime.runnable import Runnable, options_from
+from depone.runtime.definitions.options import Options, RunOptions
+from depone.runtime.definitions.runnable import Runnable, options_from
 from depone.store import archive
 from depone.store.connect import Location, open_store
 from depone.store.store import RUNNING

@@ -68,7 +68,7 @@ def test_a_rejected_run_is_forked_exported_imported_and_deleted(depone, shop, se
     assert depone("import", file).out == "r\n"
     assert "--team" in depone("replay", "r").err
     assert depone("replay", file, "--team", shop).code == 0
-    (tmp_path / "shop.py").write_text(textwrap.dedent(TEAM).replace("Refund orders.", "Changed."))
+    (tmp_path / "shop.py").write_text(textwrap.dedent(TEAM).replace('"clerk"', '"cashier"'))
     changed = depone("replay", "r", "--team", shop)
     assert (changed.code, "no longer asks for clerk-" in changed.err) == (1, True)
 

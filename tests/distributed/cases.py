@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from depone import Agent, Budget, Claim, patterns, team, tool
-from depone.runtime.tool import Context
+from depone.runtime.run.run import Context
 
 
 @tool(effect="write")

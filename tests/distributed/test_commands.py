@@ -9,7 +9,7 @@ import pytest
 
 from depone import runs
 from depone.distributed import Fleet
-from depone.runtime import origin
+from depone.runtime.definitions import loading
 from tests.distributed import cases
 from tests.distributed.workers import acts_in, until
 from tests.servers import free_port, on_servers
@@ -56,7 +56,7 @@ async def test_workers_with_other_code_refuse_the_run_and_say_why(workers, model
     shutil.copy(cases.__file__, changed)
     changed.write_text(changed.read_text().replace("Be the echo.", "Be the echo. Be brief."))
     notices = []
-    team = origin.load(f"{changed}:cases")
+    team = loading.load(f"{changed}:cases")
     run = Fleet(workers.address).run(team, "fan_out", run_id="other-code", on_event=notices.append)
     running = asyncio.create_task(run)
     notice = await until(lambda: [event.text for event in notices if "refuses" in event.text])

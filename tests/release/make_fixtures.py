@@ -48,11 +48,12 @@ class Log:
 
 
 async def begin(run_id, case):
-    from depone import Budget, runs, teams
-    from depone.models.base import ModelError
     from depone.runtime.options import Options
     from depone.runtime.runner import execute
     from depone.runtime.schemas import typed_if_possible
+
+    from depone import Budget, runs, teams
+    from depone.models.base import ModelError
     from depone.testing import ScriptedModel
 
     log = Log(run_id)

@@ -17,8 +17,8 @@ from depone.cli.terminal import print_json, printable, tell
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.core.status import Status
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
 from depone.teams.batch.batch import execute_batch
 from depone.teams.batch.results import NOT_RUN
 from depone.teams.batch.schedule import Tally

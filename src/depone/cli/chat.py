@@ -15,9 +15,9 @@ from depone.control.advice import run_arguments
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.core.status import Reason, Status
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
-from depone.runtime.runner import prepare
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.run.runner import prepare
 
 commands = typer.Typer()
 

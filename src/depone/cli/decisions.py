@@ -12,8 +12,8 @@ from depone.cli.running import finish, with_store
 from depone.cli.terminal import print_json, tell
 from depone.core.encoding import Json
 from depone.core.outcome import Outcome
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
 
 commands = typer.Typer()
 

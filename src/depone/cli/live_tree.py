@@ -20,7 +20,7 @@ from depone.cli.terminal import STATUS_STYLES, call_line, family, one_line, prin
 from depone.core.events import Event
 from depone.core.records import Kind, Record, lineage, parent_of
 from depone.core.usage import Budget
-from depone.runtime.recovery import seconds_used
+from depone.runtime.replay.resume import seconds_used
 from depone.store.trace import Span, Trace
 
 _FRAME_SECONDS = 0.125

@@ -13,8 +13,8 @@ from depone.cli.printing import Format
 from depone.cli.terminal import tell
 from depone.core.errors import ConfigError
 from depone.core.usage import Budget
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
 
 TeamArgument = Annotated[str, typer.Argument(metavar="TEAM", help="A built-in name, a .yaml file, or file.py:name.")]
 RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]

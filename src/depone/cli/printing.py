@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import Any, Literal, TypeAlias
 
 from depone.cli.terminal import STATUS_STYLES, console, print_json, printable, styled, table, tell
-from depone.control.advice import decide_command, resume_command, run_arguments
+from depone.control.advice import decide_command, needs_edit, resume_command, run_arguments
 from depone.core.encoding import as_text
 from depone.core.outcome import Outcome, Pending
-from depone.core.status import RESUMABLE, SET_IN_TEAM, Reason
+from depone.core.status import RESUMABLE, Reason
 from depone.core.usage import Usage
 from depone.viewer.layout import Bullets, Document, Grid, Heading, Paragraph
 
@@ -39,9 +39,8 @@ def next_steps(outcome: Outcome[Any], store: str | None) -> Iterator[str]:
     elif outcome.reason is Reason.DIVERGED and outcome.pending:
         yield f"Once the code fits: {decide_command(run, outcome.pending[0])}"
     elif outcome.reason in RESUMABLE:
-        needs_edit = outcome.reason is Reason.DIVERGED or outcome.detail.endswith(SET_IN_TEAM)
         command = resume_command(run, outcome.reason, outcome.detail)
-        yield f"{'Then resume' if needs_edit else 'To resume'}: {command}"
+        yield f"{'Then resume' if needs_edit(outcome.reason, outcome.detail) else 'To resume'}: {command}"
 
 
 def describe(item: Pending) -> str:

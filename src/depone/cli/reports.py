@@ -19,7 +19,7 @@ from depone.evals import Calibration, Comparison, Plan
 from depone.evals.calibrate.report import RejectionRates
 from depone.evals.compare.tables import metric_rows, percent, variant_rows
 from depone.evals.statistics import Gap
-from depone.runtime.options import RunOptions
+from depone.runtime.definitions.options import RunOptions
 from depone.tools.readers import read_text
 
 T = TypeVar("T")

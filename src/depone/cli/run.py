@@ -15,7 +15,7 @@ from depone.cli.running import finish
 from depone.cli.terminal import print_json, printable, tell
 from depone.control.advice import run_arguments
 from depone.core.errors import ConfigError
-from depone.runtime.runner import parse_task
+from depone.runtime.run.runner import parse_task
 
 commands = typer.Typer()
 

@@ -20,8 +20,8 @@ from depone.cli.terminal import tell
 from depone.core.events import Event
 from depone.core.outcome import Outcome, Pending
 from depone.core.status import Reason, Status
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
 from depone.store.connect import Location, open_store
 from depone.store.store import Store
 

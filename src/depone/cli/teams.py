@@ -13,7 +13,7 @@ from depone.cli import options as o
 from depone.cli.running import with_store
 from depone.cli.terminal import console, print_json, styled, table
 from depone.core.encoding import plain
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.runnable import Runnable
 from depone.store.store import RunInfo
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ from depone.cli.running import interruptible
 from depone.cli.terminal import tell
 from depone.core.encoding import Json
 from depone.core.errors import ConfigError
-from depone.runtime.activity import cancel_and_wait
+from depone.core.tasks import cancel_and_wait
 
 commands = typer.Typer()
 

@@ -20,9 +20,15 @@ def run_arguments(run_id: str, store: str | None = None) -> str:
     return shlex.quote(run_id) + (f" --store {'URL' if '://' in store else shlex.quote(store)}" if store else "")
 
 
+def needs_edit(reason: str | None, detail: str) -> bool:
+    """Return whether the team's code or file must change before a resume can get further."""
+    is_patterns_limit = reason == Reason.STEP_BUDGET and " used all of its " not in detail
+    return reason == Reason.DIVERGED or is_patterns_limit or detail.endswith(SET_IN_TEAM)
+
+
 def resume_command(run: str, reason: str | None, detail: str) -> str:
     """`run` is from `run_arguments`. No flag raises a limit that the team sets for a part of itself."""
-    return f"depone resume {run} {'' if detail.endswith(SET_IN_TEAM) else _LIMIT_FLAGS.get(reason, '')}".rstrip()
+    return f"depone resume {run} {'' if needs_edit(reason, detail) else _LIMIT_FLAGS.get(reason, '')}".rstrip()
 
 
 def decide_command(run: str, item: Pending) -> str:

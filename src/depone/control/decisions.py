@@ -13,11 +13,11 @@ from depone.core.errors import AlreadyDecidedError, ConfigError, DeponeError, Ru
 from depone.core.outcome import Outcome, Pending
 from depone.core.records import Kind
 from depone.core.status import Reason
-from depone.runtime import runner
-from depone.runtime.family import Family, warning
-from depone.runtime.options import Options
-from depone.runtime.people import Offer, already_decided
-from depone.runtime.runnable import Runnable
+from depone.runtime.agent.approvals import Offer, already_decided
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.replay.family import Family, warning
+from depone.runtime.run import runner
 from depone.store.connect import open_store
 from depone.store.store import CANCEL, RUNNING, Store
 from depone.store.trace import Trace
@@ -35,7 +35,7 @@ _POLL_SECONDS = 0.02
 async def open_pending(store: Store, run_id: str, trace: Trace | None = None) -> list[Pending]:
     """Return what still waits for a person. An approval says so if a fork or a parent has used that tool since."""
     info = await store.get(run_id)
-    if runner.is_final(info) or info.reason == Reason.CANCELLED:
+    if info.is_final or info.reason == Reason.CANCELLED:
         return []
     decided, trace = await store.signals(run_id), trace or await Trace.load(store, run_id)
     if not (items := [item for item in trace.pending if item.id not in decided]):

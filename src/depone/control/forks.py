@@ -8,10 +8,10 @@ from depone.core.encoding import compact, plain
 from depone.core.errors import ConfigError, RunBusyError, suggest
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
-from depone.runtime import runner
-from depone.runtime.inheritance import bequest
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.replay.fork import reusable_records
+from depone.runtime.run import runner
 from depone.store.connect import open_store
 from depone.store.database import LOCK, Script, query
 from depone.store.schema import run_space
@@ -77,5 +77,5 @@ async def _create(
     # Until its inheritance is stored, the run has a name that no team has, so nothing can start it without that.
     owner = await store.begin(run_id, "", plain(task), None, {**Options().over(parent.setup).setup(), "fork": changes})
     await store.database.write(share_contents())
-    await store.append(owner, bequest(records), {})
+    await store.append(owner, reusable_records(records), {})
     await store.database.write(query("UPDATE runs SET team = ? WHERE run_id = ?", team, run_id))

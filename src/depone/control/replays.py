@@ -11,9 +11,9 @@ from depone.core.outcome import Outcome
 from depone.core.status import Reason, Status
 from depone.models.base import Model, Reply, Request, prepare_model
 from depone.models.names import resolve
-from depone.runtime import runner
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.run import runner
 from depone.store.store import RUNNING, RunInfo, Store
 from depone.store.trace import Trace
 
@@ -42,7 +42,7 @@ async def check_waiting(store: Store, team_for: Callable[[RunInfo], Runnable[Any
     for status in (RUNNING, Status.WAITING, Status.STOPPED, Status.FAILED):
         for info in await store.runs(status=status, limit=2**62):
             try:
-                if not runner.is_final(info) and (team := team_for(info)):
+                if not info.is_final and (team := team_for(info)):
                     problems[info.run_id] = await runner.rehearse(store, info, team, Options())
             except StoreError:
                 raise

@@ -11,12 +11,12 @@ from depone.core.errors import ConfigError, RunBusyError
 from depone.core.outcome import Outcome
 from depone.core.records import Kind, Record
 from depone.core.status import Reason, Status
-from depone.runtime import runner
-from depone.runtime.endings import outcome_record
-from depone.runtime.options import Options
-from depone.runtime.people import Offer
-from depone.runtime.runnable import Runnable
-from depone.runtime.session import CANCELLED
+from depone.runtime.agent.approvals import Offer
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.run import runner
+from depone.runtime.run.endings import outcome_record
+from depone.runtime.run.session import CANCELLED
 from depone.store.connect import open_store
 from depone.store.store import CANCEL, RUNNING, RunInfo, Store
 from depone.store.trace import Trace
@@ -69,9 +69,9 @@ async def cancel(store: Store, run_id: str) -> None:
     """Stop a run wherever it is, and return once it has stopped. It keeps its records, and can be resumed."""
     if (info := await store.get(run_id)).is_on_workers and (workers := workers_of(info)):
         await workers.cancel(store, info)
-    if runner.is_final(info := await store.get(run_id)):
+    if (info := await store.get(run_id)).is_final:
         raise ConfigError(f'Run "{run_id}" has already ended, as {info.status}.')
-    while not runner.is_final(info) and info.reason != Reason.CANCELLED:
+    while not info.is_final and info.reason != Reason.CANCELLED:
         await store.signal(run_id, CANCEL, {})
         await wait_until_idle(store, run_id)
         try:
@@ -86,7 +86,7 @@ async def mark_cancelled(store: Store, run_id: str) -> None:
     async with runner.own(store, run_id):
         info = await store.get(run_id)
         if info.status not in (RUNNING, Status.WAITING):
-            if not runner.is_final(info) and info.reason != Reason.CANCELLED:
+            if not info.is_final and info.reason != Reason.CANCELLED:
                 raise ConfigError(f'Run "{run_id}" is not running: it ended as {info.status}: {info.reason}.')
             return
         usage = (await Trace.load(store, run_id)).root.usage

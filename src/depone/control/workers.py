@@ -4,8 +4,8 @@ from typing import Any, Protocol
 
 from depone.core.errors import require
 from depone.core.outcome import Outcome
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
 from depone.store.store import TEMPORAL, RunInfo, Store
 
 

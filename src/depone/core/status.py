@@ -52,6 +52,16 @@ class Reason(StrEnum):
     UNKNOWN_EFFECT = "unknown_effect"
 
     @property
+    def is_retryable(self) -> bool:
+        """Whether a larger limit or a working provider can undo this ending."""
+        return self in RETRYABLE
+
+    @property
+    def is_resumable(self) -> bool:
+        """Whether a run that ended this way can be resumed."""
+        return self in RESUMABLE
+
+    @property
     def status(self) -> Status:
         """The status that this reason belongs to."""
         return _STATUSES.get(self, Status.STOPPED)

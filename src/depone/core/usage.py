@@ -96,3 +96,22 @@ class Budget(BaseModel):
     def explicit(self) -> Json:
         """The limits that were set, as opposed to defaults."""
         return self.model_dump(exclude_unset=True)
+
+
+@dataclass(frozen=True, slots=True)
+class Limit:
+    """The budget on one path and everything under it."""
+
+    path: str
+    caps: dict[str, float]
+    share: float = 1.0
+    """How much of what the enclosing budgets leave this path may use. The rest is held back."""
+    needs_prices: bool = False
+
+    @classmethod
+    def of(cls, path: str, budget: Budget) -> "Limit":
+        explicit = budget.explicit
+        limits = explicit if path else budget.model_dump()
+        return cls(
+            path, {unit: cap for unit, cap in limits.items() if unit != "seconds"}, needs_prices="cost" in explicit
+        )

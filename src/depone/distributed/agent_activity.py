@@ -4,7 +4,7 @@ import asyncio
 import functools
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from depone.core.encoding import Json, plain
@@ -12,19 +12,17 @@ from depone.core.errors import Ending
 from depone.core.messages import Message
 from depone.core.records import Kind
 from depone.core.status import Reason
-from depone.core.usage import Budget
+from depone.core.tasks import cancel_and_wait, shielded
+from depone.core.usage import Budget, Limit
 from depone.distributed import jobs
 from depone.distributed.code import Code
 from depone.distributed.part import Leaving, Part
-from depone.runtime import endings
-from depone.runtime.activity import cancel_and_wait, shielded
-from depone.runtime.asking import run_agent
-from depone.runtime.budget import Limit
-from depone.runtime.node import Node
-from depone.runtime.options import Options
-from depone.runtime.prompts import Opening
-from depone.runtime.sequencer import Sequencer
-from depone.runtime.session import CANCELLED, out_of_time
+from depone.runtime.agent.prompts import Assignment, Opening
+from depone.runtime.definitions.options import Options
+from depone.runtime.replay.node import Node
+from depone.runtime.replay.sequencer import Work
+from depone.runtime.run import endings
+from depone.runtime.run.session import CANCELLED, out_of_time
 from depone.store.database import write_afresh
 from depone.store.store import Owner, Store
 
@@ -38,21 +36,21 @@ class _HandBack(Exception):  # noqa: N818 - not an error
 
 
 class _AgentPart(Part):
-    def live_work(self, path: str, op: str, work: object) -> NoReturn:
+    def live_work(self, path: str, op: str, work: Work) -> NoReturn:
         """A tool has turned to its child run, which makes it team code."""
         raise _HandBack
 
 
-def describe(node: Node, key: str, history: Sequence[Message], opening: Opening, has_data: bool, until: float) -> Json:
+def describe(node: Node, key: str, assignment: Assignment, until: float) -> Json:
     """All that another worker needs to run this agent. Times are on the wall clock."""
-    journal = node.execution.journal
+    journal, opening = node.journal, assignment.opening
     seconds = node.deadline - asyncio.get_running_loop().time()
     return {
         "agent": key,
         "scope": node.sequencer.scope,
-        "history": [journal.keep(plain(message)) for message in history],
+        "history": [journal.keep(plain(message)) for message in assignment.history],
         "opening": {**plain(opening), "task": opening.task, "given": plain(opening.given)},
-        "has_data": has_data,
+        "has_data": assignment.has_data,
         "has_begun": journal.get(node.path, Kind.AGENT) is not None,
         # The driver has counted this start, and makes all others.
         "limits": [{**plain(limit), "caps": {**limit.caps, "agents": math.inf}} for limit in node.limits],
@@ -73,8 +71,8 @@ async def run_job(
     part = _AgentPart(store, Owner(run_id, job.path, epoch), records, options)
     if goes_on:
         await part.charge_lost_calls(records)
-        part.people.hear(await store.signals(run_id))
-    cause = await _attend(part, job, spec, code, is_full)
+        part.execution.approvals.add_decisions(await store.signals(run_id))
+    cause = await _supervise(part, job, spec, code, is_full)
     await shielded(part.leave())
     if isinstance(cause, Leaving | asyncio.CancelledError):
         raise cause
@@ -85,23 +83,24 @@ async def run_job(
     return await part.write(jobs.finish, number, ending)
 
 
-async def _attend(
+async def _supervise(
     part: Part, job: jobs.Job, spec: Json, code: Code, is_full: Callable[[], bool]
 ) -> BaseException | None:
     """Run the agent until it has an outcome, or else return what stopped it."""
     if (agent := code.agents.get(spec["agent"])) is None:
         return _HandBack()
-    sequencer = Sequencer(part, spec["scope"], marker=part)
+    sequencer = part.execution.sequencer(spec["scope"], part)
+    agents = part.execution.services.agents
     deadline = asyncio.get_running_loop().time() + spec["deadline"] - time.time()
     limits = tuple(Limit(**limit) for limit in spec["limits"])
-    node = Node(part, sequencer, job.path, agent.name, limits, deadline=deadline)
+    node = Node(sequencer, job.path, agent.name, limits, deadline=deadline)
 
-    async def obey() -> None:
+    async def follow_orders() -> None:
         state, cancelled = await part.store.database.read(jobs.orders(part.run_id, job.number))
         if cancelled:
             raise Ending(Reason.CANCELLED, CANCELLED)
         if time.time() >= spec["until"]:
-            raise out_of_time(part.options.budget or Budget())
+            raise out_of_time(part.execution.options.budget or Budget())
         if state != jobs.OPEN:
             node.drains = state == jobs.DRAIN
             raise _HandBack
@@ -111,35 +110,37 @@ async def _attend(
     async def watch_orders() -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
-            await obey()
+            await follow_orders()
 
     async def watch_stall() -> None:
         """A wait for a person takes no slot of its own: it moves to the driver, which parks the run."""
-        await part.activity.stalled()
+        await part.supervisor.stalled()
         raise _HandBack
 
     async def work() -> None:
-        with part.activity.working():
-            await obey()
+        with part.supervisor.working():
+            await follow_orders()
             # A `write` cannot be handed back halfway, so one that might turn to its child run must not start here.
-            if any(tool.context and tool.effect == "write" for tool in (await part.tools_for(agent)).values()):
+            if any(
+                tool.context and tool.effect == "write" for tool in (await agents.resources.tools_for(agent)).values()
+            ):
                 raise _HandBack
             history = await asyncio.gather(*(part.store.content(part.run_id, hash) for hash in spec["history"]))
             messages = [Message.from_plain(message) for message in history]
-            await run_agent(node, agent, messages, Opening.from_plain(spec["opening"]), spec["has_data"])
+            await agents.run(node, agent, Assignment(messages, Opening.from_plain(spec["opening"]), spec["has_data"]))
 
     async def wind_down() -> None:
         await cancel_and_wait(tasks)
         await sequencer.close()
-        await part.close()
+        await part.execution.close()
 
-    tasks = [part.spawn(step()) for step in (work, watch_orders, watch_stall)]
-    ends: list[asyncio.Future[Any]] = [tasks[0], part.halted]
+    tasks = [part.supervisor.spawn(step()) for step in (work, watch_orders, watch_stall)]
+    ends: list[asyncio.Future[Any]] = [tasks[0], part.supervisor.halted]
     try:
         await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
     except asyncio.CancelledError as cancelled:  # the worker is stopping
         node.drains = True
-        part.halt(cancelled)
-    cause = part.halted.result() if part.halted.done() else None
+        part.supervisor.halt(cancelled)
+    cause = part.supervisor.halted.result() if part.supervisor.halted.done() else None
     await shielded(wind_down())
     return cause

@@ -18,13 +18,14 @@ from depone.core.encoding import Json, plain
 from depone.core.errors import ConfigError, RunBusyError
 from depone.core.events import Event
 from depone.core.outcome import Outcome
+from depone.core.tasks import cancel_and_wait, shielded
 from depone.distributed import jobs
 from depone.distributed.connection import PROBLEM, attended, connect, pending_activities, queue_of, workflow_id
 from depone.distributed.workflow import Plan, RunWorkflow
-from depone.runtime import origin, runner
-from depone.runtime.activity import cancel_and_wait, shielded
-from depone.runtime.options import DEFAULT_CONCURRENCY, Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions import loading
+from depone.runtime.definitions.options import DEFAULT_CONCURRENCY, Options
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.run import runner
 from depone.store.connect import open_store
 from depone.store.database import write_afresh
 from depone.store.store import CANCEL, RUNNING, TEMPORAL, RunInfo, Store
@@ -75,13 +76,13 @@ async def _start(
     client: Client, store: Store, run_id: str, team: Runnable[Any] | None, name: str, task: Any, options: Options
 ) -> tuple[RunInfo, int]:
     """Store the run and wake its workflow. Return the run, and how many records it had before."""
-    origin.refuse_while_loading()
+    loading.refuse_while_loading()
     # Others may be waking the same run, and need no lock for that.
     is_live = (found := await store.find(run_id)) and found.is_on_workers
     async with contextlib.nullcontext() if is_live else runner.own(store, run_id):
         if before := found if is_live else await store.find(run_id):
             runner.require_same(before, name, task)
-            if runner.is_final(before):
+            if before.is_final:
                 return before, before.last_seq
         if not (before and before.is_on_workers):
             await store.begin(run_id, name, plain(task), options.batch, _setup(client, before, team, task, options))
@@ -143,10 +144,10 @@ async def _follow(
 ) -> Outcome[Any]:
     """Wait for the run's outcome. As with a run in this process, the listener is given every record."""
     watcher = _Watcher(store, info, seq, options)
-    if options.recap and seq and not runner.is_final(info):
+    if options.recap and seq and not info.is_final:
         watcher.tell("recap", data={"records": (await store.records(info.run_id))[:seq]})
     try:
-        while not runner.is_final(info):
+        while not info.is_final:
             await watcher.until_closed(client.get_workflow_handle(workflow_id(info)))
             if (info := await store.get(info.run_id)).status != RUNNING:
                 break

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from depone.core.encoding import Json
-from depone.runtime.agent import Agent
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.runnable import Runnable
 from depone.teams.members import agents_of
 from depone.teams.versions import agent_hash, code_hashes
 

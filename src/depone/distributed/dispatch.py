@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,19 +12,18 @@ from temporalio.client import WorkflowHandle
 from temporalio.service import RPCError
 
 from depone.core.errors import Ending
-from depone.core.messages import Message
 from depone.core.records import Kind, Record, lineage
 from depone.core.status import Reason
+from depone.core.tasks import shielded
 from depone.distributed import agent_activity, jobs
 from depone.distributed.code import Code
 from depone.distributed.connection import attended
 from depone.distributed.jobs import Job
 from depone.distributed.part import Part
 from depone.distributed.workflow import Posted, RunWorkflow
-from depone.runtime.activity import shielded
-from depone.runtime.agent import Agent
-from depone.runtime.node import Node
-from depone.runtime.prompts import Opening
+from depone.runtime.agent.prompts import Assignment
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.replay.node import Node
 
 _STOP_SECONDS = 1.0
 """How long a job that was called off may take, before Temporal is asked whether anyone is running it."""
@@ -55,7 +54,7 @@ class Dispatcher:
         """When the run's time is up."""
         self.awaited: set[str] = set()
         """The paths at which a branch is waiting for a job to end by itself."""
-        self.handed_out_at = self.heard_at = time.monotonic()
+        self.handed_out_at = self.last_ending_at = time.monotonic()
         self.seen = 0
         self._part = part
         self._code = code
@@ -75,14 +74,11 @@ class Dispatcher:
         self._has_written = any(record.kind in (Kind.INTENT, Kind.ATTEMPT) for record in records)
         for path in self._live:
             self._count_start(path)
-        on_record: Callable[[Record], None] = part.journal.on_record
 
-        def note(record: Record) -> None:
-            self._own.add((record.path, record.kind, record.at))
-            self._may_have_orphans |= record.kind == Kind.RELEASE and "cancelled" in record.body
-            on_record(record)
-
-        part.journal.on_record = note
+    def on_record(self, record: Record) -> None:
+        """Note a record that the driver made, so that it is not taken for another worker's when it is read back."""
+        self._own.add((record.path, record.kind, record.at))
+        self._may_have_orphans |= record.kind == Kind.RELEASE and "cancelled" in record.body
 
     @property
     def posted(self) -> Posted:
@@ -99,9 +95,7 @@ class Dispatcher:
         """Whether every awaited job is one that the workflow will tell of, so that the driver may leave."""
         return self._announced == self._last and self.awaited <= self._live.keys()
 
-    async def hand_out(
-        self, node: Node, agent: Agent[Any], history: Sequence[Message], opening: Opening, has_data: bool
-    ) -> None:
+    async def hand_out(self, node: Node, agent: Agent[Any], assignment: Assignment) -> None:
         """Returns once no other worker is running the agent. If it has no outcome by then, it runs here."""
         path, part = node.path, self._part
         if path not in self._live and path not in self._endings:
@@ -110,7 +104,7 @@ class Dispatcher:
                 return
             self._count_start(path)
             self._last += 1
-            spec = agent_activity.describe(node, key, history, opening, has_data, self.until)
+            spec = agent_activity.describe(node, key, assignment, self.until)
             self._unposted.append(Job(self._last, path, jobs.OPEN, spec=spec))
             self._live[path] = _Live(Job(self._last, path, jobs.OPEN))
             self.handed_out_at = time.monotonic()
@@ -119,7 +113,7 @@ class Dispatcher:
             await self._wait_for(path)
         except asyncio.CancelledError:
             self.awaited.discard(path)
-            if path in self._live and not part.halted.done():
+            if path in self._live and not part.supervisor.halted.done():
                 self.call_off([path], drain=node.is_draining())
                 await shielded(self._wait_for(path))
             raise
@@ -136,7 +130,7 @@ class Dispatcher:
         await self._post()
         if self._live:
             await self._pass_on_orders()
-            await self._hear()
+            await self._read_endings()
             with contextlib.suppress(RPCError):
                 await self._seize_unattended()
         await self._announce()
@@ -167,13 +161,17 @@ class Dispatcher:
     async def _may_leave(self, node: Node) -> bool:
         journal = self._part.journal
         # What a fork reuses, and the warning before a write that is made again, both need the whole run in view.
-        if self._part.options.fork or (journal.reordered and self._has_written) or await self._part.family.relatives():
+        if (
+            self._part.execution.options.fork
+            or (journal.reordered and self._has_written)
+            or await self._part.execution.family.relatives()
+        ):
             return False
         # Under a `write` the driver could not park, because the tool would have to be entered again.
         if any(journal.get(above.path, Kind.INTENT) for above in node.lineage()):
             return False
         try:
-            await self._part.ledger.admit([limit for limit in node.limits if limit.path != node.path], node.path)
+            self._part.ledger.admit(node.limits, node.path)
         except Ending:
             return False
         return True
@@ -231,18 +229,18 @@ class Dispatcher:
             await self._read_records()
             await part.charge_lost_calls(records)
 
-    async def _hear(self) -> None:
+    async def _read_endings(self) -> None:
         part = self._part
         ended = await part.store.database.read(jobs.ended_after(part.run_id, self.seen))
         await self._read_records()  # second, so that a job that has ended has no record still to come
         for job in ended:
-            self.seen, self.heard_at = job.ended, time.monotonic()
+            self.seen, self.last_ending_at = job.ended, time.monotonic()
             if job.state != jobs.PAST:
                 self._endings[job.path] = job.ended
                 del self._live[job.path]
                 self._stopping.pop(job.path, None)
             if job.spec:
-                part.halt(Ending(Reason(job.spec["reason"]), job.spec["detail"]))
+                part.supervisor.halt(Ending(Reason(job.spec["reason"]), job.spec["detail"]))
 
     async def _read_records(self) -> None:
         part = self._part
@@ -250,4 +248,4 @@ class Dispatcher:
             self._seq = record.seq
             if (record.path, record.kind, record.at) not in self._own:
                 part.journal.apply(record)
-                part.absorb(record)
+                part.execution.count(record)

@@ -8,8 +8,8 @@ from depone.core.encoding import Json
 from depone.core.errors import ConfigError, require
 from depone.core.outcome import Outcome
 from depone.distributed.code import Code
-from depone.runtime.options import RunOptions
-from depone.runtime.runnable import Runnable, options_from
+from depone.runtime.definitions.options import RunOptions
+from depone.runtime.definitions.runnable import Runnable, options_from
 from depone.store.connect import Location, open_store
 
 T = TypeVar("T")

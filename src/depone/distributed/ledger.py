@@ -7,15 +7,16 @@
 import asyncio
 import functools
 import secrets
+import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from depone.core.records import Record, is_within, lineage, parent_of
-from depone.core.usage import Usage
+from depone.core.tasks import shielded
+from depone.core.usage import Limit, Usage
 from depone.distributed.jobs import as_owner, clear
-from depone.runtime.activity import shielded
-from depone.runtime.budget import Account, Ledger, Limit, Need, Reservation, grant, rooms
+from depone.runtime.agent.budget import Account, Ledger, Need, Reservation, grant, rooms
 from depone.store.charges import charge_in
 from depone.store.database import Database, Script, insert, write_afresh
 from depone.store.store import Owner
@@ -25,10 +26,10 @@ _LONGEST_PAUSE_SECONDS = 0.4
 
 
 class SharedLedger(Ledger):
-    """Reserves in the store. What it reports as spent is, as ever, what this process's records say."""
+    """Reserves in the store. What it reports as spent is what this process's records say."""
 
     def __init__(self, database: Database, owner: Owner, concurrency: int, on_release: Callable[[], None]) -> None:
-        super().__init__()
+        super().__init__(sys.maxsize)  # calls in flight are counted in the store, over all workers
         self.released: list[str] = []
         """Holds that can go with the next commit of the journal."""
         self.waiting = 0
@@ -44,14 +45,14 @@ class SharedLedger(Ledger):
         self.waiting += 1
         try:
             async with self._queue:
-                return await self._insist(limits, need)
+                return await self._reserve_when_free(limits, need)
         finally:
             self.waiting -= 1
 
     def release(self, reservation: Reservation) -> None:
-        self._let_go(self._holds.pop(id(reservation)))
+        self._release_hold(self._holds.pop(id(reservation)))
 
-    async def _insist(self, limits: Sequence[Limit], need: Need) -> Reservation:
+    async def _reserve_when_free(self, limits: Sequence[Limit], need: Need) -> Reservation:
         hold, pause = secrets.token_hex(8), _FIRST_PAUSE_SECONDS
         script = functools.partial(_reserve, self._owner, hold, limits, need, self._concurrency)
         try:
@@ -60,14 +61,14 @@ class SharedLedger(Ledger):
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
         except asyncio.CancelledError:
-            self._let_go(hold)  # it may have been granted at that moment
+            self._release_hold(hold)  # it may have been granted at that moment
             raise
         finally:
             self.refused_since = None
         self._holds[id(reservation)] = hold
         return reservation
 
-    def _let_go(self, hold: str) -> None:
+    def _release_hold(self, hold: str) -> None:
         self.released.append(hold)
         self._on_release()
 
@@ -94,7 +95,7 @@ def _reserve(
     return granted
 
 
-def settle(run_id: str, records: Iterable[Record], released: Sequence[str] = ()) -> Script[None]:
+def charge(run_id: str, records: Iterable[Record], released: Sequence[str] = ()) -> Script[None]:
     """Add what these records charge to the balances, and remove these holds."""
     spent: defaultdict[str, Usage] = defaultdict(Usage)
     costs: defaultdict[str, float] = defaultdict(float)  # a sum of Usage has no cost if any part has none
@@ -118,7 +119,7 @@ def reopen(driver: Owner, records: Iterable[Record]) -> Script[None]:
     yield from as_owner(driver)
     yield from clear(driver.run_id)
     yield "DELETE FROM balances WHERE run_id = ?", [driver.run_id]
-    yield from settle(driver.run_id, records)
+    yield from charge(driver.run_id, records)
 
 
 def drop_stale_holds(owner: Owner) -> Script[None]:

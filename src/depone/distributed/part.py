@@ -2,17 +2,17 @@
 
 import asyncio
 import functools
-import sys
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from depone.core.encoding import Json
 from depone.core.records import Kind, Record
+from depone.core.tasks import wait_regardless
 from depone.distributed import ledger
 from depone.distributed.jobs import as_owner
-from depone.runtime.activity import wait_regardless
-from depone.runtime.execution import Execution
-from depone.runtime.options import DEFAULT_CONCURRENCY, Options
+from depone.runtime.agent.host import Host
+from depone.runtime.definitions.options import Options
+from depone.runtime.run.execution import Execution
 from depone.store.charges import lost_calls
 from depone.store.database import Script, write_afresh
 from depone.store.store import Owner, Store, appending
@@ -24,18 +24,18 @@ class Leaving(Exception):  # noqa: N818 - not an error
     """Halts a part that gives up its slot. Nothing has ended, and it goes on later from the journal."""
 
 
-class Part(Execution):
-    ledger: ledger.SharedLedger
+class Part(Host):
+    owner: Owner
 
     def __init__(self, store: Store, owner: Owner, records: Sequence[Record], options: Options) -> None:
-        concurrency = options.concurrency or DEFAULT_CONCURRENCY
-        shared = ledger.SharedLedger(store.database, owner, concurrency, self._on_release)
-        super().__init__(store, owner.run_id, owner, records, options, shared)
-        self.owner = owner
-        self.slots = asyncio.Semaphore(sys.maxsize)  # the ledger counts calls in flight, over all workers
-        self.journal.commit = self._commit
-        self.before_close: Callable[[], Awaitable[None]] | None = None
+        super().__init__(store, owner.run_id, owner)
         self._releasing: asyncio.Task[None] | None = None
+        self.execution = Execution(self, records, options)
+        self.journal, self.supervisor = self.execution.journal, self.execution.supervisor
+
+    def make_ledger(self, concurrency: int) -> ledger.SharedLedger:
+        self.ledger = ledger.SharedLedger(self.store.database, self.owner, concurrency, self._on_release)
+        return self.ledger
 
     async def write(self, script: Callable[..., Script[T]], *arguments: Any) -> T:
         """Run `script(owner, *arguments)`."""
@@ -48,19 +48,12 @@ class Part(Execution):
         await self.journal.flush()
         await self.write(ledger.drop_stale_holds)
 
-    async def close(self) -> None:
-        try:
-            if self.before_close:
-                await self.before_close()
-        finally:
-            await super().close()
-
     async def leave(self) -> None:
         """Make all that it did durable. Raises StoreError if that cannot be, as when it has been taken over."""
         await wait_regardless([self._releasing] if self._releasing else [])
         await self.journal.flush()
 
-    async def _commit(
+    async def commit(
         self, owner: Owner, records: Sequence[Record], contents: Mapping[str, str], summary: Json | None
     ) -> None:
         # Each of these was released after its charge was added, so that is in this commit or an earlier one.
@@ -68,20 +61,20 @@ class Part(Execution):
 
         def script(owner: Owner) -> Script[None]:
             yield from appending(owner, records, contents, summary)
-            yield from ledger.settle(owner.run_id, records, released)
+            yield from ledger.charge(owner.run_id, records, released)
 
         await self.write(script)
 
     def _on_release(self) -> None:
         if not self._releasing or self._releasing.done():
-            self._releasing = self.spawn(self._release())
+            self._releasing = self.supervisor.spawn(self._release())
 
     async def _release(self) -> None:
         """Most holds go with the commit of their charge. This sees to those that just missed it."""
 
         def script(owner: Owner, holds: Sequence[str]) -> Script[None]:
             yield from as_owner(owner)
-            yield from ledger.settle(owner.run_id, (), holds)
+            yield from ledger.charge(owner.run_id, (), holds)
 
         while waiting := set(self.ledger.released):
             await self.journal.flush()

@@ -16,12 +16,12 @@ from depone.core.envelope import Envelope
 from depone.core.errors import ConfigError, RunBusyError
 from depone.core.outcome import Outcome
 from depone.core.status import Reason, Status
+from depone.core.tasks import cancel_and_wait, shielded
 from depone.distributed.fleet import Fleet
-from depone.runtime import runner
-from depone.runtime.activity import cancel_and_wait, shielded
-from depone.runtime.channel import check_name
-from depone.runtime.options import Options, RunOptions
-from depone.runtime.runnable import Runnable, options_from
+from depone.runtime.comms.channel import check_name
+from depone.runtime.definitions.options import Options, RunOptions
+from depone.runtime.definitions.runnable import Runnable, options_from
+from depone.runtime.run import runner
 from depone.store.connect import Location, open_store
 from depone.store.events import DeadLetter, Delivery, EventLog
 from depone.store.schema import shared_space

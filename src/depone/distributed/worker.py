@@ -16,6 +16,7 @@ from temporalio.worker import Worker
 
 from depone.core.encoding import Json, dumps
 from depone.core.errors import ConfigError
+from depone.core.tasks import wait_regardless
 from depone.distributed import jobs
 from depone.distributed.agent_activity import run_job
 from depone.distributed.code import Code
@@ -23,9 +24,8 @@ from depone.distributed.connection import PROBLEM, queue_of
 from depone.distributed.driver import drive, has_work
 from depone.distributed.part import Leaving
 from depone.distributed.workflow import AGENT, DRIVER, Report, RunWorkflow, Turn
-from depone.runtime import runner
-from depone.runtime.activity import wait_regardless
-from depone.runtime.options import Options
+from depone.runtime.definitions.options import Options
+from depone.runtime.run import runner
 from depone.store.database import query
 from depone.store.store import TEMPORAL, RunInfo, Store
 from depone.teams.versions import SOURCES

@@ -9,8 +9,8 @@ from depone.core.messages import Message
 from depone.core.usage import Usage
 from depone.models.base import Model, Reply, Request
 from depone.patterns.review import Verdict
-from depone.runtime.agent import Agent
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.runnable import Runnable
 from depone.teams.members import agents_of
 
 

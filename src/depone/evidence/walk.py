@@ -37,6 +37,7 @@ def map_claims(value: Any, change: Callable[[Claim], Claim]) -> Any:
 
 
 def claims_in(value: Any) -> list[Claim]:
+    """Return every claim inside the value, in order."""
     found: list[Claim] = []
 
     def collect(claim: Claim) -> Claim:

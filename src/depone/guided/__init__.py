@@ -6,7 +6,7 @@ goes through the same loop and the same checks as a model's own reply.
 
 from depone.core.messages import Message
 from depone.models.base import Request
-from depone.runtime.proposals import Step
+from depone.runtime.agent.proposals import Step
 
 
 async def propose(step: Step) -> Message | Request:

@@ -9,7 +9,7 @@ from typing import Any, Self
 from depone.core.claims import Claim, Evidence
 from depone.evidence.check import check_claims
 from depone.guided.facts import Fact, facts_in, subject_of
-from depone.runtime.prompts import Opening
+from depone.runtime.agent.prompts import Opening
 
 _QUESTION_CHARS = 400
 

@@ -19,8 +19,8 @@ from depone.guided.spotter import Spotter
 from depone.models import background
 from depone.models.base import Request
 from depone.models.encoders.reranker import Reranker
-from depone.runtime.proposals import Step
-from depone.runtime.tool import Tool
+from depone.runtime.agent.proposals import Step
+from depone.runtime.definitions.tool import Tool
 
 T = TypeVar("T")
 

@@ -6,14 +6,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
-from depone.core.encoding import plain
-from depone.core.errors import ConfigError, StaleWriteError
-from depone.core.outcome import Outcome
-from depone.core.status import SET_IN_TEAM, Reason
+from depone import ConfigError, Outcome, Reason, Run, StaleWriteError
+from depone.helpers import plain, typed_if_possible
 from depone.patterns.members import Member, assign
 from depone.patterns.nesting import pattern
-from depone.runtime.run import Run
-from depone.runtime.schemas import typed_if_possible
 
 Condition: TypeAlias = Callable[[Mapping[str, Any]], object]
 """A pure function of the board's values, which are JSON, by key."""
@@ -93,7 +89,7 @@ async def blackboard(
             return Outcome.ended(Reason.NO_PROGRESS, detail, output=output)
         if round < max_rounds:
             await asyncio.gather(*(act(number, values, versions) for number in ready.values()))
-    detail = f"The goal does not hold after {max_rounds} rounds, which is max_rounds. {SET_IN_TEAM}"
+    detail = f"The goal does not hold after {max_rounds} rounds. Raise max_rounds in the team's code or file."
     return Outcome.ended(Reason.STEP_BUDGET, detail, output=output)
 
 

@@ -6,18 +6,11 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from depone.core.encoding import digest, plain
-from depone.core.errors import ConfigError, ToolError
-from depone.core.messages import Message
-from depone.core.outcome import Outcome
-from depone.core.status import Reason
-from depone.core.usage import Budget
+from depone import Agent, Budget, ConfigError, Context, Message, Outcome, Reason, Run, Tool, ToolError, tool
+from depone.helpers import digest, plain
 from depone.patterns.fan_out import fan_out
 from depone.patterns.members import Member, assign, briefed, by_name, reads_files, role_of
 from depone.patterns.nesting import pattern
-from depone.runtime.agent import Agent
-from depone.runtime.run import Run
-from depone.runtime.tool import Context, Tool, tool
 
 LEAD = """\
 You can hand work to subagents. One sees only what you write to it, so make each request complete, and give no two \

@@ -5,18 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from depone.core.encoding import as_text, plain
-from depone.core.errors import ConfigError
-from depone.core.outcome import Outcome
-from depone.core.status import RETRYABLE, Reason
-from depone.core.tokens import estimate_tokens
-from depone.core.usage import Usage
+from depone import Agent, ConfigError, Outcome, Reason, Run, Team, Usage
+from depone.helpers import as_text, estimate_tokens, plain
 from depone.patterns.members import Member, assign, reads_files
 from depone.patterns.nesting import pattern
 from depone.patterns.reports import Report, merge, size, trimmed
-from depone.runtime.agent import Agent
-from depone.runtime.run import Run
-from depone.runtime.team import Team
 
 _WORKERS_SHARE = 0.7
 _FAILURES_NAMED = 10
@@ -87,7 +80,7 @@ def _nothing_to_go_on(outcomes: Sequence[Outcome[Any]], lead: Agent[Any]) -> Out
         return None
     failures = [outcome for outcome in outcomes if outcome.reason]
     # A resume can undo some failures, so one of those is the better ending.
-    failure = next((outcome for outcome in failures if outcome.reason in RETRYABLE), None)
+    failure = next((outcome for outcome in failures if outcome.reason and outcome.reason.is_retryable), None)
     if failure or len(failures) == len(outcomes):
         return failure or failures[0]
     return Outcome.ended(Reason.MISSING_EVIDENCE, "No worker reported a fact that the lead could cite.")

@@ -1,19 +1,14 @@
 """One agent at a time holds a conversation, and may pass it on."""
 
 import dataclasses
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from depone.core.encoding import as_text, plain
-from depone.core.errors import ConfigError, ToolError, suggest
-from depone.core.messages import Message
-from depone.core.outcome import Outcome
-from depone.core.status import RESUMABLE, Reason
+from depone import Agent, ConfigError, Message, Outcome, Reason, Run, Tool, ToolError, tool
+from depone.helpers import as_text, plain, suggest
 from depone.patterns.members import by_name, role_of, too_weak
 from depone.patterns.nesting import pattern
-from depone.runtime.agent import Agent
-from depone.runtime.run import Run
-from depone.runtime.tool import Tool, tool, tool_name
 
 TRANSFER = "Pass the whole conversation to {name}, who answers in your place. Their role: {role}"
 TAKEN_OVER = "{name} has taken over this conversation, and now answers the user."
@@ -72,7 +67,7 @@ async def converse(
     history: list[Message] = []
     while True:
         turn = await handoff(run, task, agents=agents, routes=routes, history=history, max_handoffs=max_handoffs)
-        if turn.reason in RESUMABLE or turn.reason is Reason.WEAK_MODEL:
+        if turn.reason and (turn.reason.is_resumable or turn.reason is Reason.WEAK_MODEL):
             return turn
         if turn.reason:
             reply = NO_REPLY.format(status=turn.status, reason=turn.reason, detail=turn.detail)
@@ -92,7 +87,7 @@ def active_agent(agents: Sequence[Agent[Any]], messages: Sequence[Message]) -> A
 
 
 def _last_successor(agents: Sequence[Agent[Any]], messages: Sequence[Message]) -> Agent[Any] | None:
-    by_tool = {tool_name(f"transfer_to_{agent.name}"): agent for agent in agents}
+    by_tool = {_transfer_name(agent): agent for agent in agents}
     successor, transfers = None, dict[str, Agent[Any]]()
     for message in messages:
         if message.role == "assistant":
@@ -101,6 +96,10 @@ def _last_successor(agents: Sequence[Agent[Any]], messages: Sequence[Message]) -
         elif message.call_id in transfers and not message.is_error:
             successor, transfers = transfers[message.call_id], {}
     return successor
+
+
+def _transfer_name(agent: Agent[Any]) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", f"transfer_to_{agent.name}")[:64]
 
 
 def _transfers(targets: Sequence[Agent[Any]]) -> list[Tool]:
@@ -114,7 +113,7 @@ def _transfers(targets: Sequence[Agent[Any]]) -> list[Tool]:
             return TAKEN_OVER.format(name=target.name)
 
         description = TRANSFER.format(name=target.name, role=role_of(target))
-        return tool(transfer, name=f"transfer_to_{target.name}", description=description, effect="read", final=True)
+        return tool(transfer, name=_transfer_name(target), description=description, effect="read", final=True)
 
     return list(map(to, targets))
 

@@ -3,13 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
-from depone.core.encoding import as_text, plain
-from depone.core.errors import ConfigError
-from depone.core.outcome import Outcome
-from depone.core.status import Reason
-from depone.runtime.agent import Agent
-from depone.runtime.run import Run
-from depone.runtime.team import Team
+from depone import Agent, ConfigError, Outcome, Reason, Run, Team
+from depone.helpers import as_text, plain
 
 Member: TypeAlias = Agent[Any] | Team[Any]
 M = TypeVar("M", bound=Member)
@@ -44,7 +39,7 @@ def role_of(member: Member) -> str:
 
 
 def reads_files(agent: Agent[Any]) -> bool:
-    from depone.tools.sources.toolset import Files
+    from depone.tools import Files  # slow to import
 
     return any(isinstance(item, Files) for item in agent.tools)
 

@@ -5,8 +5,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from depone.core.outcome import Outcome
-from depone.runtime.run import Run
+from depone import Outcome, Run
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -2,21 +2,15 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, TypeAlias
 
 from pydantic import Field, create_model
 
-from depone.core.claims import Claim
-from depone.core.encoding import digest, plain
-from depone.core.envelope import Envelope
-from depone.core.errors import ConfigError
-from depone.core.outcome import Outcome
-from depone.core.status import Reason
+from depone import Agent, Claim, ConfigError, Envelope, Outcome, Reason, Run
+from depone.helpers import digest, plain
 from depone.patterns.members import briefed, by_name, role_of, too_weak
 from depone.patterns.nesting import pattern
-from depone.runtime.agent import Agent, Check
-from depone.runtime.run import Run
 
 PEER = """\
 You are {name}, working with these peers:
@@ -29,6 +23,8 @@ thanks or acknowledgements: the team has {max_messages} messages in all. {ending
 OWNER = "Only you can end the work. Once you have what you need, give the `answer`, and no messages."
 HELPER = "Only {owner} can end the work, so see that they get what they need."
 NEXT_TURN = "It is your turn. The team has {left} messages left."
+
+Check: TypeAlias = Callable[[Any], Any]
 
 _MAX_IDENTICAL_MESSAGES = 2
 
@@ -46,10 +42,10 @@ async def peers(run: Run, task: Any, *, agents: Sequence[Agent[Any]], max_messag
         if await run.is_guided(agent):
             return too_weak(agent, "write to its peers")
     owner = agents[0].name
-    seated = {agent.name: _seated(agent, agents, max_messages) for agent in agents}
-    latest = {owner: await run.ask(seated[owner], task, key="turn")}
+    speakers = {agent.name: _as_peer(agent, agents, max_messages) for agent in agents}
+    latest = {owner: await run.ask(speakers[owner], task, key="turn")}
     # The first turn's place in the run keeps these mailboxes apart from any others of the same names.
-    boxes = {name: run.mail.box(f"{name}@{digest(latest[owner].path, 6)}") for name in seated}
+    boxes = {name: run.mail.box(f"{name}@{digest(latest[owner].path, 6)}") for name in speakers}
     inboxes: dict[str, list[Envelope[Any]]] = {owner: []}
     sent: Counter[tuple[str, str, str]] = Counter()
 
@@ -57,7 +53,7 @@ async def peers(run: Run, task: Any, *, agents: Sequence[Agent[Any]], max_messag
         earlier = latest[name].messages if name in latest else []
         prompt = NEXT_TURN.format(left=max_messages - sent.total()) if earlier else task
         latest[name] = await run.ask(
-            seated[name], prompt, given=[envelope.body for envelope in inbox], history=earlier, key="turn"
+            speakers[name], prompt, given=[envelope.body for envelope in inbox], history=earlier, key="turn"
         )
 
     while True:
@@ -89,7 +85,7 @@ def _count(sent: Counter[tuple[str, str, str]], sender: str, letter: Any, max_me
     return None
 
 
-def _seated(agent: Agent[Any], agents: Sequence[Agent[Any]], max_messages: int) -> Agent[Any]:
+def _as_peer(agent: Agent[Any], agents: Sequence[Agent[Any]], max_messages: int) -> Agent[Any]:
     """The agent, with a turn as its output. Sending is then team code, which holds the cap exactly."""
     owner, others = agents[0], [other for other in agents if other is not agent]
     letter: dict[str, Any] = {"to": (Literal[tuple(other.name for other in others)], ...), "text": (str, ...)}

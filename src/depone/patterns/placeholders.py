@@ -4,9 +4,10 @@ import re
 from collections.abc import Awaitable, Callable, Collection
 from typing import Any, TypeAlias
 
-from depone.core.encoding import Json, as_text
+from depone.helpers import as_text
 
 PLACEHOLDER = re.compile(r"\$VAR([1-9]\d{0,8})")
+Json: TypeAlias = dict[str, Any]
 Hide: TypeAlias = Callable[[Any], Awaitable[str]]
 
 _WORDLESS_FORMATS = ("date", "date-time", "time", "duration", "uuid")

@@ -7,11 +7,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field
 
-from depone.core.claims import Claim
-from depone.core.encoding import as_text, plain
-from depone.core.tokens import estimate_tokens
-from depone.runtime.agent import Agent
-from depone.runtime.run import Run
+from depone import Agent, Claim, Run
+from depone.helpers import as_text, estimate_tokens, plain
 
 MERGE = """\
 You merge other agents' reports into one shorter report, for a lead who will not see the originals. Keep every fact \

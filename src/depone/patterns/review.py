@@ -7,16 +7,9 @@ from typing import Any, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from depone.core.claims import Claim
-from depone.core.encoding import as_text, plain
-from depone.core.errors import ConfigError
-from depone.core.outcome import Outcome
-from depone.core.status import Reason
-from depone.evidence.walk import claims_in, map_claims
+from depone import Agent, Claim, ConfigError, Outcome, Reason, Run
+from depone.helpers import as_text, claims_in, map_claims, plain, typed
 from depone.patterns.nesting import pattern
-from depone.runtime.agent import Agent
-from depone.runtime.run import Run
-from depone.runtime.schemas import typed
 
 CRITIQUE = """\
 Review the draft against the task below and the material that you were given. Where it makes claims, code has \
@@ -37,11 +30,15 @@ _NOTHING = re.compile(r"\W*(none|nothing|n/a|no (notes|findings|evidence|facts))
 
 
 class Defect(BaseModel):
+    """One fault in a draft, and its fix."""
+
     sentence: str = Field(min_length=1, description="The sentence at fault. For an omission, the one nearest to it.")
     fix: str = Field(min_length=1, description="What is wrong with it, and exactly what to change.")
 
 
 class Verdict(BaseModel):
+    """A critic's judgment of a draft."""
+
     approved: bool
     defects: list[Defect] = []
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, Unpack
 
 from depone.core.errors import require
-from depone.runtime.options import RunOptions
-from depone.runtime.runnable import Runnable, options_from
+from depone.runtime.definitions.options import RunOptions
+from depone.runtime.definitions.runnable import Runnable, options_from
 from depone.serve.service import DEFAULT_MAX_RUNS, Service
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ import depone
 from depone.core.encoding import Json
 from depone.core.errors import ConfigError, DeponeError
 from depone.core.status import Status
-from depone.runtime.schemas import explain, lean
+from depone.runtime.definitions.schemas import explain, lean
 from depone.serve.service import Service
 from depone.serve.wording import as_data, report
 

@@ -18,11 +18,12 @@ from depone.core.events import Event
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.status import Reason, Status
-from depone.runtime import origin, runner
-from depone.runtime.activity import cancel_and_wait
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
-from depone.runtime.schemas import adapter_for
+from depone.core.tasks import cancel_and_wait
+from depone.runtime.definitions import loading
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.definitions.schemas import adapter_for
+from depone.runtime.run import runner
 from depone.serve.wording import sendable
 from depone.store.connect import open_store
 from depone.store.store import CANCEL, RUNNING, RunInfo, Store
@@ -55,7 +56,7 @@ class Service:
         self.task_type = str if (wanted := getattr(team, "task_type", Any)) is Any else wanted
         self.allow_approvals = allow_approvals
         self._options = options
-        self._launch = options.launch or origin.locate(team) or {}
+        self._launch = options.launch or loading.locate(team) or {}
         # Callers see this batch alone: not the operator's own runs, nor those of the same team over other files.
         self._batch = f"served-{team.name}-{digest(self._launch, 6)}"
         self._max_runs = max_runs

@@ -101,7 +101,8 @@ class Journal(Index):
     def __init__(self, store: Store, run_id: str, owner: Owner | None, records: Iterable[Record]) -> None:
         super().__init__(records)
         self.on_record: Callable[[Record], None] = lambda record: None
-        self.on_failure: Callable[[Exception], None] = lambda error: None
+        self.is_live = owner is not None
+        self.on_failure: Callable[[Exception], object] = lambda error: None
         self.commit: Commit = store.append
         self._store = store
         self._run_id = run_id

@@ -10,6 +10,7 @@ from typing import Any, Self
 from depone.core.encoding import Json, dumps
 from depone.core.errors import ConfigError, RunBusyError, StoreError
 from depone.core.records import Record
+from depone.core.status import RESUMABLE, Status
 from depone.store import schema
 from depone.store.blackboard import Blackboard, SqlBlackboard
 from depone.store.database import LOCK, Database, Row, Script, insert, query
@@ -49,6 +50,11 @@ class RunInfo:
             run_id, team, json.loads(task), batch, status, reason, created, updated, last_seq,
             json.loads(setup), json.loads(summary or "null"),
         )  # fmt: skip
+
+    @property
+    def is_final(self) -> bool:
+        """It has ended in a way that no resume can change."""
+        return self.status in set(Status) and self.reason not in RESUMABLE
 
     @property
     def is_on_workers(self) -> bool:

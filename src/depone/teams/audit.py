@@ -6,8 +6,8 @@ from typing import Any
 
 from depone.core.errors import ConfigError
 from depone.core.usage import Budget
-from depone.runtime.runnable import Runnable
-from depone.runtime.tool import Toolset
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.definitions.tool import Toolset
 from depone.teams.action import UNBOUNDED
 from depone.teams.compiler import FileTeam
 from depone.teams.loading import member_of

@@ -11,8 +11,8 @@ from depone.core.outcome import Outcome
 from depone.core.usage import Budget
 from depone.evidence.walk import claims_in
 from depone.patterns.review import nothing_found
-from depone.runtime.run import Run
-from depone.runtime.team import Team
+from depone.runtime.definitions.team import Team
+from depone.runtime.run.run import Run
 from depone.teams.action import Action, Member, StepEnv
 from depone.teams.document import Place
 from depone.teams.references import Scope, to_text, with_failures
@@ -48,7 +48,7 @@ class FileTeam(Team[Any]):
         name = spec.name or _name_of(root.file)
         super().__init__(self._run_steps, name=name, agents=agents, output=str if action.prose else action.output)
         self.__doc__ = spec.description
-        self._module = None
+        self.module_globals = {}
 
     async def _run_steps(self, run: Run, task: Any) -> Outcome[Any]:
         values = {"task": self.task if _is_blank(task) else task, IDLE: await self.registry.idle(run)}

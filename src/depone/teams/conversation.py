@@ -7,10 +7,10 @@ from depone.core.outcome import Outcome
 from depone.core.status import RESUMABLE, Reason
 from depone.patterns import converse
 from depone.patterns.members import assign
-from depone.runtime.agent import Agent
-from depone.runtime.run import Run
-from depone.runtime.runnable import Runnable
-from depone.runtime.team import Team
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.definitions.team import Team
+from depone.runtime.run.run import Run
 from depone.teams.compiler import FileTeam
 from depone.teams.references import to_text
 

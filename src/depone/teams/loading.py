@@ -8,10 +8,10 @@ from typing import Any
 
 from depone.core.encoding import Json
 from depone.core.errors import ConfigError, suggest
-from depone.runtime import origin
-from depone.runtime.agent import Agent
-from depone.runtime.runnable import Runnable
-from depone.runtime.team import Team
+from depone.runtime.definitions import loading
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.definitions.team import Team
 from depone.teams import catalog, code, document, settings
 from depone.teams.action import UNBOUNDED, Member, most_calls
 from depone.teams.compiler import FileTeam
@@ -59,7 +59,7 @@ def inspect(reference: str | os.PathLike[str], sources: Sequence[Path], chosen: 
     if sources or chosen:
         flag = "--from" if sources else "--set"
         raise ConfigError(f"{name} is Python, which names its own sources and settings. {flag} is for team files.")
-    return origin.load(name)
+    return loading.load(name)
 
 
 def launch(

@@ -13,7 +13,7 @@ from pydantic_core import SchemaError
 
 from depone.core.claims import Claim
 from depone.core.errors import ConfigError, suggest
-from depone.runtime.schemas import adapter_for
+from depone.runtime.definitions.schemas import adapter_for
 from depone.teams import code
 from depone.teams.document import Place
 

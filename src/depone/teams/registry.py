@@ -8,9 +8,9 @@ from typing import Any
 
 from depone.core.errors import ConfigError, suggest
 from depone.models import Model, build_model
-from depone.runtime.agent import Agent
-from depone.runtime.run import Run
-from depone.runtime.tool import tool
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.tool import tool
+from depone.runtime.run.run import Run
 from depone.teams import code
 from depone.teams.document import Place, read_small
 from depone.teams.outputs import PROSE, Types

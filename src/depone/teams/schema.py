@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from depone.runtime.schemas import lean
+from depone.runtime.definitions.schemas import lean
 from depone.teams import code
 from depone.teams.spec import TeamFile
 from depone.teams.toolbox import OPTIONS

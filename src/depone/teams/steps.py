@@ -13,8 +13,8 @@ from depone.core.status import RETRYABLE, Reason
 from depone.evidence.walk import claims_in
 from depone.patterns.members import assign
 from depone.patterns.review import nothing_found
-from depone.runtime.run import Run
-from depone.runtime.tool import ToolResult
+from depone.runtime.definitions.tool import ToolResult
+from depone.runtime.run.run import Run
 from depone.teams import code
 from depone.teams.action import ITEM_NUMBERS, UNBOUNDED, Action, StepEnv, authors
 from depone.teams.pattern_steps import PATTERN_STEPS

@@ -10,7 +10,7 @@ from pydantic import Field
 from depone import tools
 from depone.core.encoding import digest
 from depone.core.errors import ConfigError, suggest
-from depone.runtime.tool import Tool, Toolset
+from depone.runtime.definitions.tool import Tool, Toolset
 from depone.teams import code
 from depone.teams.document import Place
 from depone.teams.spec import Amount, Count, Patterns, SomeTexts, Texts, flatten

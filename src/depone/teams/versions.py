@@ -15,13 +15,12 @@ from typing import Any
 
 import depone
 from depone.core.encoding import Json, compact, digest, plain
-from depone.runtime.agent import Agent
-from depone.runtime.execution import chosen_model
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
-from depone.runtime.schemas import OutputType
-from depone.runtime.team import Team
-from depone.runtime.tool import Tool
+from depone.runtime.agent.resources import chosen_model
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.definitions.team import Team
+from depone.runtime.definitions.tool import Tool
 from depone.teams.compiler import FileTeam
 from depone.teams.members import agents_of, builds_agents
 
@@ -76,7 +75,7 @@ def agent_hash(agent: Agent[Any]) -> str:
 
 
 def _wording_hash(agent: Agent[Any]) -> str:
-    return digest([agent.instructions, OutputType.of(agent.output).schema])
+    return digest([agent.instructions, agent.output_type.schema])
 
 
 @functools.lru_cache(16)

@@ -10,7 +10,7 @@ from decimal import Decimal
 
 from depone.core.claims import Evidence
 from depone.core.errors import ToolError
-from depone.runtime.tool import ToolResult, tool
+from depone.runtime.definitions.tool import ToolResult, tool
 
 MAX_CHARS = 4_000
 _SHOWN_DIGITS = 20

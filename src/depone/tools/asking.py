@@ -1,6 +1,7 @@
 """A tool that puts a question to a person."""
 
-from depone.runtime.tool import Context, tool
+from depone.runtime.definitions.tool import tool
+from depone.runtime.run.run import Context
 
 
 @tool(effect="read", timeout=None)

@@ -17,7 +17,7 @@ from depone.core.claims import Evidence
 from depone.core.errors import ConfigError, ToolError
 from depone.evidence.echoes import without_echoes
 from depone.evidence.render import render
-from depone.runtime.tool import Tool, ToolResult, Toolset, tool
+from depone.runtime.definitions.tool import Tool, ToolResult, Toolset, tool
 from depone.tools.addresses import AllowList
 from depone.tools.readers import UnreadableError
 from depone.tools.readers.formats import read_blocks

@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from depone.core.encoding import as_text
 from depone.core.errors import ConfigError, ToolError, UnknownEffectError, require, suggest
-from depone.runtime.tool import DEFAULT_TIMEOUT, Effect, Tool, Toolset
+from depone.runtime.definitions.tool import DEFAULT_TIMEOUT, Effect, Tool, Toolset
 
 if TYPE_CHECKING:
     from mcp import Client, types

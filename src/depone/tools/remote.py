@@ -11,9 +11,9 @@ from urllib.parse import urlsplit
 
 from depone.core.encoding import Json, as_text, digest, plain
 from depone.core.errors import ConfigError, ToolError, UnknownEffectError, require
-from depone.runtime.run import Run
-from depone.runtime.team import Team
-from depone.runtime.tool import Context, Effect, Tool, tool
+from depone.runtime.definitions.team import Team
+from depone.runtime.definitions.tool import Effect, Tool, tool
+from depone.runtime.run.run import Context, Run
 
 if TYPE_CHECKING:
     import httpx

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from dataclasses import dataclass
 
 from depone.core.errors import ConfigError, ToolError, require
-from depone.runtime.tool import Tool, ToolResult, Toolset, tool
+from depone.runtime.definitions.tool import Tool, ToolResult, Toolset, tool
 
 MAX_OUTPUT_BYTES = 1_000_000
 _WORKERS = 4

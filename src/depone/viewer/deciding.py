@@ -9,8 +9,8 @@ from depone.control.advice import resume_command, run_arguments
 from depone.core.encoding import Json, compact
 from depone.core.errors import DeponeError
 from depone.core.status import RESUMABLE, Status
-from depone.runtime.activity import cancel_and_wait
-from depone.runtime.options import Options
+from depone.core.tasks import cancel_and_wait
+from depone.runtime.definitions.options import Options
 from depone.store.store import INTERRUPTED, RunInfo, Store
 
 log = logging.getLogger("depone")

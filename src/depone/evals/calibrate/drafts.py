@@ -17,7 +17,7 @@ from depone.evals.cases import refuse_misspelt, sources_in, structured
 from depone.evals.passages import best_passages
 from depone.evals.words import COMMON, overlap, plain_claims, prose, sentences
 from depone.evidence.numbers import numbers_in
-from depone.runtime.schemas import explain
+from depone.runtime.definitions.schemas import explain
 from depone.teams.batch.rows import Row, read_table
 from depone.tools import files
 

@@ -15,12 +15,12 @@ from depone.evals.roles import critics, members
 from depone.evals.words import names_a_fix, prose
 from depone.evidence.check import check_claims
 from depone.patterns.review import Verdict, judge
-from depone.runtime.agent import Agent
-from depone.runtime.execution import chosen_model
-from depone.runtime.options import RunOptions
-from depone.runtime.run import Run
-from depone.runtime.runnable import Runnable, options_from
-from depone.runtime.team import Team
+from depone.runtime.agent.resources import chosen_model
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.options import RunOptions
+from depone.runtime.definitions.runnable import Runnable, options_from
+from depone.runtime.definitions.team import Team
+from depone.runtime.run.run import Run
 from depone.store.connect import open_store
 from depone.teams.batch.batch import check_ready
 from depone.teams.batch.schedule import Job, Schedule, Tally

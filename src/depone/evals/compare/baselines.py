@@ -15,13 +15,13 @@ from depone.evals.passages import best_passages
 from depone.evals.roles import critics, members
 from depone.models.base import Model
 from depone.patterns.review import nothing_found
-from depone.runtime.agent import Agent
-from depone.runtime.execution import chosen_model
-from depone.runtime.options import Options
-from depone.runtime.run import Run
-from depone.runtime.runnable import Runnable
-from depone.runtime.team import Team
-from depone.runtime.tool import Tool, ToolResult, Toolset, tool
+from depone.runtime.agent.resources import chosen_model
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.definitions.team import Team
+from depone.runtime.definitions.tool import Tool, ToolResult, Toolset, tool
+from depone.runtime.run.run import Run
 from depone.teams.compiler import FileTeam
 from depone.teams.references import to_text
 from depone.tools import files

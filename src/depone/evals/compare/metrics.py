@@ -15,10 +15,10 @@ from depone.core.usage import Usage
 from depone.evals.passages import fitting
 from depone.evals.words import overlap, prose, sentences, stems, words
 from depone.evidence.check import check_claims
-from depone.runtime.agent import Agent
-from depone.runtime.recovery import seconds_used
-from depone.runtime.run import Run
-from depone.runtime.team import Team
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.team import Team
+from depone.runtime.replay.resume import seconds_used
+from depone.runtime.run.run import Run
 
 _OVER_BUDGET = RETRYABLE - {Reason.MODEL_ERROR}
 _COVERED = 0.8

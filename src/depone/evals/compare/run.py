@@ -10,7 +10,7 @@ from typing import Any, Unpack
 
 from depone.core.encoding import as_text, digest, plain
 from depone.core.errors import ConfigError
-from depone.core.events import Event
+from depone.core.events import Event, log
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.status import Reason, Status
@@ -25,10 +25,10 @@ from depone.evals.roles import members
 from depone.evals.words import prose
 from depone.models.base import Model, prepare_model
 from depone.models.names import resolve
-from depone.runtime.execution import chosen_model, log
-from depone.runtime.options import Options, RunOptions
-from depone.runtime.runnable import Runnable, options_from
-from depone.runtime.runner import execute, parse_task
+from depone.runtime.agent.resources import chosen_model
+from depone.runtime.definitions.options import Options, RunOptions
+from depone.runtime.definitions.runnable import Runnable, options_from
+from depone.runtime.run.runner import execute, parse_task
 from depone.store.connect import open_store
 from depone.store.store import Store
 from depone.store.trace import Trace

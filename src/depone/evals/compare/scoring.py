@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from depone.core.errors import ConfigError, suggest
 from depone.evals.words import prose, words
-from depone.runtime.origin import load_module
+from depone.runtime.definitions.loading import load_module
 
 Scorer: TypeAlias = Callable[[Any, Any], float]
 

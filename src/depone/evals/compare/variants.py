@@ -14,8 +14,8 @@ from depone.core.errors import ConfigError
 from depone.evals.compare import baselines
 from depone.evals.roles import StubModel, members
 from depone.models.base import Model
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
 from depone.teams.versions import code_hashes, definition_hash, source_of
 from depone.tools.sources import redirected
 

@@ -14,12 +14,12 @@ from depone.core.encoding import Json, digest, dumps
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.core.status import Reason
+from depone.core.tasks import shielded
 from depone.core.usage import Budget
-from depone.runtime.activity import shielded
-from depone.runtime.options import Options, RunOptions
-from depone.runtime.runnable import Runnable, options_from
-from depone.runtime.runner import parse_task, prepare
-from depone.runtime.schemas import adapter_for
+from depone.runtime.definitions.options import Options, RunOptions
+from depone.runtime.definitions.runnable import Runnable, options_from
+from depone.runtime.definitions.schemas import adapter_for
+from depone.runtime.run.runner import parse_task, prepare
 from depone.store.connect import open_store
 from depone.teams.batch.identity import batch_name
 from depone.teams.batch.results import NOT_RUN, Results

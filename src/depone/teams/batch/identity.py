@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from depone.core.encoding import Json, digest
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
 from depone.store.batches import has_acted, latest_run_of, runs_of_unnamed_batches
 from depone.store.blackboard import SqlBlackboard
 from depone.store.store import Store

@@ -10,12 +10,12 @@ from typing import Any, TypeAlias
 from depone.core.errors import ConfigError, RunBusyError, StoreError
 from depone.core.outcome import Outcome
 from depone.core.status import Reason
+from depone.core.tasks import cancel_and_wait
 from depone.core.usage import Budget
-from depone.runtime.activity import cancel_and_wait
-from depone.runtime.budget import Room, exhausted
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
-from depone.runtime.runner import execute, is_final
+from depone.runtime.agent.budget import Room, exhausted
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.run.runner import execute
 from depone.store.batches import spent_by_batch, spent_by_run
 from depone.store.store import RunInfo, Store
 from depone.teams.batch.allowance import UNITS, Allowance, Amounts, amounts
@@ -101,7 +101,7 @@ class Schedule:
         tally = self._tally
         while not tally.stopped and (job := next(jobs, None)):
             info = await self._store.find(job.run_id)
-            if info and is_final(info) and info.team == job.target.name:
+            if info and info.is_final and info.team == job.target.name:
                 tally.recalled += 1
                 tally.statuses[info.status] += 1
             elif outcome := await self._run_within(allowance, job, info):

@@ -10,7 +10,7 @@ from pydantic import Field
 from depone.core.claims import Evidence
 from depone.core.errors import ToolError
 from depone.evidence.render import render
-from depone.runtime.tool import Tool, ToolResult, tool
+from depone.runtime.definitions.tool import Tool, ToolResult, tool
 from depone.tools.readers.formats import read_blocks
 from depone.tools.readers.limits import UnreadableError
 from depone.tools.readers.text import BINARY

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from depone.core.claims import Evidence
 from depone.evidence.render import render
-from depone.runtime.tool import ToolResult
+from depone.runtime.definitions.tool import ToolResult
 from depone.tools.sources.grep import Pattern, scan
 from depone.tools.sources.log_lines import LEVELS, Level, Moment, Window, level_of, moment_of, shape_of
 from depone.tools.sources.passages import cut

@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from depone.core.claims import Evidence
 from depone.core.errors import ConfigError
-from depone.runtime.tool import Tool, Toolset
+from depone.runtime.definitions.tool import Tool, Toolset
 from depone.tools.readers.formats import read_blocks
 from depone.tools.readers.limits import UnreadableError
 from depone.tools.sources.calls import Calls, unread

@@ -17,7 +17,7 @@ from depone.core.claims import Evidence
 from depone.core.encoding import Json, digest, dumps
 from depone.core.errors import ConfigError, ToolError, require
 from depone.evidence.render import render
-from depone.runtime.tool import Tool, ToolResult, Toolset, tool
+from depone.runtime.definitions.tool import Tool, ToolResult, Toolset, tool
 from depone.tools.sources import Files, files
 from depone.tools.tables.catalog import PARQUET, Table, catalog
 from depone.tools.tables.lineage import UncitableError, labels_for

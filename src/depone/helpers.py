@@ -1,0 +1,21 @@
+"""Functions for writing patterns. The built-in patterns use nothing but these and Depone's other public names."""
+
+from depone.core.encoding import as_text, digest, plain
+from depone.core.errors import suggest
+from depone.core.tokens import estimate_tokens
+from depone.evidence.walk import claims_in, map_claims
+from depone.runtime.definitions.schemas import json_schema, return_type, typed, typed_if_possible
+
+__all__ = [
+    "as_text",
+    "claims_in",
+    "digest",
+    "estimate_tokens",
+    "json_schema",
+    "map_claims",
+    "plain",
+    "return_type",
+    "suggest",
+    "typed",
+    "typed_if_possible",
+]

@@ -1,0 +1,107 @@
+"""The agent loop: ask the model, decide, run the tools. There is only this one.
+
+Each step is recorded under `path/step`, and each of its tool calls under `path/step.index`. On a resume the loop starts
+again from its first step, and those calls return what was recorded, so it reaches the live step in the state it was in.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from depone.core.claims import Claim
+from depone.core.encoding import Json
+from depone.core.errors import Ending
+from depone.core.messages import Message
+from depone.core.records import Kind
+from depone.core.status import Reason
+from depone.runtime.agent import policy
+from depone.runtime.agent.checking import Answer, check_answer
+from depone.runtime.agent.model_calls import ModelCalls
+from depone.runtime.agent.policy import Complete, Correct, Decision, Execute, Progress, Stop
+from depone.runtime.agent.proposals import propose
+from depone.runtime.agent.tool_calls import ToolCalls
+from depone.runtime.agent.transcript import Transcript
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.replay.node import Node
+from depone.store.transcript import result_message
+
+
+@dataclass(frozen=True, slots=True)
+class _Reply:
+    path: str
+    message: Message
+    stop: str
+    is_reused: bool
+
+
+class Loop:
+    def __init__(
+        self, node: Node, agent: Agent[Any], transcript: Transcript, models: ModelCalls, tools: ToolCalls
+    ) -> None:
+        self.claims: list[Claim] = []
+        """The claims of the latest answer that passed their checks, even if the agent does not complete."""
+        self._node = node
+        self._journal = node.journal
+        self._agent = agent
+        self._transcript = transcript
+        self._models = models
+        self._tools = tools
+        self._progress = Progress()
+
+    async def run(self, max_steps: int) -> Complete:
+        """Take steps until the agent completes. Raise Ending if it ends in any other way."""
+        step = 0
+        while (step := step + 1) <= max_steps or self._is_recorded(step):
+            reply = await self._ask_model(step)
+            decision = await self._decide(reply)
+            if isinstance(decision, Execute):
+                decision = await self._run_tools(reply, decision, steps_left=max_steps - step)
+            if isinstance(decision, Complete):
+                return decision
+            self._apply(decision, step)
+        raise Ending(Reason.STEP_BUDGET, f'"{self._agent.name}" used all of its {max_steps} steps (max_steps).')
+
+    async def _ask_model(self, step: int) -> _Reply:
+        node, transcript, path = self._node, self._transcript, f"{self._node.path}/{step}"
+        if transcript.role.model.guided:
+            record = await propose(self._models, node, path, self._agent, transcript)
+        else:
+            record = await self._models.next_reply(node, path, transcript)
+        message = Message.from_plain(record["message"])
+        transcript.add(message, record.get("usage"))
+        return _Reply(path, message, record.get("stop", "end"), record.get("reused", False))
+
+    async def _decide(self, reply: _Reply) -> Decision:
+        answer, tools, calls = Answer(), self._transcript.tools, reply.message.calls
+        if not calls and reply.stop == "end":
+            # A recorded correction stands, even if the checks would now judge the reply otherwise.
+            note = self._journal.get(reply.path, Kind.NOTE)
+            answer = await check_answer(self._agent, reply.message.content, self._transcript, with_user_checks=not note)
+            self.claims = self.claims if answer.claims is None else answer.claims
+            answer = Answer(problems=[note["text"]]) if note and not answer.problems else answer
+        decision = policy.decide(self._progress, reply.message, reply.stop, tools, answer)
+        self._progress.corrections += isinstance(decision, Correct)
+        if isinstance(decision, Stop) and any(self._tools.has_begun(f"{reply.path}.{n}") for n in range(len(calls))):
+            # Today's rules or tools would stop here, but the step has already been acted on.
+            return Execute([policy.validate(call, tools) for call in calls])
+        return decision
+
+    async def _run_tools(self, reply: _Reply, plan: Execute, steps_left: int) -> Decision:
+        longest = self._transcript.max_result_chars
+        results = await self._tools.call_all(self._node, reply.path, plan.calls, reply.is_reused, longest)
+        for call, result in zip(reply.message.calls, results, strict=True):
+            self._transcript.add(result_message(call.id, result))
+        return policy.review_step(self._progress, plan.calls, results, steps_left)
+
+    def _apply(self, decision: Decision, step: int) -> None:
+        """Stop, or add the note that the model reads next. Where the next step is recorded, the journal decides."""
+        path = f"{self._node.path}/{step}"
+        note: Json | None = self._journal.get(path, Kind.NOTE)
+        if isinstance(decision, Stop | Correct) and not self._is_recorded(step + 1):
+            if isinstance(decision, Stop):
+                raise Ending(decision.reason, decision.detail)
+            note = note or self._journal.add(path, Kind.NOTE, {"text": decision.note})
+        if note:
+            self._transcript.add(Message("user", note["text"]))
+
+    def _is_recorded(self, step: int) -> bool:
+        return self._journal.get(f"{self._node.path}/{step}", Kind.REPLY) is not None

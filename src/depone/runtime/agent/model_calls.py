@@ -1,0 +1,201 @@
+"""Model calls: reserved, recorded, and retried by class of error."""
+
+import asyncio
+import dataclasses
+import random
+from collections import Counter
+from typing import NamedTuple
+
+from depone.core.encoding import Json, compact, digest, plain
+from depone.core.errors import Ending
+from depone.core.events import Listener
+from depone.core.messages import Message
+from depone.core.records import Kind
+from depone.core.status import Reason
+from depone.core.tasks import shielded
+from depone.core.tokens import estimate_tokens, fewest_tokens
+from depone.core.usage import Usage
+from depone.models.base import Model, ModelError, Request, require_price
+from depone.runtime.agent.budget import Ledger, Need, Reservation
+from depone.runtime.agent.transcript import Transcript
+from depone.runtime.replay.fork import Fork
+from depone.runtime.replay.node import Node
+from depone.store.charges import at_reservation, charge
+from depone.store.journal import Journal
+
+RETRIES = {"rate_limit": 8, "server": 3, "unreachable": 2, "interrupted": 2, "empty": 2, "unsupported": 6}
+MAX_WAIT_SECONDS = 120.0
+_CAP_SLACK = 16
+"""Servers count a few framing tokens on top of the output cap."""
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class ModelCalls:
+    journal: Journal
+    ledger: Ledger
+    fork: Fork
+    listener: Listener
+    stream_text: bool
+
+    async def next_reply(self, node: Node, path: str, transcript: Transcript) -> Json:
+        """Return the record of the model's reply to an agent's transcript."""
+        if recorded := self.journal.get(path, Kind.REPLY):
+            return recorded
+
+        def on_text(text: str) -> None:
+            self.listener.emit("text", path, data={"agent": node.name}, text=text)
+
+        request = transcript.request(on_text if self.stream_text else None)
+        return await self.call(node, path, transcript.role.model, request, transcript.tokens, transcript.hash)
+
+    def recorded(self, path: str, input: str) -> Json | None:
+        """Return the reply that this run already has at the path, or that it can reuse from its parent."""
+        return self.journal.get(path, Kind.REPLY) or self.fork.reuse_reply(path, input)
+
+    async def call(self, node: Node, path: str, model: Model, request: Request, estimate: int, input: str) -> Json:
+        """Return the reply's record, from the journal if it is there. Raise Ending when the model gives no reply.
+
+        `estimate` is the request's input tokens. `input` is a hash of it, by which a fork recognises an unchanged call.
+        """
+        if recorded := self.recorded(path, input):
+            return recorded
+        failures: Counter[str] = Counter()
+        while True:
+            try:
+                return await self._attempt(node, path, model, request, estimate, input)
+            except ModelError as error:
+                failures[error.kind] += 1
+                wait = error.retry_after or model.backoff * 2 ** (failures[error.kind] - 1) * random.uniform(0.75, 1.25)
+                if failures[error.kind] <= RETRIES.get(error.kind, 0) and wait <= MAX_WAIT_SECONDS:
+                    await asyncio.sleep(wait)
+                elif model.fallback:
+                    self.listener.notify(f"{error} Trying {model.fallback.name} instead.")
+                    model, failures = model.fallback, Counter()
+                else:
+                    reason = Reason.CONTEXT_LIMIT if error.kind == "context" else Reason.MODEL_ERROR
+                    raise Ending(reason, str(error)) from error
+
+    async def _attempt(self, node: Node, path: str, model: Model, request: Request, estimate: int, input: str) -> Json:
+        need = _need(node, model, min(request.max_tokens, model.max_tokens), estimate)
+        async with self.ledger.slots:
+            reservation = await self.ledger.reserve(node.limits, need)
+            try:
+                if reservation.max_tokens != request.max_tokens:
+                    request = dataclasses.replace(request, max_tokens=reservation.max_tokens)
+                return await shielded(self._send(node, path, model, request, reservation, input), node.is_draining)
+            finally:
+                self.ledger.release(reservation)
+
+    async def _send(
+        self, node: Node, path: str, model: Model, request: Request, reservation: Reservation, input: str
+    ) -> Json:
+        journal = self.journal
+        estimate = reservation.tokens - reservation.max_tokens
+        reserve = {
+            "agent": node.name,
+            "input": estimate,
+            "output": request.max_tokens,
+            **compact(cost=reservation.cost),
+        }
+        was_sent = False
+        journal.add(path, Kind.RESERVE, reserve)
+        try:
+            await journal.flush()
+            was_sent = True
+            reply = await model.complete(request)
+        except ModelError as error:
+            if error.usage or error.uncounted or error.kind == "interrupted":
+                # After a broken connection the server may have gone on writing, as far as the cap.
+                bill = _bill(model, reservation, error.usage, error.uncounted, filled=error.kind == "interrupted")
+            else:
+                bill = _Bill(Usage(calls=1), ignored_cap=False)
+            journal.add(path, Kind.ERROR, {"error": error.kind, "detail": str(error), **charge(node.name, bill.usage)})
+            _enforce_cap(node, model, reservation, bill)
+            raise
+        except asyncio.CancelledError:
+            spent = at_reservation(reserve) if was_sent else charge(node.name, Usage())
+            journal.add(path, Kind.ERROR, {"error": "cancelled", "detail": "The call was abandoned.", **spent})
+            raise
+
+        message = with_call_ids(reply.message, path, model.name)
+        written = reply.uncounted
+        if reply.usage is None and not written:
+            written = message.content + "".join(call.name + call.arguments for call in message.calls)
+        bill = _bill(model, reservation, reply.usage, written, filled=reply.stop == "length" and reply.usage is None)
+        spent = charge(node.name, bill.usage)
+        if reply.stop == "end" and not message.calls and not message.content.strip():
+            empty = ModelError("empty", f"{model.name} gave an empty reply.")
+            journal.add(path, Kind.ERROR, {"error": empty.kind, "detail": str(empty), **spent})
+            _enforce_cap(node, model, reservation, bill)
+            raise empty
+        stop = {} if reply.stop == "end" else {"stop": reply.stop}
+        body = journal.add(path, Kind.REPLY, {"message": plain(message), "input": input, **stop, **spent})
+        _enforce_cap(node, model, reservation, bill)
+        return body
+
+
+def _need(node: Node, model: Model, max_tokens: int, estimate: int) -> Need:
+    if model.context_window:
+        # The estimate errs high, by about this much on prose. The server refuses what really does not fit.
+        room = model.context_window - estimate * 3 // 4
+        if room <= 0:
+            raise Ending(
+                Reason.CONTEXT_LIMIT,
+                f"The conversation no longer fits the {model.context_window:,} tokens of {model.name}.",
+            )
+        max_tokens = min(max_tokens, room)
+    # Priced as a cache write, which is the most that input can cost.
+    input_cost = model.price(Usage(input_tokens=estimate, cache_write_tokens=estimate))
+    if (input_cost is None or model.fallback) and any(limit.needs_prices for limit in node.limits):
+        require_price(model)
+    if input_cost is None:
+        return Need(estimate, max_tokens)
+    total = model.price(Usage(input_tokens=estimate, cache_write_tokens=estimate, output_tokens=max_tokens)) or 0.0
+    return Need(estimate, max_tokens, input_cost, (total - input_cost) / max_tokens)
+
+
+class _Bill(NamedTuple):
+    usage: Usage
+    ignored_cap: bool
+
+
+def _bill(model: Model, reservation: Reservation, reported: Usage | None, uncounted: str, *, filled: bool) -> _Bill:
+    """Work out the charge for one request: what the server counted, with an estimate for whatever it did not.
+
+    `filled` means that the model may have written up to its output cap, whatever part of that arrived.
+    """
+    cap = reservation.max_tokens
+    usage = reported or Usage(input_tokens=reservation.tokens - cap)
+    certain = max(usage.output_tokens, fewest_tokens(uncounted))
+    ignored_cap = certain > cap + _CAP_SLACK
+    if reported is None or uncounted or filled:
+        # The estimate errs high, so it is held to the cap unless the server is certain to have passed that.
+        estimate = max(estimate_tokens(uncounted), cap if filled else 0)
+        output_tokens = max(certain, estimate if ignored_cap else min(estimate, cap))
+        usage = dataclasses.replace(usage, output_tokens=output_tokens, estimated_calls=1)
+    cost = model.price(usage) if usage.cost is None else usage.cost
+    if filled:
+        cost = cost and max(cost, reservation.cost)
+    counts = (usage.cached_tokens, usage.cache_write_tokens, usage.reasoning_tokens, usage.estimated_calls)
+    overshoot = max(0, usage.tokens - reservation.tokens)
+    return _Bill(Usage(1, usage.input_tokens, usage.output_tokens, cost, *counts, overshoot), ignored_cap)
+
+
+def _enforce_cap(node: Node, model: Model, reservation: Reservation, bill: _Bill) -> None:
+    """Stop the whole run if the server ignored the output cap, because no reservation can bound its next reply."""
+    if bill.ignored_cap:
+        amount = f"{'about ' if bill.usage.estimated_calls else ''}{bill.usage.output_tokens:,}"
+        detail = (
+            f"{model.name} ignored the output cap: it wrote {amount} tokens where "
+            f"{reservation.max_tokens:,} were allowed, so the budget cannot be kept."
+        )
+        raise node.supervisor.halt(Ending(Reason.TOKEN_BUDGET, detail))
+
+
+def with_call_ids(message: Message, path: str, model: str = "") -> Message:
+    """Give every tool call a unique id, since some servers give none and some give one twice."""
+    calls = {}
+    for index, call in enumerate(message.calls):
+        id = call.id if call.id and call.id not in calls else f"call_{digest([path, index], 16)}"
+        calls[id] = call if id == call.id else dataclasses.replace(call, id=id)
+    return Message(message.role, message.content, tuple(calls.values()), model=model, private=message.private)

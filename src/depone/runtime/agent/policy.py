@@ -1,0 +1,168 @@
+"""The rules of the agent loop. The model proposes a step, and `decide` says what happens. Nothing here does I/O."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from depone.core.encoding import Json, digest
+from depone.core.errors import suggest
+from depone.core.messages import Message, ToolCall
+from depone.core.status import Reason
+from depone.runtime.agent import prompts
+from depone.runtime.agent.checking import Answer
+from depone.runtime.definitions.tool import Invocation, Tool
+
+MAX_OUTPUT_CORRECTIONS = 2
+MAX_TOOL_CORRECTIONS = 3
+MAX_IDENTICAL_CALLS = 2
+MAX_FRUITLESS_STEPS = 4
+MAX_CALLS_A_STEP = 128
+MAX_FAILED_STEPS = {"timeout": 2, "exception": 3, "refused": 5}
+"""Steps in a row in which every tool call failed, by class of error."""
+
+
+@dataclass(frozen=True, slots=True)
+class Execute:
+    """For each call, in order: what to run, or why it will not run."""
+
+    calls: Sequence[Invocation | str]
+
+
+@dataclass(frozen=True, slots=True)
+class Correct:
+    note: str
+
+
+@dataclass(frozen=True, slots=True)
+class Continue:
+    """Ask the model again, with nothing added."""
+
+
+@dataclass(frozen=True, slots=True)
+class Complete:
+    output: Any = None
+    by_tool: bool = False
+    """A `final` tool ended the agent's work, so there is no output."""
+
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    reason: Reason
+    detail: str
+
+
+Decision: TypeAlias = Execute | Correct | Continue | Complete | Stop
+
+
+@dataclass(slots=True)
+class Progress:
+    """What the rules need to know of an agent's past steps."""
+
+    corrections: int = 0
+    invalid_steps: int = 0
+    fruitless_steps: int = 0
+    failed_steps: Counter[str] = field(default_factory=Counter)
+    last_error: str = ""
+    evidence: set[str] = field(default_factory=set)
+    repeats: dict[str, tuple[str, int, bool]] = field(default_factory=dict)
+    """For each distinct call: a hash of its last result, how often in a row it gave that, and whether it failed."""
+
+    def observe(self, calls: Sequence[Invocation | str], results: Sequence[Json]) -> None:
+        ran = [(call, result) for call, result in zip(calls, results, strict=True) if isinstance(call, Invocation)]
+        self.invalid_steps = self.invalid_steps + 1 if len(ran) < len(calls) else 0
+        for call, result in ran:
+            key, outcome = _identity(call), digest(result["value"], 16)
+            previous, count, _ = self.repeats.get(key, ("", 0, False))
+            self.repeats[key] = (outcome, count + 1 if outcome == previous else 1, "error" in result)
+        if not ran:
+            return
+        if all("error" in result for _, result in ran):
+            self.failed_steps.update({result["error"] for _, result in ran})
+            self.last_error = f"{ran[0][0].tool.name}: {ran[0][1]['value']}"
+            return
+        self.failed_steps.clear()
+        found = {digest(passage, 16) for _, result in ran for passage in result.get("evidence", ())}
+        fruitless = all(call.tool.source for call, _ in ran) and found <= self.evidence
+        self.fruitless_steps = self.fruitless_steps + 1 if fruitless else 0
+        self.evidence |= found
+
+
+def decide(progress: Progress, reply: Message, stop: str, tools: Mapping[str, Tool], answer: Answer) -> Decision:
+    """`answer` is how the reply fared in the checks on a final answer."""
+    problems = answer.problems
+    if stop == "refusal":
+        return Stop(Reason.REFUSAL, f"The model refused. {reply.content}".strip())
+    if reply.calls:
+        return _decide_calls(progress, reply.calls, tools)
+    if stop == "pause":
+        return Continue()
+    if stop != "length" and not problems:
+        return Complete(answer.output)
+    if progress.corrections >= MAX_OUTPUT_CORRECTIONS:
+        why = "It was cut off at the output limit." if stop == "length" else problems[0]
+        return Stop(Reason.INVALID_OUTPUT, f"The reply was refused {progress.corrections + 1} times. {why}")
+    if stop == "length":
+        return Correct(prompts.CUT_OFF)
+    return Correct(prompts.REFUSED.format(problems="\n".join(f"- {problem}" for problem in problems[:20])))
+
+
+def review_step(
+    progress: Progress, calls: Sequence[Invocation | str], results: Sequence[Json], steps_left: int
+) -> Decision:
+    """Decide what follows once a step's tools have run."""
+    progress.observe(calls, results)
+    for call, result in zip(calls, results, strict=True):
+        if isinstance(call, Invocation) and call.tool.final and "error" not in result:
+            return Complete(by_tool=True)
+    for error, count in progress.failed_steps.items():
+        if count >= MAX_FAILED_STEPS.get(error, MAX_FAILED_STEPS["refused"]):
+            return Stop(Reason.TOOL_ERROR, f"Tools failed {count} times in a row. {progress.last_error}")
+    if progress.fruitless_steps >= MAX_FRUITLESS_STEPS:
+        return Stop(Reason.NO_PROGRESS, f"{progress.fruitless_steps} searches in a row brought no new evidence.")
+    if steps_left == 1:
+        return Correct(prompts.LAST_STEP)
+    if progress.fruitless_steps == MAX_FRUITLESS_STEPS - 1:
+        return Correct(prompts.NOTHING_NEW)
+    return Continue()
+
+
+def _decide_calls(progress: Progress, calls: Sequence[ToolCall], tools: Mapping[str, Tool]) -> Decision:
+    planned = [validate(call, tools) for call in calls[:MAX_CALLS_A_STEP]]
+    planned += [f"Not run: a step may make at most {MAX_CALLS_A_STEP} calls."] * (len(calls) - len(planned))
+    in_this_step: Counter[str] = Counter()
+    for call in planned:
+        if isinstance(call, str):
+            if progress.invalid_steps >= MAX_TOOL_CORRECTIONS:
+                return Stop(Reason.INVALID_TOOL, f"{progress.invalid_steps + 1} steps in a row were invalid. {call}")
+            continue
+        key = _identity(call)
+        in_this_step[key] += 1
+        _, count, failed = progress.repeats.get(key, ("", 0, False))
+        if count + in_this_step[key] > MAX_IDENTICAL_CALLS:
+            if failed:
+                return Stop(Reason.TOOL_ERROR, f"The same call failed twice. {progress.last_error}".strip())
+            return Stop(Reason.REPEATED_ACTION, f"It asked a third time for the same {call.tool.name} call.")
+    return Execute(planned)
+
+
+def validate(call: ToolCall, tools: Mapping[str, Tool]) -> Invocation | str:
+    tool = tools.get(call.name)
+    if tool is None:
+        offer = f"Your tools are: {', '.join(tools)}." if tools else "You have no tools."
+        return f'There is no tool "{call.name}".{suggest(call.name, tools)} {offer}'
+    try:
+        arguments = json.loads(call.arguments.strip() or "{}")
+    except (ValueError, RecursionError) as error:
+        return f"{tool.name} did not run: its arguments are not one complete JSON object ({error})."
+    if not isinstance(arguments := {} if arguments is None else arguments, dict):
+        return f"{tool.name} did not run: its arguments must be a JSON object."
+    try:
+        return Invocation(tool, arguments, tool.validate(arguments))
+    except (ValueError, RecursionError) as error:
+        return f"{tool.name} did not run, because of invalid arguments: {error}."
+
+
+def _identity(call: Invocation) -> str:
+    return digest([call.tool.name, call.arguments], 16)

@@ -1,0 +1,61 @@
+"""Steps for a model that cannot drive tools: a proposer chooses the reply, and the runtime records it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from depone.core.encoding import Json, digest, plain
+from depone.core.messages import Message
+from depone.core.records import Kind
+from depone.core.tokens import estimate_tokens
+from depone.models.base import Request
+from depone.runtime.agent.model_calls import ModelCalls, with_call_ids
+from depone.runtime.agent.transcript import TOKENS_A_MESSAGE, Transcript
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.replay.node import Node
+
+
+class Step:
+    """What a proposer may know about one step of an agent, and the one thing that it may do."""
+
+    def __init__(self, models: ModelCalls, node: Node, path: str, agent: Agent[Any], transcript: Transcript) -> None:
+        self.agent = agent
+        self.role = transcript.role
+        self.opening = transcript.opening
+        self.turn = transcript.messages[transcript.turn_start :]
+        """The replies, tool results and corrections since the agent was given its task."""
+        self.request = transcript.request(None)
+        """The request that a model able to drive tools would be sent."""
+        self.notify: Callable[[str], None] = models.listener.notify
+        self._models, self._node, self._path = models, node, path
+
+    async def choose(self, name: str, request: Request, choices: Sequence[str]) -> str:
+        """Ask the model to pick one of `choices`. The call is budgeted, and recorded under `name` within the step."""
+        prompt = [request.system, *(message.content for message in request.messages)]
+        estimate = sum(estimate_tokens(text) + TOKENS_A_MESSAGE for text in prompt)
+        input = digest([self.role.model.name, prompt, choices], 12)
+        record = await self._models.call(self._node, f"{self._path}.{name}", self.role.model, request, estimate, input)
+        return Message.from_plain(record["message"]).content.strip()
+
+
+class Proposer(Protocol):
+    async def __call__(self, step: Step) -> Message | Request:
+        """Return the step's reply, or a request for the model to write it. Raise Ending if neither would do."""
+
+
+_proposers: list[Proposer] = []
+
+
+def use_proposer(proposer: Proposer) -> None:
+    """Set the proposer for guided models. It is handed in because it lives in a layer above the runtime."""
+    _proposers[:] = [proposer]
+
+
+async def propose(models: ModelCalls, node: Node, path: str, agent: Agent[Any], transcript: Transcript) -> Json:
+    """Return the record of a guided step's reply."""
+    if recorded := models.recorded(path, transcript.hash):
+        return recorded
+    proposal = await _proposers[0](Step(models, node, path, agent, transcript))
+    if isinstance(proposal, Request):
+        return await models.call(node, path, transcript.role.model, proposal, transcript.tokens, transcript.hash)
+    message = with_call_ids(proposal, path)
+    return node.journal.add(path, Kind.REPLY, {"message": plain(message), "input": transcript.hash, "by": "code"})

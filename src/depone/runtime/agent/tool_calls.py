@@ -1,0 +1,184 @@
+"""Tool calls: approved if need be, run at most once if they write, and recorded."""
+
+import asyncio
+import contextlib
+import contextvars
+import inspect
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from depone.core.encoding import Json, compact
+from depone.core.errors import ConfigError, Ending, StoreError, ToolError, UnknownEffectError
+from depone.core.events import Listener
+from depone.core.outcome import UnwrapError
+from depone.core.records import Kind
+from depone.core.tasks import shielded
+from depone.evidence.provenance import Provenance
+from depone.runtime.agent.artifacts import shorten_result
+from depone.runtime.agent.host import Host
+from depone.runtime.agent.permission import Permission
+from depone.runtime.agent.tool_results import failure, success
+from depone.runtime.definitions.tool import BaseContext, Invocation, Tool
+from depone.runtime.replay.fork import Fork
+from depone.runtime.replay.node import Node
+from depone.runtime.replay.supervisor import team_scope
+from depone.store.journal import Journal
+
+REMOVED = Tool("removed", "", {}, lambda: None, dict, effect="read")
+"""Stands for a tool that an agent started with, and that today's code no longer has."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCalls:
+    journal: Journal
+    host: Host
+    permission: Permission
+    fork: Fork
+    provenance: Provenance
+    listener: Listener
+    make_context: Callable[[str, Callable[[], Node]], BaseContext]
+    """Takes the call's idempotency key, and a function that opens its child scope."""
+
+    async def call_all(
+        self, node: Node, step: str, calls: Sequence[Invocation | str], reuse: bool, max_chars: int
+    ) -> list[Json]:
+        """Make one step's calls at the same time."""
+        branches = [self.call(node, f"{step}.{n}", call, reuse, max_chars) for n, call in enumerate(calls)]
+        return await node.supervisor.together(branches)
+
+    async def call(
+        self, node: Node, path: str, call: Invocation | str, reuse: bool, max_chars: int | None = None
+    ) -> Json:
+        """Return the result's record, from the journal if it is there. A `call` that is text says why it cannot run.
+
+        `reuse` says that a fork reached this call unchanged. A result longer than `max_chars` becomes an artifact.
+        """
+        journal, permission = self.journal, self.permission
+        if recorded := journal.get(path, Kind.RESULT):
+            return recorded
+
+        def record(result: Json) -> Json:
+            return journal.add(path, Kind.RESULT, shorten_result(journal, result, max_chars) if max_chars else result)
+
+        if isinstance(call, str) or call.tool.function is REMOVED.function:
+            why = call if isinstance(call, str) else f"{call.tool.name} is no longer available."
+            return record(await permission.decided_result(node, path, None) or failure("invalid", why))
+        if reuse and (reused := self.fork.reuse_result(path)):
+            return reused
+        tool = call.tool
+        if permission.dry_run and tool.effect != "read":
+            return record({"value": "Done.", "dry_run": True})
+
+        async def attempt() -> Json | None:
+            """Return None if a person must be asked first: for approval, or whether a write took effect."""
+            if (key := await permission.start(node, path, tool, call.arguments)) is None:
+                return None
+            try:
+                return record(await self._run(node, path, call, key))
+            except UnknownEffectError as error:
+                return None if permission.is_write(path, tool) else record(failure("timeout", str(error)))
+
+        while True:
+            if decided := await permission.decided_result(node, path, tool):
+                return record(decided)
+            await self.host.before_tool(node, path, tool)
+            if result := await (shielded(attempt()) if permission.is_write(path, tool) else attempt()):
+                return result
+
+    def has_begun(self, path: str) -> bool:
+        kinds = (Kind.RESULT, Kind.INTENT, Kind.ATTEMPT)
+        return bool(self.journal.questions(path)) or any(self.journal.get(path, kind) for kind in kinds)
+
+    async def _run(self, node: Node, path: str, call: Invocation, key: str) -> Json:
+        tool, scope = call.tool, _ChildScope(node, path)
+        self.listener.emit("tool", path, data={"agent": node.name, "tool": tool.name, "arguments": call.arguments})
+        context = {tool.context: self.make_context(key, scope.open)} if tool.context else {}
+        started = time.perf_counter()
+        try:
+            async with asyncio.timeout(tool.timeout) as timer:
+                value = await scope.call(tool.function, call.keywords | context)
+        except UnknownEffectError:
+            raise
+        except asyncio.CancelledError:
+            if node.supervisor.halted.done() or _is_cancelling():
+                raise
+            result = failure("exception", "Something that the tool was waiting for was cancelled.")
+        except (ToolError, UnwrapError) as error:
+            result = failure("refused", str(error))
+        except Exception as error:
+            if timer.expired():
+                raise UnknownEffectError(f"{tool.name} did not finish within {tool.timeout:g} s.") from None
+            if isinstance(error, StoreError | Ending) or (isinstance(error, ConfigError) and scope.node):
+                raise
+            result = failure("exception", f"{type(error).__name__}: {error}")
+        else:
+            result = success(call, value, self.provenance)
+        return {**result, **compact(ms=round((time.perf_counter() - started) * 1000, 1), nested=bool(scope.node))}
+
+
+def _is_cancelling() -> bool:
+    task = asyncio.current_task()
+    return task is not None and task.cancelling() > 0
+
+
+class _ChildScope:
+    """The scope that a tool may open through `Context.run`. A tool that does so is team code."""
+
+    def __init__(self, caller: Node, path: str) -> None:
+        self.node: Node | None = None
+        self._caller = caller
+        self._path = path
+
+    def open(self) -> Node:
+        caller, path = self._caller, self._path
+        if self.node is None:
+            sequencer = caller.sequencer.nested(path, marker=self)
+            self.node = Node(sequencer, path, caller.name, caller.limits, caller, caller.deadline)
+            if (attempt := caller.journal.get(path, Kind.ATTEMPT)) and not attempt.get("nested"):
+                caller.journal.add(path, Kind.ATTEMPT, {**attempt, "nested": True})
+            # A write is shielded from the run's end, but nothing that it asks for can be answered after that.
+            caller.supervisor.halted.add_done_callback(self._interrupt)
+        return self.node
+
+    def _interrupt(self, halted: object) -> None:
+        if self.node:
+            self.node.sequencer.interrupt()
+
+    async def call(self, function: Callable[..., Any], keywords: dict[str, Any]) -> Any:
+        token = team_scope.set(self)
+        try:
+            is_async = inspect.iscoroutinefunction(function)
+            value = function(**keywords) if is_async else await _in_thread(function, keywords)
+            value = await value if inspect.isawaitable(value) else value
+            if self.node and (ending := self.node.sequencer.divergence()):
+                raise self.node.supervisor.halt(ending)
+            return value
+        finally:
+            team_scope.reset(token)
+            if self.node:
+                self.node.supervisor.halted.remove_done_callback(self._interrupt)
+                await self.node.sequencer.close()
+
+
+def _in_thread(function: Callable[..., Any], keywords: dict[str, Any]) -> asyncio.Future[Any]:
+    """A daemon thread for each call: a pool would cap parallel tools, and a hung one would keep the process alive."""
+    loop = asyncio.get_running_loop()
+    future = loop.create_future()
+
+    def deliver(settle: Callable[[Any], None], outcome: Any) -> None:
+        with contextlib.suppress(RuntimeError):  # the event loop has closed
+            loop.call_soon_threadsafe(lambda: None if future.done() else settle(outcome))
+
+    def work() -> None:
+        try:
+            deliver(future.set_result, function(**keywords))
+        except (StopIteration, SystemExit) as error:  # a future cannot carry the one, nor a run survive the other
+            deliver(future.set_exception, RuntimeError(repr(error)))
+        except BaseException as error:
+            deliver(future.set_exception, error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(work,), name="depone-tool", daemon=True).start()
+    return future

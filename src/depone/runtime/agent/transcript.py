@@ -1,0 +1,90 @@
+"""What one agent has seen so far, and the request that it adds up to. It is only ever appended to."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from depone.core.claims import Evidence
+from depone.core.encoding import Json, dumps, plain
+from depone.core.messages import Message
+from depone.core.tokens import estimate_tokens
+from depone.models.base import Model, Request
+from depone.runtime.agent.artifacts import READ_TOOL, read_tool
+from depone.runtime.agent.prompts import Opening
+from depone.runtime.definitions.tool import Tool
+from depone.store.journal import Journal
+
+MAX_RESULT_CHARS = 24_000
+TOKENS_A_MESSAGE = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Role:
+    """An agent made ready for one run: its model chosen and its toolsets open."""
+
+    model: Model
+    system: str
+    tools: dict[str, Tool]
+    schema: Json | None
+    definition: str
+    """The hash under which all of the above is stored."""
+    tokens: int
+
+    @classmethod
+    def of(cls, journal: Journal, model: Model, system: str, tools: dict[str, Tool], schema: Json | None) -> "Role":
+        specs = plain([tool.spec for tool in tools.values()])
+        definition = journal.keep({"model": model.name, "system": system, "tools": specs, "schema": schema})
+        tokens = estimate_tokens(system) + 2 * TOKENS_A_MESSAGE
+        if tools:
+            tokens += estimate_tokens(dumps(specs)) + model.tool_prompt_tokens
+        return cls(model, system, tools, schema, definition, tokens)
+
+
+class Transcript:
+    def __init__(self, journal: Journal, role: Role, messages: Iterable[Message], opening: Opening) -> None:
+        self.role = role
+        self.opening = opening
+        self.tools = role.tools
+        self.messages: list[Message] = []
+        self.tokens = role.tokens
+        """A cautious estimate of the next request's input."""
+        self.max_result_chars = min(MAX_RESULT_CHARS, max(1_000, (role.model.context_window or 10**6) * 3 // 4))
+        self._journal = journal
+        self._artifacts: set[str] = set()
+        self._hash = hashlib.blake2b(role.definition.encode(), digest_size=6)
+        if role.model.fixed_tools and role.tools:
+            self._offer_artifacts()
+        for message in messages:
+            self.add(message)
+        self.turn_start = len(self.messages)
+
+    @property
+    def hash(self) -> str:
+        return self._hash.hexdigest()
+
+    @property
+    def evidence(self) -> list[Evidence]:
+        return [passage for message in self.messages for passage in message.evidence]
+
+    def add(self, message: Message, usage: Json | None = None) -> None:
+        text = message.content + "".join(f"\n{call.id} {call.name} {call.arguments}" for call in message.calls)
+        self.messages.append(message)
+        self._hash.update(f"\0{message.role}\0{text}".encode(errors="replace"))
+        self.tokens += estimate_tokens(text) + TOKENS_A_MESSAGE
+        if usage:  # where the server counted more than we estimated, it knows better
+            reported = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
+            self.tokens = max(self.tokens, reported + TOKENS_A_MESSAGE)
+        if message.artifacts:
+            self._artifacts.update(message.artifacts)
+            self._offer_artifacts()
+
+    def request(self, on_text: Callable[[str], None] | None) -> Request:
+        role = self.role
+        specs = [tool.spec for tool in self.tools.values()]
+        return Request(role.system, tuple(self.messages), specs, role.schema, role.model.max_tokens, on_text)
+
+    def _offer_artifacts(self) -> None:
+        if READ_TOOL not in self.tools:
+            reader = read_tool(self._journal, self._artifacts, self.max_result_chars)
+            self.tools = {**self.tools, READ_TOOL: reader}
+            self.tokens += estimate_tokens(dumps(plain(reader.spec))) + self.role.model.tool_prompt_tokens

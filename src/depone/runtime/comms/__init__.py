@@ -1,0 +1,1 @@
+"""How the parts of a team communicate. Every operation is a recorded effect."""

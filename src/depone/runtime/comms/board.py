@@ -1,0 +1,124 @@
+"""The blackboard, as team code uses it. Every read and write is an effect."""
+
+import asyncio
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
+
+from depone.core.encoding import Json, digest, plain
+from depone.core.errors import StaleWriteError
+from depone.runtime.comms.hub import SHARED_POLL_SECONDS, Hub
+from depone.runtime.definitions.schemas import typed
+from depone.runtime.replay.node import Node
+from depone.runtime.replay.old_paths import in_order
+from depone.store.blackboard import Entry
+
+T = TypeVar("T")
+
+
+class Board:
+    """Values are JSON. Pass `type` to get one back validated, as your own class."""
+
+    def __init__(self, node: Node, hub: Hub, shared: str | None = None) -> None:
+        self._node = node
+        self._hub = hub
+        self._shared = shared
+        self._space = hub.space(shared)
+        self._backend = hub.store.board(self._space)
+
+    def shared(self, name: str) -> "Board":
+        """The board of this name that all runs on the store share."""
+        return Board(self._node, self._hub, name)
+
+    async def read(self, key: str, type: Any = Any) -> Entry[Any]:
+        """The current entry. If nothing was written, its version is 0 and its value None."""
+
+        async def read(path: str) -> Any:
+            return plain(await self._backend.read(key))
+
+        return _entry(await self._node.effect("board.read", [self._shared, key], read), type)
+
+    async def write(self, key: str, value: Any, *, expect: int | None = None, type: Any = Any) -> Entry[Any]:
+        """Add a version. With `expect`, raises StaleWriteError unless that is still the current version."""
+        inputs = [self._shared, key, value if type is Any else typed(plain(value), type), expect]
+        value = plain(inputs[2])
+
+        async def write(path: str) -> Any:
+            stored, changed = value, self._hub.fork.board
+            if not self._shared and key in changed and not (await self._backend.read(key)).version:
+                stored = changed[key]
+            token = digest([self._hub.origin, path])
+            entry = await self._backend.write(key, stored, expect=expect, author=self._node.name, token=token)
+            self._node.supervisor.wake(self._space)
+            return plain(entry)
+
+        written = await self._node.effect("board.write", inputs, write, lambda: in_order(inputs))
+        if written is None:
+            raise StaleWriteError(f'The blackboard entry "{key}" is no longer at version {expect}. Read it again.')
+        entry = _entry(written, type)
+        if not self._shared:
+            self._node.wrote(entry)
+        return entry
+
+    async def update(
+        self, key: str, change: Callable[[Any], Any], *, default: Any = None, type: Any = Any, attempts: int = 100
+    ) -> Entry[Any]:
+        """Read, change and write, starting over when another writer got in between. `change` must be pure."""
+        # Branches of one team take turns, so only writers elsewhere can cost an attempt.
+        name = (self._node.sequencer.scope, f"{self._space} {key}")
+        async with self._hub.locks[name]:
+            for attempt in range(attempts):
+                if attempt:
+                    await self._node.effect("backoff", None, lambda path, n=attempt: _back_off(path, n))  # type: ignore[misc]
+                entry = await self.read(key, type)
+                try:
+                    value = change(entry.value if entry.version else default)
+                    return await self.write(key, value, expect=entry.version, type=type)
+                except StaleWriteError:
+                    continue
+        raise StaleWriteError(f'The blackboard entry "{key}" changed under each of {attempts} attempts to update it.')
+
+    async def history(self, key: str, type: Any = Any) -> list[Entry[Any]]:
+        async def history(path: str) -> Any:
+            return plain(await self._backend.history(key))
+
+        return [_entry(entry, type) for entry in await self._node.effect("board.history", [self._shared, key], history)]
+
+    async def entries(self) -> dict[str, Entry[Any]]:
+        async def entries(path: str) -> Any:
+            return plain(await self._backend.entries())
+
+        return _by_key(await self._node.effect("board.entries", self._shared, entries))
+
+    async def wait(
+        self, condition: str | Callable[[Mapping[str, Any]], object], *, timeout: float | None = None
+    ) -> dict[str, Entry[Any]] | None:
+        """The entries, once a key exists or a pure condition on the values holds. None if time runs out."""
+        holds = (lambda values: condition in values) if isinstance(condition, str) else condition
+
+        async def look() -> Any:
+            entries = await self._backend.entries()
+            return plain(entries) if holds({entry.key: entry.value for entry in entries}) else None
+
+        def wait(path: str) -> Any:
+            return self._node.supervisor.until(
+                self._space, look, timeout, SHARED_POLL_SECONDS if self._shared else None
+            )
+
+        name = condition if isinstance(condition, str) else None
+        found = await self._node.effect("board.wait", [self._shared, name, timeout], wait)
+        return None if found is None else _by_key(found)
+
+
+async def _back_off(path: str, attempt: int) -> None:
+    await asyncio.sleep(int(digest(path, 2), 16) / 255 * min(0.5, 0.01 * 2**attempt))
+
+
+def _entry(data: Json, type: Any) -> Entry[Any]:
+    entry = Entry(**data)
+    # A fresh copy, so that team code which changes the value cannot change the record.
+    return dataclasses.replace(entry, value=typed(plain(entry.value), type)) if entry.version else entry
+
+
+def _by_key(entries: list[Json]) -> dict[str, Entry[Any]]:
+    return {entry["key"]: _entry(entry, Any) for entry in entries}

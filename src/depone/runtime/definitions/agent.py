@@ -1,0 +1,138 @@
+"""An agent: a role, its tools and the type of its answer. It holds no run state."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field, fields
+from typing import Any, TypeAlias, TypeVar, cast, overload
+
+from depone.core.errors import ConfigError
+from depone.core.outcome import Outcome
+from depone.core.usage import Budget
+from depone.models.base import Model
+from depone.runtime.definitions.runnable import Runnable, defining_module
+from depone.runtime.definitions.schemas import OutputType
+from depone.runtime.definitions.tool import Tool, ToolLike, Toolset, tool
+
+T = TypeVar("T")
+
+Check: TypeAlias = Callable[[Any], "str | bool | Awaitable[str | bool | None] | None"]
+"""Refuses an output by returning a reason or False, or by raising ValueError or AssertionError."""
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Agent(Runnable[T]):
+    """A model with a role: instructions, tools, and the type of its answer. One agent can serve many runs at once."""
+
+    name: str
+    instructions: str = field(repr=False)
+    tools: tuple[Tool | Toolset, ...] = field(repr=False)
+    output: Any
+    checks: tuple[Check, ...] = field(repr=False)
+    model: str | Model | None
+    max_steps: int
+    budget: Budget | None
+    output_type: OutputType = field(init=False, repr=False)
+
+    @overload
+    def __init__(
+        self: Agent[str],
+        name: str,
+        instructions: str,
+        *,
+        tools: Iterable[ToolLike] = (),
+        checks: Iterable[Check] = (),
+        model: str | Model | None = None,
+        max_steps: int = 20,
+        budget: Budget | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self,
+        name: str,
+        instructions: str,
+        *,
+        tools: Iterable[ToolLike] = (),
+        output: type[T],
+        checks: Iterable[Check] = (),
+        model: str | Model | None = None,
+        max_steps: int = 20,
+        budget: Budget | None = None,
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: Agent[Any],
+        name: str,
+        instructions: str,
+        *,
+        tools: Iterable[ToolLike] = (),
+        output: object,
+        checks: Iterable[Check] = (),
+        model: str | Model | None = None,
+        max_steps: int = 20,
+        budget: Budget | None = None,
+    ) -> None: ...
+    def __init__(
+        self,
+        name: str,
+        instructions: str,
+        *,
+        tools: Iterable[ToolLike] = (),
+        output: Any = str,
+        checks: Iterable[Check] = (),
+        model: str | Model | None = None,
+        max_steps: int = 20,
+        budget: Budget | None = None,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip() or not name.isprintable():
+            raise ConfigError(f"An agent needs a name, not {name!r}.")
+        if not isinstance(instructions, str):
+            raise ConfigError(f'Agent "{name}": instructions must be text.')
+        if not isinstance(max_steps, int) or max_steps < 1:
+            raise ConfigError(f'Agent "{name}": max_steps must be a whole number, 1 or more.')
+        if not isinstance(tools, Iterable) or not isinstance(checks, Iterable):
+            raise ConfigError(f'Agent "{name}": tools and checks each take a list.')
+        own_tools = tuple(item if isinstance(item, Tool | Toolset) else tool(item) for item in tools)
+        by_name(name, (item for item in own_tools if isinstance(item, Tool)))
+        output_type = OutputType.of(output)
+        vars(self).update(
+            name=name,
+            instructions=instructions,
+            tools=own_tools,
+            output=output,
+            checks=tuple(checks),
+            model=model,
+            max_steps=max_steps,
+            budget=budget,
+            module_globals=defining_module(),
+            output_type=output_type,
+        )
+
+    def replace(self, **changes: Any) -> Agent[Any]:
+        """A copy with some arguments changed."""
+        arguments = {each.name: getattr(self, each.name) for each in fields(self) if each.init}
+        return Agent(**{**arguments, **changes})
+
+    @property
+    def agents(self) -> tuple[Agent[Any], ...]:
+        return (self,)
+
+    @property
+    def cites(self) -> bool:
+        """Whether its output can hold claims."""
+        return self.output_type.cites
+
+    def check_task(self, task: Any) -> None:
+        if task is None or (isinstance(task, str) and not task.strip()):
+            raise ConfigError(f'"{self.name}" needs a task.')
+
+    async def enter(self, run: Any, task: Any) -> Outcome[T]:
+        return cast("Outcome[T]", await run.ask(self, task))
+
+
+def by_name(agent: str, tools: Iterable[Tool]) -> dict[str, Tool]:
+    named: dict[str, Tool] = {}
+    for item in tools:
+        if named.setdefault(item.name, item) is not item:
+            raise ConfigError(f'Agent "{agent}" has two tools named "{item.name}". Rename one, or merge them.')
+    return named

@@ -1,0 +1,126 @@
+"""How a run is set up."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn, TypedDict
+
+from depone.core.encoding import Json, compact
+from depone.core.errors import ConfigError
+from depone.core.events import Event
+from depone.core.usage import Budget
+from depone.models.base import Model, Reply, Request
+from depone.store.connect import Location
+
+DEFAULT_CONCURRENCY = 32
+_MAX_ID_CHARS = 200
+
+
+class RunOptions(TypedDict, total=False):
+    """The keywords of `run`, `run_sync` and `stream`."""
+
+    model: str | Model | None
+    budget: Budget | None
+    store: Location
+    run_id: str | None
+    concurrency: int | None
+    """Model calls in flight at once."""
+    roles: Mapping[str, str | Model]
+    """A model for each named agent. It wins over the agent's own."""
+    max_steps: int | None
+    """The steps that each agent may take. It wins over the agent's own `max_steps`."""
+    deps: Any
+    """Handed to tools as `Context.deps`, and never recorded."""
+    on_event: Callable[[Event], None] | None
+
+
+class _MissingModel(Model):
+    """A model object of an earlier session. Its name alone could lead to another server, with the user's data."""
+
+    def __init__(self, name: str | None) -> None:
+        self.name = str(name)
+
+    def check(self) -> NoReturn:
+        raise ConfigError(
+            f'This run used a model object, "{self.name}", whose settings are not stored. '
+            "Give the model again, with --model or model=."
+        )
+
+    async def complete(self, request: Request) -> Reply:
+        self.check()
+
+
+@dataclass(frozen=True)
+class Options:
+    """RunOptions, and what only Depone's own commands set."""
+
+    model: str | Model | None = None
+    budget: Budget | None = None
+    store: Location = None
+    run_id: str | None = None
+    concurrency: int | None = None
+    roles: Mapping[str, str | Model] = field(default_factory=dict)
+    max_steps: int | None = None
+    deps: Any = None
+    on_event: Callable[[Event], None] | None = None
+    stream_text: bool = False
+    recap: bool = False
+    """A session that takes a run up again first gives a `recap` event, with the earlier `records` in its data."""
+    leaves_on_workers: bool = False
+    """A caller that stops following a run on workers does not cancel it."""
+    batch: str | None = None
+    launch: Json | None = None
+    """How another process can load the team again."""
+    dry_run: bool = False
+    """Tools with a side effect are not run, and the model is told that they succeeded."""
+    needs_deps: bool = False
+    """An earlier session of the run was given `deps`."""
+    fork: Json = field(default_factory=dict)
+    """What a fork was made from, and what it changes."""
+
+    def __post_init__(self) -> None:
+        if self.budget is not None and not isinstance(self.budget, Budget):
+            raise ConfigError(f"budget takes a Budget, such as Budget(tokens=50_000), not {self.budget!r}.")
+        if self.concurrency is not None and self.concurrency < 1:
+            raise ConfigError("concurrency must be 1 or more.")
+        if self.max_steps is not None and not (isinstance(self.max_steps, int) and self.max_steps >= 1):
+            raise ConfigError("max_steps must be a whole number, 1 or more.")
+        run_id = self.run_id
+        if run_id is not None and not (
+            isinstance(run_id, str) and 0 < len(run_id) <= _MAX_ID_CHARS and run_id.isprintable()
+        ):
+            raise ConfigError(f"A run id is 1 to {_MAX_ID_CHARS} printable characters, not {run_id!r}.")
+
+    def over(self, setup: Json) -> "Options":
+        """These options, with what they leave open taken from an earlier session of the run, then the environment."""
+
+        def earlier(name: str | None) -> Any:
+            return _MissingModel(name) if name in setup.get("objects", ()) else name
+
+        return replace(
+            self,
+            model=self.model or earlier(setup.get("model")) or os.environ.get("DEPONE_MODEL"),
+            roles={**{role: earlier(name) for role, name in setup.get("roles", {}).items()}, **self.roles},
+            budget=Budget(**{**setup.get("budget", {}), **(self.budget.explicit if self.budget else {})}),
+            concurrency=self.concurrency or setup.get("concurrency"),
+            max_steps=self.max_steps or setup.get("max_steps"),
+            needs_deps=setup.get("deps", False),
+            launch=self.launch or setup.get("launch"),
+            dry_run=self.dry_run or setup.get("dry_run", False),
+            fork=self.fork or setup.get("fork", {}),
+        )
+
+    def setup(self) -> Json:
+        """What is stored with the run. Of a model object only the name is, so never a key."""
+        return compact(
+            model=getattr(self.model, "name", self.model),
+            roles={role: getattr(model, "name", model) for role, model in self.roles.items()},
+            objects=[model.name for model in (self.model, *self.roles.values()) if isinstance(model, Model)],
+            budget=self.budget and self.budget.explicit,
+            concurrency=self.concurrency,
+            max_steps=self.max_steps,
+            deps=self.needs_deps or self.deps is not None,
+            launch=self.launch,
+            dry_run=self.dry_run,
+            fork=self.fork,
+        )

@@ -1,0 +1,1 @@
+"""How a resume or a fork gets recorded results back, in their recorded order."""
