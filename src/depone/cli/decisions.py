@@ -1,21 +1,19 @@
-"""Commands that take a run on, or stop it: `resume`, `approve`, `reject`, `answer` and `cancel`."""
+"""Commands that resume or stop a run: `resume`, `approve`, `reject`, `answer` and `cancel`."""
 
-import asyncio
-import dataclasses
 import functools
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from collections.abc import Awaitable, Callable
+from typing import Annotated, Any, NoReturn
 
 import typer
 
+from depone import control
 from depone.cli import options as o
-from depone.cli.running import finish
+from depone.cli.running import finish, with_store
 from depone.cli.terminal import print_json, tell
-from depone.core.encoding import compact
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
-
-if TYPE_CHECKING:
-    from depone.runtime.steering import Decision
+from depone.core.encoding import Json
+from depone.core.outcome import Outcome
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
 
 commands = typer.Typer()
 
@@ -26,17 +24,14 @@ PendingId = Annotated[str | None, typer.Option("--pending", metavar="ID", help="
 @o.with_flags(o.RESUME)
 def resume(run_id: o.RunArgument, flags: o.Flags) -> None:
     """Resume a run from where it stopped. You may give it a larger budget or another model."""
-    from depone import continuing
-
-    team, options = with_team(run_id, flags.team, flags.options())
-    finish(functools.partial(continuing.continue_run, run_id, team), options, flags, team)
+    finish_stored(run_id, flags, functools.partial(control.resume, run_id))
 
 
 @commands.command()
 @o.with_flags(o.RESUME)
 def approve(run_id: o.RunArgument, pending: PendingId = None, *, flags: o.Flags) -> None:
     """Let a pending tool call run, and resume."""
-    _settle(run_id, "approve", "", pending, flags)
+    finish_stored(run_id, flags, functools.partial(control.decide, run_id, "approve", "", pending))
 
 
 @commands.command()
@@ -49,7 +44,7 @@ def reject(
     flags: o.Flags,
 ) -> None:
     """Refuse a pending tool call, and resume."""
-    _settle(run_id, "reject", why, pending, flags)
+    finish_stored(run_id, flags, functools.partial(control.decide, run_id, "reject", why, pending))
 
 
 @commands.command()
@@ -62,37 +57,29 @@ def answer(
     flags: o.Flags,
 ) -> None:
     """Answer an agent's question or say whether a write took effect, and resume."""
-    _settle(run_id, "answer", " ".join(words), pending, flags)
+    finish_stored(run_id, flags, functools.partial(control.decide, run_id, "answer", " ".join(words), pending))
 
 
 @commands.command()
 def cancel(run_id: o.RunArgument, store: o.StoreOption = None, as_json: o.AsJson = False) -> None:
     """Stop a run, in whichever process it is. It keeps its work, and can be resumed."""
-    from depone import runs
-
-    asyncio.run(runs.cancel(run_id, store=store))
+    with_store(store, lambda opened: control.cancel(opened, run_id))
     print_json({"cancelled": run_id}) if as_json else tell(f"Run {run_id} has stopped.")
 
 
-def with_team(run_id: str, reference: str | None, options: Options) -> tuple[Runnable[Any] | None, Options]:
-    """The team that `--team` names, with the sources and settings that the run had, and as a chat if it was one."""
+def finish_stored(
+    run_id: str, flags: o.Flags, action: Callable[[Runnable[Any] | None, Options], Awaitable[Outcome[Any]]]
+) -> NoReturn:
+    """Take a stored run to its next outcome, under the team that `--team` names or else its own."""
+    team, launch = named_team(run_id, flags)
+    finish(functools.partial(action, team), flags.options(launch=launch), flags, team)
+
+
+def named_team(run_id: str, flags: o.Flags) -> tuple[Runnable[Any] | None, Json | None]:
+    """Return the team that `--team` names, if any, and the launch that loads it."""
+    if flags.team is None:
+        return None, None
     from depone import teams
-    from depone.store.connect import open_store
 
-    async def earlier() -> Any:
-        async with open_store(options.store) as store:
-            return (await store.get(run_id)).setup.get("launch") or {}
-
-    if reference is None:
-        return None, options
-    was = asyncio.run(earlier())
-    launch = teams.launch(reference, was.get("sources", ()), was.get("settings", {}))
-    launch |= compact(chat=was.get("chat"))
-    return teams.from_launch(launch), dataclasses.replace(options, launch=launch)
-
-
-def _settle(run_id: str, decision: "Decision", text: str, pending: str | None, flags: o.Flags) -> NoReturn:
-    from depone import continuing
-
-    team, options = with_team(run_id, flags.team, flags.options())
-    finish(functools.partial(continuing.settle, run_id, decision, text, pending, team), options, flags, team)
+    launch = control.relaunch(with_store(flags.store, lambda store: store.get(run_id)), flags.team)
+    return teams.from_launch(launch), launch

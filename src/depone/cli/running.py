@@ -12,6 +12,7 @@ from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import typer
 
+from depone import control
 from depone.cli.options import Flags
 from depone.cli.printing import describe, print_outcome
 from depone.cli.progress import is_live, progress
@@ -19,8 +20,10 @@ from depone.cli.terminal import tell
 from depone.core.events import Event
 from depone.core.outcome import Outcome, Pending
 from depone.core.status import Reason, Status
-from depone.runtime.options import Options
-from depone.runtime.runnable import Runnable
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import Runnable
+from depone.store.connect import Location, open_store
+from depone.store.store import Store
 
 T = TypeVar("T")
 Start: TypeAlias = Callable[[Options], Awaitable[Outcome[Any]]]
@@ -41,15 +44,13 @@ def finish(start: Start, options: Options, flags: Flags, team: Runnable[Any] | N
     """Run to an outcome, print it, and exit with its status's code."""
     outcome = attend(start, options, quiet=flags.quiet)
     while outcome.status is Status.WAITING and not flags.as_json and ask_now(outcome, options):
-        from depone import continuing
-
-        outcome = attend(functools.partial(continuing.continue_run, outcome.run_id, team), options, quiet=flags.quiet)
+        outcome = attend(functools.partial(control.resume, outcome.run_id, team), options, quiet=flags.quiet)
     print_outcome(outcome, flags.format, flags.store)
     raise typer.Exit(outcome.status.exit_code)
 
 
 def attend(start: Start, options: Options, *, quiet: bool = False) -> Outcome[Any]:
-    """One session. SIGINT and SIGTERM stop it as `cancelled`, with all that was recorded kept."""
+    """Run one session with its progress shown. SIGINT and SIGTERM stop it as `cancelled`, keeping its records."""
     ended: list[Outcome[Any]] = []
     if is_live(quiet=quiet):
         options = dataclasses.replace(options, stream_text=True, recap=True)
@@ -96,6 +97,14 @@ def interruptible(work: Awaitable[T]) -> T:
     return asyncio.run(main())
 
 
+def with_store(location: Location, work: Callable[[Store], Awaitable[T]]) -> T:
+    async def main() -> T:
+        async with open_store(location) as store:
+            return await work(store)
+
+    return asyncio.run(main())
+
+
 def tracing() -> contextlib.AbstractContextManager[Callable[[Event], None] | None]:
     if not any(name.startswith("OTEL_") for name in os.environ):
         return contextlib.nullcontext()
@@ -105,23 +114,21 @@ def tracing() -> contextlib.AbstractContextManager[Callable[[Event], None] | Non
 
 
 def ask_now(outcome: Outcome[Any], options: Options) -> bool:
-    """At a terminal, put what is pending to the person there. Says whether they settled any of it."""
+    """At a terminal, ask the person there about what is pending. Return whether they decided any of it."""
     if not (sys.stdin.isatty() and sys.stderr.isatty()):
         return False
-    from depone.runtime.steering import decide
-    from depone.store.connect import open_store
 
-    async def leave(item: Pending, decision: Any, text: str) -> None:
-        async with open_store(options.store) as store:
-            await decide(store, outcome.run_id, decision, text, item.id)
+    async def record(item: Pending, decision: Any, text: str, store: Store) -> None:
+        offer = await control.propose(store, outcome.run_id, decision, text, item.id)
+        await offer.record()
 
-    settled = False
+    has_decided = False
     with contextlib.suppress(EOFError, KeyboardInterrupt):
         for item in outcome.pending:
             if answer := _prompt(item):
-                asyncio.run(leave(item, *answer))
-                settled = True
-        return settled
+                with_store(options.store, functools.partial(record, item, *answer))
+                has_decided = True
+        return has_decided
     tell("")
     return False
 

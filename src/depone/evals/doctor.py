@@ -17,8 +17,8 @@ from depone.core.outcome import Outcome
 from depone.core.status import Reason
 from depone.core.usage import Budget, Usage
 from depone.models.base import Model, ModelError, Request, prepare_model
-from depone.runtime.agent import Agent
-from depone.runtime.tool import tool
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.tool import tool
 
 CHECKS = ("address", "key", "tool calls", "typed output", "window", "price")
 OUTPUT_CAP = 2048

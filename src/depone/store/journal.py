@@ -77,7 +77,7 @@ class Index:
             if body.get("reordered"):
                 self.reordered = True
                 self._outdated = (min(self._outdated[0], self._released.get(path, math.inf)), self._position)
-        elif record.kind not in (Kind.RESERVE, Kind.ERROR):  # these are only ever summed
+        elif record.kind != Kind.RESERVE:  # these are only ever summed
             self._bodies[record.kind][path] = body
             if record.kind == Kind.RELEASE:
                 self.order.setdefault(body.get("scope", ""), {})[path] = None
@@ -101,7 +101,8 @@ class Journal(Index):
     def __init__(self, store: Store, run_id: str, owner: Owner | None, records: Iterable[Record]) -> None:
         super().__init__(records)
         self.on_record: Callable[[Record], None] = lambda record: None
-        self.on_failure: Callable[[Exception], None] = lambda error: None
+        self.is_live = owner is not None
+        self.on_failure: Callable[[Exception], object] = lambda error: None
         self.commit: Commit = store.append
         self._store = store
         self._run_id = run_id

@@ -5,11 +5,12 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from depone.core.encoding import Json, dumps
 from depone.core.errors import ConfigError, RunBusyError, StoreError
 from depone.core.records import Record
+from depone.core.status import RESUMABLE, Status
 from depone.store import schema
 from depone.store.blackboard import Blackboard, SqlBlackboard
 from depone.store.database import LOCK, Database, Row, Script, insert, query
@@ -18,7 +19,7 @@ from depone.store.events import EventLog, SqlEventLog
 RUNNING = "running"
 INTERRUPTED = "interrupted"
 CANCEL = "cancel"
-"""The id of the signal that cancels a run. Any other signal's id is that of the pending item it settles."""
+"""The id of the signal that cancels a run. Any other signal's id is that of the pending item that it decides."""
 TEMPORAL = "temporal"
 """The key in a run's setup that says where its workers are, if it lives on Temporal."""
 
@@ -38,13 +39,26 @@ class RunInfo:
     updated: float
     last_seq: int
     setup: Json
-    """What is needed to take the run up again: models, budget, and where the team's code is."""
+    """What is needed to resume the run: models, budget, and where the team's code is."""
     summary: Json | None
     """The last outcome, as `--json` prints it."""
 
+    @classmethod
+    def from_row(cls, row: Row) -> Self:
+        run_id, team, task, batch, status, reason, created, updated, last_seq, setup, summary = row
+        return cls(
+            run_id, team, json.loads(task), batch, status, reason, created, updated, last_seq,
+            json.loads(setup), json.loads(summary or "null"),
+        )  # fmt: skip
+
+    @property
+    def is_final(self) -> bool:
+        """It has ended in a way that no resume can change."""
+        return self.status in set(Status) and self.reason not in RESUMABLE
+
     @property
     def is_on_workers(self) -> bool:
-        """It is running, and no one process's death can interrupt it."""
+        """Whether it is running on a fleet, where the death of one process does not interrupt it."""
         return self.status == RUNNING and TEMPORAL in self.setup
 
 
@@ -73,7 +87,7 @@ class Store:
 
     async def find(self, run_id: str) -> RunInfo | None:
         rows = await self.database.read(query("SELECT * FROM runs WHERE run_id = ?", run_id))
-        return _info(rows[0]) if rows else None
+        return RunInfo.from_row(rows[0]) if rows else None
 
     async def get(self, run_id: str) -> RunInfo:
         info = await self.find(run_id)
@@ -90,21 +104,21 @@ class Store:
         before: float | None = None,
         limit: int = 50,
     ) -> list[RunInfo]:
-        """Newest first. `before` is a time of last change."""
+        """Return runs, newest first. `before` is compared with the time of their last change."""
         wanted = {"status = ?": status, "team = ?": team, "batch = ?": batch, "updated < ?": before}
         filters = {clause: value for clause, value in wanted.items() if value is not None}
         sql = f"SELECT * FROM runs WHERE {' AND '.join(filters) or 'TRUE'} ORDER BY created DESC LIMIT ?"
-        return list(map(_info, await self.database.read(query(sql, *filters.values(), limit))))
+        return list(map(RunInfo.from_row, await self.database.read(query(sql, *filters.values(), limit))))
 
     async def family(self, origin: str) -> list[str]:
-        """The ids of a run and of all the forks that descend from it."""
+        """Return the ids of a run and of all the forks that descend from it."""
         pattern = "%" + dumps(origin).replace("\\", "_") + "%"  # matches too much, so each row is checked below
         sql = f"SELECT run_id, setup FROM runs WHERE {schema.IS_FORK} AND setup LIKE ? ORDER BY created"
         rows = await self.database.read(query(sql, pattern))
         return [origin, *(id for id, setup in rows if id != origin and _origin(setup) == origin)]
 
     async def state(self, info: RunInfo) -> str:
-        """The run's status, or `interrupted` if it was running and its process is gone."""
+        """Return the run's status, or `interrupted` if it was running and its process is gone."""
         if info.status != RUNNING or info.is_on_workers:
             return info.status
         return RUNNING if await self.database.is_owned(info.run_id) else INTERRUPTED
@@ -137,7 +151,7 @@ class Store:
         await self.database.write(appending(owner, records, contents, summary))
 
     async def records(self, run_id: str, *, after: int = 0, under: str = "", kinds: Sequence[str] = ()) -> list[Record]:
-        """In order, from just after this `seq`. `under` keeps to one path and those below it."""
+        """Return the records after this `seq`, in order. `under` selects one path and those below it."""
         within, paths = ("AND substr(r.path || '/', 1, ?) = ?", [len(under) + 1, under + "/"]) if under else ("", [])
         within += f" AND r.kind IN ({','.join('?' * len(kinds))})" if kinds else ""
         sql = (
@@ -148,7 +162,7 @@ class Store:
         return [Record(path, kind, self._decode(body), at, seq) for path, kind, body, at, seq in rows]
 
     async def content(self, run_id: str, hash: str) -> Any:
-        """A value that this run kept by its hash, or None."""
+        """Return a value that this run stored under its hash, or None."""
         sql = "SELECT c.body FROM content_uses u JOIN contents c ON c.hash = u.hash WHERE u.run_id = ? AND u.hash = ?"
         rows = await self.database.read(query(sql, run_id, hash))
         return self._decode(rows[0][0]) if rows else None
@@ -248,11 +262,3 @@ def _row(record: Record, contents: dict[str, str]) -> Row:
 def _origin(setup: str) -> str | None:
     origin: str | None = json.loads(setup).get("fork", {}).get("origin")
     return origin
-
-
-def _info(row: Row) -> RunInfo:
-    run_id, team, task, batch, status, reason, created, updated, last_seq, setup, summary = row
-    return RunInfo(
-        run_id, team, json.loads(task), batch, status, reason, created, updated, last_seq,
-        json.loads(setup), json.loads(summary or "null"),
-    )  # fmt: skip

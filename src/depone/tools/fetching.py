@@ -20,7 +20,7 @@ from depone.documents.readers import UnreadableError
 from depone.documents.readers.formats import read_blocks
 from depone.evidence.echoes import without_echoes
 from depone.evidence.render import render
-from depone.runtime.tool import Tool, ToolResult, Toolset, tool
+from depone.runtime.definitions.tool import Tool, ToolResult, Toolset, tool
 from depone.tools.addresses import AllowList
 
 MAX_REDIRECTS = 5

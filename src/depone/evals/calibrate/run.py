@@ -1,4 +1,4 @@
-"""Putting good and bad drafts before a team's critic."""
+"""Run a team's critic on good and bad drafts."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -15,16 +15,16 @@ from depone.evals.roles import critics, members
 from depone.evals.words import names_a_fix, prose
 from depone.evidence.check import check_claims
 from depone.patterns.review import Verdict, judge
-from depone.runtime.agent import Agent
-from depone.runtime.execution import chosen_model
-from depone.runtime.options import RunOptions
-from depone.runtime.run import Run
-from depone.runtime.runnable import Runnable, options_from
-from depone.runtime.team import Team
+from depone.runtime.agent.resources import chosen_model
+from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.options import RunOptions
+from depone.runtime.definitions.runnable import Runnable, options_from
+from depone.runtime.definitions.team import Team
+from depone.runtime.run.run import Run
 from depone.store.connect import open_store
 from depone.teams.batch.batch import check_ready
-from depone.teams.batch.identity import fingerprint
 from depone.teams.batch.schedule import Job, Schedule, Tally
+from depone.teams.versions import definition_hash
 
 
 async def calibrate(
@@ -46,7 +46,7 @@ async def calibrate(
     # The built-in drafts were not written to any team's rules, and a critic would be right to reject them for that.
     rules = getattr(team, "rules", None) if drafts else None
     check_ready(critic, common, total)
-    version = digest([fingerprint(critic, common), rules], 8)
+    version = digest([definition_hash(critic, common), rules], 8)
     tally = Tally(common.run_id or f"calibrate-{version}", len(every))
     jobs = [
         Job(
@@ -60,9 +60,9 @@ async def calibrate(
         outcomes = [await schedule.outcome(job.run_id) for job in jobs]
 
     notes = [tally.stopped] if tally.stopped else []
-    if silent := [outcome for outcome in outcomes if not outcome or outcome.reason]:
-        cause = next((f" The first error: {outcome.detail}" for outcome in silent if outcome), "")
-        notes.append(f"The critic gave no verdict on {len(silent)} of {len(every)} drafts, which are left out.{cause}")
+    if failed := [outcome for outcome in outcomes if not outcome or outcome.reason]:
+        cause = next((f" The first error: {outcome.detail}" for outcome in failed if outcome), "")
+        notes.append(f"The critic gave no verdict on {len(failed)} of {len(every)} drafts, which are left out.{cause}")
     if not drafts:
         notes.append("These are the built-in drafts, which a model wrote and labelled. Your own will say more.")
     model = chosen_model(critic, common)
@@ -96,7 +96,7 @@ def _with_defects(drafts: Sequence[Draft], plant: bool | None) -> list[Draft]:
 
 
 def _reviewing(draft: Draft, critic: Agent[Any], rules: str | None) -> Team[Verdict]:
-    """The critic sees what it would in a real review, and nothing that tells of the label."""
+    """Show the critic what it would see in a real review, and nothing that reveals the label."""
 
     async def review(run: Run, task: str) -> Outcome[Verdict]:
         return await judge(run, task, draft.draft, critic=critic, notes=list(draft.evidence), rules=rules)

@@ -15,7 +15,7 @@ from depone.documents.index.tree import File
 from depone.documents.limits import UnreadableError
 from depone.documents.readers.text import BINARY
 from depone.evidence.render import render
-from depone.runtime.tool import Tool, ToolResult, tool
+from depone.runtime.definitions.tool import Tool, ToolResult, tool
 from depone.tools.sources.grep import Pattern, grep
 from depone.tools.sources.log_lines import Level, Window
 from depone.tools.sources.logs import is_log, summarize

@@ -11,7 +11,7 @@ from depone.documents.index.passages import cut
 from depone.documents.index.tree import File
 from depone.documents.index.words import COLOUR
 from depone.evidence.render import render
-from depone.runtime.tool import ToolResult
+from depone.runtime.definitions.tool import ToolResult
 from depone.tools.sources.grep import Pattern, scan
 from depone.tools.sources.log_lines import LEVELS, Level, Moment, Window, level_of, moment_of, shape_of
 

@@ -16,7 +16,7 @@ from depone.documents.index.database import index_folder
 from depone.documents.index.passages import passages
 from depone.documents.index.tree import Tree
 from depone.documents.limits import UnreadableError
-from depone.runtime.tool import Tool, Toolset
+from depone.runtime.definitions.tool import Tool, Toolset
 from depone.tools.sources.calls import Calls, unread
 from depone.tools.sources.search import Search
 
