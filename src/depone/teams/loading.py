@@ -16,13 +16,12 @@ from depone.teams import catalog, code, document, settings
 from depone.teams.action import UNBOUNDED, Member, most_calls
 from depone.teams.compiler import FileTeam
 from depone.teams.conversation import conversation
-from depone.teams.document import Place, expand_user
+from depone.teams.document import Place, expand_user, validated
 from depone.teams.members import agents_of
 from depone.teams.registry import AgentUse
 from depone.teams.settings import with_absolute_paths
 from depone.teams.spec import TeamFile
 from depone.teams.toolbox import grant_of
-from depone.teams.validation import validated
 
 MAX_NESTING = 8
 MAX_TEAMS = 100

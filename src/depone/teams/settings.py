@@ -8,9 +8,8 @@ from typing import Any
 
 from depone.core.errors import ConfigError, suggest
 from depone.teams import references
-from depone.teams.document import MAX_CHARS, Key, Place, expand_user
+from depone.teams.document import MAX_CHARS, Key, Place, expand_user, validated
 from depone.teams.spec import Setting, Settings
-from depone.teams.validation import validated
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^{}]*))?\}")
 

@@ -12,9 +12,8 @@ from depone.core.encoding import digest
 from depone.core.errors import ConfigError, suggest
 from depone.runtime.definitions.tool import Tool, Toolset
 from depone.teams import code
-from depone.teams.document import Place
+from depone.teams.document import Place, Section, validated
 from depone.teams.spec import Amount, Count, Patterns, SomeTexts, Texts, flatten
-from depone.teams.validation import Section, validated
 
 
 class NoOptions(Section):
