@@ -143,7 +143,7 @@ def _describe(parsed: Parsed, file: File, blocks: Sequence[Block]) -> None:
     ]
     parsed.opening = "\n".join(passage.text for passage in found[:10])[:_OPENING_CHARS]
     heading = next((passage.heading.partition(" > ")[0] for passage in found[:3] if passage.heading), "")
-    title = heading or parsed.opening.strip().partition("\n")[0]
+    title = heading or next((line.strip("|,; ") for line in parsed.opening.split("\n") if _WORD.search(line)), "")
     parsed.entry = replace(parsed.entry, title=title, pages=max((block.page or 0 for block in blocks), default=0))
 
 

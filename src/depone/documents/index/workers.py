@@ -23,10 +23,12 @@ from depone.documents.limits import UnreadableError
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _TICK_SECONDS = 0.1
 # A worker sees the same packages as its parent. Its standard output is set aside first, since parsers may print.
+# The top package is set up without being run: it imports the runtime, which would double the time to start.
 _START = """
-import json, os, sys
+import importlib.util, json, os, sys
 results = os.fdopen(os.dup(1), "wb"); os.dup2(2, 1)
 sys.path[:], blocked = json.loads(sys.argv[1]); sys.modules.update(dict.fromkeys(blocked))
+sys.modules["depone"] = importlib.util.module_from_spec(importlib.util.find_spec("depone"))
 from depone.documents.index.workers import serve; serve(results)
 """
 
@@ -60,7 +62,7 @@ class _Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            start_new_session=True,  # Ctrl-C is for the parent, which then ends its workers.
+            process_group=0,  # Ctrl-C is for the parent, which then ends its workers.
         )
 
     def is_usable(self) -> bool:

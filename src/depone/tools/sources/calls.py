@@ -24,6 +24,7 @@ from depone.tools.sources.ranges import Range, read_range
 from depone.tools.sources.search import Search
 
 _LISTED = 200
+_LISTING_CHARS = 16_000
 _Count = Annotated[int, Field(ge=1)]
 
 
@@ -74,14 +75,15 @@ class Calls:
         self,
         source: str,
         start: _Count = 1,
-        lines: _Count = 200,
+        lines: _Count | None = None,
         page: _Count | None = None,
         sheet: str | None = None,
         column: _Count = 1,
     ) -> ToolResult:
         """Read a source from line or row `start`. The result says how to read on.
 
-        Give `page` for a PDF or slides, and `sheet` for a workbook. `column` starts within a very long line.
+        Give `page` for a PDF or slides, and `sheet` for a workbook. It reads 200 lines, or just that page of a PDF,
+        unless you give `lines`. `column` starts within a very long line.
         """
         file = self._corpus.find(source)
         with _reading(file):
@@ -120,6 +122,8 @@ class Calls:
         """
         files = self._corpus.select(path)
         lines = [self._describe(file) for file in files[:_LISTED]]
+        if sum(map(len, lines)) > _LISTING_CHARS:
+            lines = [self._describe(file, with_title=False) for file in files[:_LISTED]]
         notes = [] if files else ["There are no files."]
         if len(files) > _LISTED:
             folders = Counter(file.source.rpartition("/")[0] or "." for file in files[_LISTED:]).most_common(30)
@@ -129,10 +133,11 @@ class Calls:
         self._told.update(problems.items())
         return ToolResult("\n".join([*lines, *(f"[{note}]" for note in notes + unread(problems, 30))]))
 
-    def _describe(self, file: File) -> str:
+    def _describe(self, file: File, *, with_title: bool = True) -> str:
         entry = self._corpus.entry(file)
         size = f"{entry.pages:,} page{'s' * (entry.pages > 1)}" if entry.pages else f"{file.size:,} bytes"
-        return f"{file.source} ({', '.join(filter(None, [size, entry.date]))})" + f": {entry.title}" * bool(entry.title)
+        title = f": {entry.title}" if with_title and entry.title else ""
+        return f"{file.source} ({', '.join(filter(None, [size, entry.date]))}){title}"
 
     def _unread(self, source: str | None = None, *, is_empty: bool = False) -> list[str]:
         """Name what could not be read, once in a run. After that, only a result with nothing in it has a reminder."""

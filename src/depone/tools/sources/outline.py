@@ -1,6 +1,5 @@
 """A document's headings and tables, each with the place from which `read_file` shows it."""
 
-import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -11,8 +10,8 @@ from depone.documents.index.records import Numbered, numbered
 from depone.documents.index.tree import File
 
 _PAGES_A_CALL = 200
-_RESULT_CHARS = 12_000
-_LABEL_CHARS = 110
+_RESULT_CHARS = 16_000
+_LABEL_CHARS = 80
 
 
 class _Item(NamedTuple):
@@ -20,6 +19,7 @@ class _Item(NamedTuple):
     text: str
     page: int | None
     line: int
+    is_table: bool = False
 
 
 def outline(corpus: Corpus, file: File, page: int, start: int) -> str:
@@ -31,16 +31,24 @@ def outline(corpus: Corpus, file: File, page: int, start: int) -> str:
         blocks: Iterable[Numbered] = numbered(corpus.page_blocks(file, pages[:_PAGES_A_CALL]))
     else:
         blocks = corpus.read(file)
+    items = [item for item in _items(blocks) if (item.page >= page if item.page else item.line >= start)]
+    notes = []
+    # The whole of a document in less detail is of more use than its start in full.
+    for depth in range(max((item.depth for item in items), default=0), 0, -1):
+        if sum(len(item.text) + 2 * item.depth for item in items) > _RESULT_CHARS:
+            items = [
+                item._replace(depth=min(item.depth, depth)) for item in items if item.is_table or item.depth < depth
+            ]
+            notes = ["[Lower headings are left out.]"]
     lines, size = [], 0
     rest = f"page={next_page}" if next_page else ""
-    items = itertools.dropwhile(lambda item: item.page < page if item.page else item.line < start, _items(blocks))
     for item in items:
         if size > _RESULT_CHARS and (not item.page or item.page > page):
             rest = f"page={item.page}" if item.page else f"start={item.line}"
             break
         lines.append("  " * item.depth + item.text)
         size += len(lines[-1])
-    notes = [f"[There is more. Go on with {rest}.]"] if rest else []
+    notes += [f"[There is more. Continue with {rest}.]"] if rest else []
     return "\n".join([*(lines or ["It has no headings or tables here."]), *notes])
 
 
@@ -58,9 +66,8 @@ def _items(blocks: Iterable[Numbered]) -> Iterator[_Item]:
         previous, table = table, (block.page, block.sheet, block.table_context) if block.kind == "rows" else None
         if table and table != previous:
             label = _shortened(block.table_context or block.text.strip().partition("\n")[0])
-            yield _Item(
-                0 if block.sheet else len(titles), f"Table: {label} ({_place(block, number)})", block.page, number
-            )
+            depth = 0 if block.sheet else len(titles)
+            yield _Item(depth, f"Table: {label} ({_place(block, number)})", block.page, number, is_table=True)
 
 
 def _place(block: Block, number: int) -> str:

@@ -4,21 +4,23 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from depone.core.errors import ToolError, suggest
 from depone.documents.blocks import Block
 from depone.documents.index.corpus import Corpus
 from depone.documents.index.passages import cut
-from depone.documents.index.records import Numbered, Section
+from depone.documents.index.records import Numbered, Section, numbered
 from depone.documents.index.tree import File
 
 _RESULT_CHARS = 12_000
+_LINES = 200
 
 
 @dataclass(frozen=True, slots=True)
 class Range:
     start: int = 1
-    lines: int = 200
+    lines: int | None = None
     page: int | None = None
     sheet: str | None = None
     column: int = 1
@@ -26,12 +28,30 @@ class Range:
 
 def read_range(corpus: Corpus, file: File, wanted: Range) -> tuple[list[Block], str]:
     """Return the lines asked for, as far as they fit, and a note on how to read on. Raises UnreadableError."""
-    section = _section(corpus.sections(file), wanted)
+    sections, is_pdf = corpus.sections(file), corpus.entry(file).storage == "pages"
+    section = _section(sections, wanted)
+    lines = wanted.lines or _LINES
+    if is_pdf and wanted.page and not wanted.lines:
+        # Each page takes time to lay out, so one that is asked for by itself comes by itself.
+        blocks: Iterable[Numbered] = numbered(corpus.page_blocks(file, [section[0] or 1]))
+        following = [{"page": page, "start": 1} for page, _ in sections[sections.index(section) + 1 :]]
+    else:
+        blocks, following = corpus.read(file, section, wanted.start), []
+    shown, rest = _take(_from_start(blocks, section, wanted), lines)
+    if not (rest := rest or next(iter(following), {})):
+        return shown, "That is the end of the file."
+    rest |= {"lines": lines} if is_pdf and (wanted.lines or not wanted.page) else {}
+    arguments = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in rest.items() if value)
+    return shown, f"There is more. Read on with {', '.join(arguments)}."
+
+
+def _take(blocks: Iterable[tuple[int, int, Block]], lines: int) -> tuple[list[Block], dict[str, Any]]:
+    """Return as much as fits in a result, and the arguments that read on from there, if anything is left."""
     shown: list[Block] = []
-    room, lines = _RESULT_CHARS, wanted.lines
-    for number, column, block in _from_start(corpus.read(file, section, wanted.start), section, wanted):
+    room = _RESULT_CHARS
+    for number, column, block in blocks:
         text = block.text
-        lines += bool(shown and column)  # it goes on with a line that was already counted
+        lines += bool(shown and column)  # It continues a line that was already counted.
         if lines <= 0 or room < _RESULT_CHARS // 10:
             return shown, _read_on(block, number, column)
         end = _after_lines(text, lines) - 1
@@ -45,7 +65,7 @@ def read_range(corpus: Corpus, file: File, wanted: Range) -> tuple[list[Block], 
             return shown, _read_on(block, number + count, 0)
         if end < len(text):
             return shown, _read_on(block, number + count - 1, _column_at(text, end, column))
-    return shown, "That is the end of the file."
+    return shown, {}
 
 
 def _from_start(blocks: Iterable[Numbered], section: Section, wanted: Range) -> Iterator[tuple[int, int, Block]]:
@@ -67,7 +87,7 @@ def _from_start(blocks: Iterable[Numbered], section: Section, wanted: Range) -> 
             started = True
             yield number + text.count("\n", 0, offset), _column_at(text, offset, column), block.part(offset, len(text))
         column = _column_at(text, len(text), column)
-    if not started:
+    if not started and (last or wanted.start > 1):
         raise ToolError(f"There is nothing that far on: it ends at line {last}.")
 
 
@@ -96,7 +116,5 @@ def _after_lines(text: str, count: int) -> int:
     return position
 
 
-def _read_on(block: Block, start: int, skipped: int) -> str:
-    arguments = {"page": block.page, "sheet": block.sheet, "start": start, "column": skipped and skipped + 1}
-    shown = (f"{name}={json.dumps(value, ensure_ascii=False)}" for name, value in arguments.items() if value)
-    return f"There is more. Read on with {', '.join(shown)}."
+def _read_on(block: Block, start: int, skipped: int) -> dict[str, Any]:
+    return {"page": block.page, "sheet": block.sheet, "start": start, "column": skipped and skipped + 1}
