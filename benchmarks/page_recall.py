@@ -13,6 +13,7 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from depone.documents.index import query
 from depone.tools import files
 
 
@@ -21,10 +22,13 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--questions", type=Path, default=Path(__file__).with_name("filing_questions.jsonl"))
     parser.add_argument("-k", type=int, default=10)
+    parser.add_argument("--no-glossary", action="store_true", help="leave out the synonyms of accounting terms")
     arguments = parser.parse_args()
     rows = [json.loads(line) for line in arguments.questions.read_text(encoding="utf-8").splitlines()]
     sources = files(arguments.folder)
-    sources.sources()
+    if arguments.no_glossary:
+        query.related_terms = lambda question: []
+    sources.prepare(print)
     for scope in ("across the folder", "within the file"):
         hits, seconds = defaultdict(list), []
         for row in rows:

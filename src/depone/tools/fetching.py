@@ -16,8 +16,8 @@ from yarl import URL
 from depone.core.certificates import tls_context
 from depone.core.claims import Evidence
 from depone.core.errors import ConfigError, ToolError
+from depone.documents.index.parsing import read_in_worker
 from depone.documents.readers import UnreadableError
-from depone.documents.readers.formats import read_blocks
 from depone.evidence.echoes import without_echoes
 from depone.evidence.render import render
 from depone.runtime.definitions.tool import Tool, ToolResult, Toolset, tool
@@ -153,7 +153,7 @@ def _passages(page: _Page) -> list[Evidence]:
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, f"page{suffix}")).write_bytes(body)
         try:
-            for block in read_blocks(path):
+            for block in read_in_worker(path):
                 texts.setdefault((block.page, block.sheet), []).append(block.text)
         except UnreadableError as error:
             raise ToolError(f"{page.url} ({page.type}) cannot be read: {error.cause}.") from None

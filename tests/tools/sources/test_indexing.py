@@ -67,7 +67,7 @@ async def test_attachments_and_members_of_archives_are_sources_while_their_conta
     (root / "mail.eml").unlink()
     assert tools.read_file("box.zip/in/a.md").evidence[0].text == "A camel walks."
     assert best(sources, "zebra horse") == []
-    assert len([path for path in Path(os.environ["DEPONE_INDEX_DIR"]).glob("*.files/*/*")]) == 1
+    assert len(list(Path(os.environ["DEPONE_INDEX_DIR"]).glob("*.files/*/*"))) == 1
 
 
 def test_a_job_that_crashes_or_hangs_costs_only_itself():

@@ -98,6 +98,11 @@ def test_search_never_returns_an_old_version_of_a_file(write, others):
     assert (best(sources, "zebra"), best(sources, "horse")) == (["c.md"], ["a.md"])
 
 
+def test_the_first_search_of_a_large_folder_may_have_a_path(write):
+    sources = files(write({"a.md": "zebra"} | {f"{n}.txt": "zebra" for n in range(1_001)}))
+    assert [found.source for found in sources.search("zebra", path="a.md")] == ["a.md"]
+
+
 def test_a_passage_that_moved_has_its_new_line(write):
     sources = files(write({"a.md": "# A\nzebra"}))
     before = sources.search("zebra")[0].line
@@ -131,7 +136,7 @@ def test_a_damaged_deleted_or_old_index_is_rebuilt(write):
     index_file().unlink()
     assert best(sources, "zebra7") == ["7.md"]
     db = sqlite3.connect(index_file())
-    db.executescript("PRAGMA user_version = 1; UPDATE files SET source = 'stale'")
+    db.executescript("PRAGMA user_version = 1; UPDATE files SET source = 'stale' || id")
     db.close()
     assert best(sources, "zebra7") == ["7.md"]
 

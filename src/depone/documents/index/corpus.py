@@ -51,6 +51,7 @@ class Corpus:
         self._files: dict[str, File] = {}
         self._entries: dict[str, Entry] = {}
         self._tried: set[str] = set()
+        self._is_complete = False
 
     def refresh(
         self,
@@ -88,14 +89,19 @@ class Corpus:
                 return "" if any(block.text.strip() for block in read_blocks(path)) else parsing.EMPTY
             except UnreadableError as error:
                 return error.cause
-        # Other formats are parsed whole or not at all, so the result is kept.
-        self.refresh(only=lambda other: other == file and format_of(path) != ".pdf")
+        if not self._lock.acquire(blocking=False):
+            return ""  # Another thread is indexing. A run checks again when that is done.
+        try:
+            # Other formats than PDF are parsed whole or not at all, so the result is kept.
+            self.refresh(only=lambda other: other == file and format_of(path) != ".pdf")
+        finally:
+            self._lock.release()
         if (known := self._entries.get(file.source)) and not is_due(file, known, retry=file.source not in self._tried):
             return "" if known.readable else known.problem
-        ((_, problem),) = workers.run_jobs(
-            deque([(0, workers.Job(parsing.probe_pdf, (file,), parsing.time_limit(file)))])
-        )
-        return str(problem)
+        try:
+            return str(workers.run_job(workers.Job(parsing.probe_pdf, (file,), parsing.time_limit(file.size))))
+        except UnreadableError as error:
+            return error.cause
 
     def readable(self) -> list[File]:
         if len(self._files) <= _WATCHED_FILES:
@@ -137,12 +143,12 @@ class Corpus:
         """Return the readable sources that a name, a folder or a glob stands for, or raise ToolError."""
         files = self.readable()
         # A name may start or end with a space. An archive or an email is also the folder of what it holds.
-        for name in (path, path := path.strip().removeprefix("./").strip("/")):
+        for name in (path, tidy := path.strip().removeprefix("./").strip("/")):
             if named := [file for file in files if f"{file.source}/".startswith(f"{name}/")]:
                 return named
-        if path in ("", "."):
+        if tidy in ("", "."):
             return files
-        globs = filters((path[:200],))
+        globs = filters((tidy[:200],))
         return [file for file in files if globs.cover(file.source.lower())] or [self.find(path)]
 
     def sections(self, file: File) -> list[Section]:
@@ -189,7 +195,7 @@ class Corpus:
         """Work out and keep the blocks of these pages of PDFs, where that is not done yet. Return the failures."""
         wanted = dict.fromkeys(pages)
         jobs = deque(
-            ((file, page, number), workers.Job(parsing.lay_out, (file, page), parsing.time_limit(file)))
+            ((file, page, number), workers.Job(parsing.lay_out, (file, page), parsing.time_limit(file.size)))
             for file in dict.fromkeys(file for file, _ in wanted)
             for number, (page, _), _, has_blocks in self._chunks(file)
             if (file, page) in wanted and not has_blocks
@@ -213,7 +219,8 @@ class Corpus:
             with self.database.connect() as db:
                 return ranking.rank(db, query, limit, sources)
 
-        found = self._repairing(rank, refill=True) if len(self._files) > _WATCHED_FILES else None
+        may_skip_walk = self._is_complete and len(self._files) > _WATCHED_FILES
+        found = self._repairing(rank, refill=True) if may_skip_walk else None
         if found is None or not all(self.indexed(passage.source) for passage, _ in found):
             self.refresh()
             found = self._repairing(rank, refill=True)
@@ -293,13 +300,18 @@ class Corpus:
         self.database.create()
         entries = self.database.entries()
 
+        skipped: list[File] = []
+
         def index(files: Sequence[File]) -> None:
             # What failed gets one more try in each process, since an extra may have been installed.
-            due = [f for f in files if is_due(f, entries.get(f.source), retry=f.source not in self._tried) and only(f)]
-            if due:
-                self.changes += 1
+            due = [
+                file for file in files if is_due(file, entries.get(file.source), retry=file.source not in self._tried)
+            ]
+            skipped.extend(file for file in due if not only(file))
+            if due := list(filter(only, due)):
                 entries.update(indexing.run(due))
                 self._tried.update(file.source for file in due)
+                self.changes += 1
 
         files = sorted(self._tree.walk(avoid=self.database.path.parent), key=lambda file: file.source)
         index(files)
@@ -315,4 +327,4 @@ class Corpus:
         found = {file.source: file for file in sorted([*files, *members], key=lambda file: file.source)}
         if gone := entries.keys() - found.keys():
             self.database.replace((source, None) for source in gone)
-        self._files, self._entries = found, entries
+        self._files, self._entries, self._is_complete = found, entries, not skipped

@@ -133,7 +133,8 @@ class Database:
         """Store the blocks of pages that have been laid out, each given with its chunk's number."""
         with self.connect(write=True) as db:
             for file, number, data in pages:
-                db.execute("UPDATE chunks SET data = ? WHERE id = ?", [data, _range_of(db, file)[0] + number])
+                with contextlib.suppress(StaleIndexError):
+                    db.execute("UPDATE chunks SET data = ? WHERE id = ?", [data, _range_of(db, file)[0] + number])
 
     def passages_of(self, file: File) -> list[Passage]:
         with self.connect() as db:

@@ -13,7 +13,6 @@ from depone.documents.index.records import Entry
 from depone.documents.index.tree import File
 from depone.documents.index.workers import Job, run_jobs, timed_out
 from depone.documents.limits import MB, UnreadableError
-from depone.documents.readers.text import BINARY
 
 _WORTH_A_WORKER = MB // 2
 """Bytes that take about as long to parse as a worker takes to start."""
@@ -32,13 +31,16 @@ def is_due(file: File, known: Entry | None, *, retry: bool) -> bool:
     """Return whether a file must be parsed. With `retry`, that includes failures whose cause may have gone."""
     if known is None or known.stamp != file.stamp or not known.has_its_members():
         return True
-    if not (retry and known.problem) or known.problem == BINARY:
+    if not (retry and known.problem):
         return False
     if "DEPONE_PARSE_TIMEOUT" in known.problem:  # Under the same limit it would only hold up every run.
-        return not any(timed_out(factor * time_limit(file)) in known.problem for factor in (1, 5))
+        return not any(timed_out(factor * time_limit(file.size)) in known.problem for factor in (1, 5))
+    if "its parser" in known.problem:
+        return True
     if known.needs_ocr:
         return ocr.ocr_available()
-    return not known.readable or "its parser" in known.problem
+    # A statement about the content ("it is encrypted") stays true. A missing extra or a system error may not.
+    return not known.readable and (not known.problem.startswith("it ") or "install" in known.problem)
 
 
 class Indexing:

@@ -17,7 +17,7 @@ from depone.documents.index import records
 from depone.documents.index.passages import cut, passages, split
 from depone.documents.index.records import Chunk, Entry, PassageRow
 from depone.documents.index.tree import File
-from depone.documents.index.workers import Job
+from depone.documents.index.workers import Job, run_job
 from depone.documents.limits import MAX_FILE_BYTES, MB, UnreadableError, format_of, reading
 from depone.documents.readers.containers import is_container, unpack
 from depone.documents.readers.formats import is_plain_text, read_blocks
@@ -68,10 +68,10 @@ class Parsed:
         self.entry = replace(self.entry, readable=readable, problem=problem, title=title, needs_ocr=needs_ocr)
 
 
-def time_limit(file: File) -> float:
-    """Return the seconds that one job on this file may take."""
+def time_limit(size: int) -> float:
+    """Return the seconds that one job on a file of this many bytes may take."""
     if not (chosen := os.environ.get("DEPONE_PARSE_TIMEOUT")):
-        return 60 + 10 * (file.size // MB)
+        return 60 + 10 * (size // MB)
     with contextlib.suppress(ValueError):
         if 0 < float(chosen) < 1e6:
             return float(chosen)
@@ -88,10 +88,10 @@ def first_job(file: File, index: Path) -> Job:
     """Return the job that starts on a file. `index` is the path of the index, beside which workers may write."""
     suffix = format_of(Path(file.path))
     if suffix == ".pdf":
-        return Job(parse_pdf, (file, index, time_limit(file)), time_limit(file))
+        return Job(parse_pdf, (file, index, time_limit(file.size)), time_limit(file.size))
     if suffix in ocr.IMAGES and ocr.ocr_available():
-        return Job(parse_scan, (file, index, None), 5 * time_limit(file), heavy=True)
-    return Job(parse_file, (file, index), time_limit(file), heavy=file.size > 10 * MB)
+        return Job(parse_scan, (file, index, None), 5 * time_limit(file.size), heavy=True)
+    return Job(parse_file, (file, index), time_limit(file.size), heavy=file.size > 10 * MB)
 
 
 def parse_file(file: File, index: Path) -> Parsed:
@@ -225,6 +225,20 @@ def _kept_ocr(path: Path, page: int, index: Path, recognize: Callable[[], Iterab
         kept.touch(mode=0o600)
         kept.write_bytes(records.encode(records.numbered(blocks)))
     return blocks
+
+
+def read_in_worker(path: Path) -> list[Block]:
+    """Return the blocks of a file that is in no index, without risking this process. Raises UnreadableError."""
+    if is_plain_text(path):
+        return _all_blocks(path)
+    size = path.stat().st_size
+    return list(
+        run_job(Job(_all_blocks, (path,), 5 * time_limit(size), heavy=format_of(path) in (".pdf", *ocr.IMAGES)))
+    )
+
+
+def _all_blocks(path: Path) -> list[Block]:
+    return list(read_blocks(path))
 
 
 def lay_out(file: File, page: int) -> bytes:

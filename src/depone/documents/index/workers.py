@@ -164,6 +164,14 @@ def warm_up() -> None:
         _pool().warm()
 
 
+def run_job(job: Job) -> Any:
+    """Return the result of one job. Raises UnreadableError."""
+    ((_, result),) = run_jobs(deque([(None, job)]))
+    if isinstance(result, UnreadableError):
+        raise result
+    return result
+
+
 def run_jobs(
     jobs: deque[tuple[Any, Job]], *, parallel: bool = True, on_wait: Callable[[], None] = lambda: None
 ) -> Generator[tuple[Any, Any], None, None]:
