@@ -19,7 +19,7 @@ _Rules: TypeAlias = tuple[tuple[str, Globs], ...]
 class File:
     source: str
     path: str
-    """With no link in it."""
+    """Its real path, with no link in it."""
     stamp: str = ""
     """Changes whenever the content may have."""
     problem: str = ""
@@ -40,7 +40,7 @@ class File:
             return False
 
     def is_in_place(self) -> bool:
-        """Whether it is still a regular file, with no link put in its way since the walk."""
+        """Return whether it is still a regular file, with no link put in its way since the walk."""
         return os.path.realpath(self.path) == self.path and Path(self.path).is_file()
 
 
@@ -51,7 +51,7 @@ class Tree:
     exclude: tuple[str, ...] = ()
 
     def walk(self, avoid: Path) -> Iterator[File]:
-        """Every file that is not hidden, git-ignored, filtered out or in the folder `avoid`."""
+        """Yield every file that is not hidden, git-ignored, filtered out or in the folder `avoid`."""
         include, exclude = filters(self.include), filters(self.exclude)
         avoided = os.path.realpath(avoid)
         is_final = not any(pattern.startswith("!") for pattern in self.exclude)
@@ -89,7 +89,7 @@ class Tree:
 
 
 def _labels(roots: Sequence[Path]) -> dict[Path, str]:
-    """Nothing for a lone root. Otherwise its name, after as many of its parents' as tell it from the others."""
+    """Label each of several roots with its name, and with as many of its parents as it takes to tell them apart."""
     if len(roots) == 1:
         return {roots[0]: ""}
     depths = dict.fromkeys(roots, 1)
@@ -146,7 +146,7 @@ def _descend(root: str, enters: Callable[[str, str], bool], above: _Rules) -> It
 
 
 def _rules_above(root: Path) -> _Rules:
-    """The rules of the repository around the root, unless they ignore the very folder that the user asked for."""
+    """Return the rules of the repository around the root, unless they ignore the folder that was asked for."""
     rules: _Rules = ()
     for folder in (root, *root.parents):
         if folder != root:

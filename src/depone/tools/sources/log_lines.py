@@ -93,7 +93,7 @@ class Window:
 
 
 def _bound(text: str, *, end: bool) -> Moment:
-    """An end takes in all of the day or minute that it names."""
+    """Parse one end of a window. The later end includes all of the day or minute that it names."""
     text = text.strip()
     if re.fullmatch(r"\d{4}-\d\d-\d\d", text):
         text += " 23:59:59" if end else " 00:00:00"
@@ -104,7 +104,7 @@ def _bound(text: str, *, end: bool) -> Moment:
 
 
 def _after(moment: Moment, bound: Moment) -> int:
-    """Seconds from the bound to the moment, going by only what both of them state."""
+    """Return the seconds from the bound to the moment, using only the parts that both of them state."""
     seconds = moment.seconds - bound.seconds
     if moment.zone is not None and bound.zone is not None:
         seconds -= moment.zone - bound.zone
@@ -120,7 +120,7 @@ def _day(year: int, moment: Moment) -> int:
 
 
 def level_of(line: str) -> int | None:
-    """Its place in LEVELS. A web server's line takes it from the status code."""
+    """Return the index of a line's level in LEVELS. A web server's line takes it from the status code."""
     lower = line.lower()
     named = ("level" in lower or "lvl" in lower or "severity" in lower) and _NAMED_LEVEL.search(line)
     plain = _LEVEL.search(line, 0, 2 * _STAMP_CHARS)
@@ -132,5 +132,5 @@ def level_of(line: str) -> int | None:
 
 
 def shape_of(line: str) -> str:
-    """The line with its numbers and ids masked. A status code is kept: a 500 is not a kind of 200."""
+    """Return the line with its numbers and ids masked. A status code is kept: a 500 is not a kind of 200."""
     return _VARIABLE.sub(lambda found: found[1] or "#", line)

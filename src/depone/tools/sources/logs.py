@@ -1,4 +1,4 @@
-"""A log made to fit a context: similar lines as one group, with a count and the real first and last of them."""
+"""Summarizing logs: similar lines form a group, which is shown with its count and its first and last line."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -135,7 +135,7 @@ def _report(groups: _Groups, total: int, limit: int, notes: Iterable[str]) -> To
 
 
 def _by_interest(groups: _Groups) -> list[tuple[tuple[str, int | None, str], _Group]]:
-    """The gravest first. Within a level the commonest and the rarest take turns: a cause is often logged once."""
+    """Sort by severity. Within a level the commonest and rarest groups alternate, as a cause is often logged once."""
     ordered: _Groups = {}
     for rank in sorted({key[1] or 0 for key in groups}, reverse=True):
         level = [item for item in groups.items() if (item[0][1] or 0) == rank]

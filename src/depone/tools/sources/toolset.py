@@ -6,8 +6,9 @@ import os
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from depone.core.claims import Evidence
 from depone.core.errors import ConfigError, ToolError
@@ -21,8 +22,17 @@ from depone.tools.sources.calls import Calls, unread
 from depone.tools.sources.search import Search
 
 Root: TypeAlias = str | os.PathLike[str]
+_Searches: TypeAlias = dict[tuple[Tree, Path], Search]
+"""Open indexes, by what they cover and where they are kept."""
 
-_redirection: "ContextVar[tuple[tuple[Path, ...], dict[Files, Files]] | None]" = ContextVar("roots", default=None)
+
+class _Redirection(NamedTuple):
+    roots: tuple[Path, ...]
+    searches: _Searches
+
+
+_redirection: ContextVar[_Redirection | None] = ContextVar("roots", default=None)
+_opening = threading.Lock()
 
 
 def files(
@@ -31,9 +41,10 @@ def files(
     exclude: str | Iterable[str] = (),
     allow_empty: bool = False,
 ) -> "Files":
-    """Tools to search and read these folders or files, and nothing outside them. Nothing is read until a run starts.
+    """Return tools to search and read these folders or files, and nothing outside them.
 
-    `include` and `exclude` are patterns as in .gitignore. With `allow_empty`, having nothing to read is no error.
+    Nothing is read until a run starts. `include` and `exclude` are patterns as in .gitignore. With `allow_empty`,
+    having nothing to read is not an error.
     """
     return Files(Tree(_absolute(roots), _patterns(include), _patterns(exclude)), allow_empty)
 
@@ -41,7 +52,7 @@ def files(
 @contextlib.contextmanager
 def redirected(*roots: Root) -> Iterator[None]:
     """In runs started inside, every `files(...)` reads these roots instead of its own, and keeps its filters."""
-    token = _redirection.set((_absolute(roots), {}))
+    token = _redirection.set(_Redirection(_absolute(roots), {}))
     try:
         yield
     finally:
@@ -54,18 +65,17 @@ class Files(Toolset):
     def __init__(self, tree: Tree, allow_empty: bool) -> None:
         self._tree = tree
         self._allow_empty = allow_empty
-        self._lock = threading.Lock()
-        self._opened: tuple[Path, Search] | None = None
+        self._searches: _Searches = {}
 
     def __repr__(self) -> str:
         return f"files({', '.join(repr(str(root)) for root in self.roots)})"
 
     @property
     def roots(self) -> tuple[Path, ...]:
-        return self._here._tree.roots
+        return self._current_tree.roots
 
     def with_roots(self, *roots: Root) -> "Files":
-        """The same tools and filters over other folders or files."""
+        """Return the same tools and filters over other folders or files."""
         return Files(Tree(_absolute(roots), self._tree.include, self._tree.exclude), self._allow_empty)
 
     def check(self) -> None:
@@ -94,7 +104,7 @@ class Files(Toolset):
 
     def paths(self) -> dict[str, Path]:
         """Return every file that is covered, by its source's name. None is opened, so some may not be readable."""
-        found = self._here._tree.walk(avoid=index_folder())
+        found = self._current_tree.walk(avoid=index_folder())
         return dict(sorted((file.source, Path(file.path)) for file in found if not file.problem))
 
     def prepare(self, notify: Callable[[str], None] | None = None) -> None:
@@ -155,19 +165,17 @@ class Files(Toolset):
 
     @property
     def _search(self) -> Search:
-        here, folder = self._here, index_folder()
-        with here._lock:
-            if here._opened is None or here._opened[0] != folder:
-                here._opened = folder, Search(Corpus(here._tree))
-            return here._opened[1]
+        tree, redirection = self._current_tree, _redirection.get()
+        searches = redirection.searches if redirection else self._searches
+        with _opening:
+            if (key := (tree, index_folder())) not in searches:
+                searches[key] = Search(Corpus(tree))
+            return searches[key]
 
     @property
-    def _here(self) -> "Files":
-        """This toolset, or the one that stands in for it under `redirected`."""
-        if (redirection := _redirection.get()) is None:
-            return self
-        roots, stand_ins = redirection
-        return stand_ins.setdefault(self, self.with_roots(*roots))
+    def _current_tree(self) -> Tree:
+        redirection = _redirection.get()
+        return replace(self._tree, roots=redirection.roots) if redirection else self._tree
 
 
 def _absolute(roots: Sequence[Root]) -> tuple[Path, ...]:
