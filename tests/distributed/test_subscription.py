@@ -85,7 +85,7 @@ async def test_a_failed_run_is_resumed_and_in_the_end_a_dead_letter():
         assert await outputs(1) == ["fine"]
     failed, malformed = await dead_letters("shop", "orders", "desk")
     assert (failed.attempts, malformed.attempts) == (2, 1)
-    assert "Out of order." in failed.error and "not a task for this team" in malformed.error
+    assert "Out of order." in failed.error and "does not fit this team" in malformed.error
     assert list(map(repeat, model.requests)) == ["Get ready.", "glue", "glue", "Get ready.", "pen"]
 
 

@@ -118,7 +118,7 @@ def parse_task(target: Runnable[Any], value: Any) -> Any:
         with contextlib.suppress(ValidationError):
             return typed(value, wanted)
         name = getattr(wanted, "__name__", wanted)
-        raise ConfigError(f"The task does not fit this team, which takes a {name} as JSON. {explain(error)}.") from None
+        raise ConfigError(f"The task does not fit this team, which takes {name} as JSON. {explain(error)}.") from None
 
 
 @contextlib.asynccontextmanager
