@@ -6,7 +6,7 @@ import pytest
 
 from depone import Agent, ConfigError, Team, runs
 from depone.models.base import ModelError
-from depone.runtime.options import Options
+from depone.runtime.definitions.options import Options
 from depone.serve.service import Service
 from depone.testing import ScriptedModel
 from tests.viewer.looking import busy_shop, clerk, refund

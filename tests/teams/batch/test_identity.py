@@ -96,3 +96,11 @@ def test_another_input_team_or_name_is_another_batch(project, other):
     arguments = {"input": ("team.py", "tuesday.csv"), "team": ("sub/team.py",)}
     project.run(*arguments.get(other, ("team.py", "rows.csv", "--run-id", "again")))
     assert project.sent == ["Ada", "Ada", "Bob", "Bob"]
+
+
+def test_a_superseded_batch_is_not_mistaken_for_one_of_the_release(project):
+    for instructions in ("Mail them.", "Mail them, kindly."):
+        project.edit(instructions, "effect='read'")
+        project.run()
+    Path("tuesday.csv").write_text(Path("rows.csv").read_text())
+    assert project.run("team.py:mailer", "tuesday.csv")["recalled"] == 0

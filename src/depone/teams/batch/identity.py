@@ -42,7 +42,7 @@ async def batch_name(
         if latest["version"] == version or await _has_acted(store, team, latest["batch"]):
             name = latest["batch"]
     elif not await latest_run_of(store, name):
-        claimed = {entry.value["batch"] for entry in await board.entries()}
+        claimed = {entry.value["batch"] for entry in await board.history()}
         name = await _begun_by_release(store, team, rows, real, claimed) or name
     if latest != (value := {"batch": name, "version": version}) or len(entries) < len(keys):
         for key in keys:
