@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from depone import ConfigError
 from depone.core.encoding import as_text, digest, plain
-from depone.core.errors import ConfigError, suggest
+from depone.core.errors import suggest
 from depone.teams.batch.rows import Row, fold_name, read_table
 
 _FIELDS = ("task", "expected", "sources", "id")

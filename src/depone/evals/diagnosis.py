@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from depone import Reason
 from depone.core.encoding import Json, digest
 from depone.core.records import Kind, parent_of
-from depone.core.status import Reason
 from depone.evals.words import is_negated, names_a_fix, overlap, plain_claims, prose, stems
 from depone.store.trace import Span, Trace
 

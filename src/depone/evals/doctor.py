@@ -11,14 +11,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from depone.core.errors import ConfigError
-from depone.core.messages import Message
-from depone.core.outcome import Outcome
-from depone.core.status import Reason
-from depone.core.usage import Budget, Usage
+from depone import Agent, Budget, ConfigError, Message, Outcome, Reason, Usage, tool
 from depone.models.base import Model, ModelError, Request, prepare_model
-from depone.runtime.definitions.agent import Agent
-from depone.runtime.definitions.tool import tool
 
 CHECKS = ("address", "key", "tool calls", "typed output", "window", "price")
 OUTPUT_CAP = 2048

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
-from depone.core.claims import Evidence
+from depone import Evidence
 from depone.core.tokens import estimate_tokens
 from depone.evidence.render import render
 from depone.tools.sources.toolset import Files

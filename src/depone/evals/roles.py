@@ -3,14 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
+from depone import Agent, ConfigError, Message, Runnable, Usage
 from depone.core.encoding import dumps
-from depone.core.errors import ConfigError
-from depone.core.messages import Message
-from depone.core.usage import Usage
 from depone.models.base import Model, Reply, Request
 from depone.patterns.review import Verdict
-from depone.runtime.definitions.agent import Agent
-from depone.runtime.definitions.runnable import Runnable
 from depone.teams.members import agents_of
 
 

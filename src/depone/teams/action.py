@@ -5,10 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from depone.core.outcome import Outcome
-from depone.runtime.definitions.agent import Agent
-from depone.runtime.definitions.team import Team
-from depone.runtime.run.run import Run
+from depone import Agent, Outcome, Run, Team
 from depone.teams import code
 from depone.teams.document import Key, Place
 from depone.teams.references import Reference, Scope, Template, Values, is_list

@@ -4,10 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from depone.core.errors import ConfigError
-from depone.core.usage import Budget
-from depone.runtime.definitions.runnable import Runnable
-from depone.runtime.definitions.tool import Toolset
+from depone import Budget, ConfigError, Runnable, Toolset
 from depone.teams.action import UNBOUNDED
 from depone.teams.compiler import FileTeam
 from depone.teams.loading import member_of

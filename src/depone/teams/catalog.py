@@ -4,8 +4,9 @@ import os
 import shutil
 from pathlib import Path
 
+from depone import ConfigError
 from depone.core.encoding import Json
-from depone.core.errors import ConfigError, suggest
+from depone.core.errors import suggest
 from depone.teams.document import expand_user, read
 from depone.teams.schema import schema_text
 from depone.teams.settings import declared

@@ -10,11 +10,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from depone.core.errors import ConfigError, suggest
+from depone import ConfigError, Context, Tool, tool
+from depone.core.errors import suggest
 from depone.runtime.definitions.loading import load_module
 from depone.runtime.definitions.schemas import adapter_for, explain
-from depone.runtime.definitions.tool import Tool, tool
-from depone.runtime.run.run import Context
 from depone.teams.document import Place
 
 SOURCES = "sources"

@@ -10,16 +10,12 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from depone.core.errors import ConfigError, ToolError, suggest
-from depone.core.outcome import Outcome
-from depone.core.status import RETRYABLE, Reason
-from depone.core.usage import Budget
+from depone import Budget, ConfigError, Outcome, Reason, Run, Team, ToolError, ToolResult
+from depone.core.errors import suggest
+from depone.core.status import RETRYABLE
 from depone.evidence.walk import claims_in
 from depone.patterns.members import assign
 from depone.patterns.review import nothing_found
-from depone.runtime.definitions.team import Team
-from depone.runtime.definitions.tool import ToolResult
-from depone.runtime.run.run import Run
 from depone.teams import code
 from depone.teams.action import ITEM_NUMBERS, UNBOUNDED, Action, Member, StepEnv, authors
 from depone.teams.document import Place

@@ -2,15 +2,11 @@
 
 from typing import Any
 
+from depone import Agent, Outcome, Reason, Run, Runnable, Team
 from depone.core.encoding import plain
-from depone.core.outcome import Outcome
-from depone.core.status import RESUMABLE, Reason
+from depone.core.status import RESUMABLE
 from depone.patterns import converse
 from depone.patterns.members import assign
-from depone.runtime.definitions.agent import Agent
-from depone.runtime.definitions.runnable import Runnable
-from depone.runtime.definitions.team import Team
-from depone.runtime.run.run import Run
 from depone.teams.compiler import FileTeam
 from depone.teams.references import to_text
 

@@ -14,7 +14,8 @@ from typing import Any, TypeAlias, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails, PydanticCustomError
 
-from depone.core.errors import ConfigError, suggest
+from depone import ConfigError
+from depone.core.errors import suggest
 
 MAX_BYTES = 256_000
 MAX_DEPTH = 40

@@ -6,12 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from depone import Agent, ConfigError, Runnable, Team
 from depone.core.encoding import Json
-from depone.core.errors import ConfigError, suggest
+from depone.core.errors import suggest
 from depone.runtime.definitions import loading
-from depone.runtime.definitions.agent import Agent
-from depone.runtime.definitions.runnable import Runnable
-from depone.runtime.definitions.team import Team
 from depone.teams import catalog, code, document, settings
 from depone.teams.action import UNBOUNDED, Member, most_calls
 from depone.teams.compiler import FileTeam

@@ -8,9 +8,7 @@ from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
-from depone.runtime.definitions.agent import Agent
-from depone.runtime.definitions.runnable import Runnable
-from depone.runtime.definitions.team import Team
+from depone import Agent, Runnable, Team
 
 
 def agents_of(team: Runnable[Any], *, whole_module: bool = False) -> tuple[Agent[Any], ...]:

@@ -11,8 +11,8 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic_core import SchemaError
 
-from depone.core.claims import Claim
-from depone.core.errors import ConfigError, suggest
+from depone import Claim, ConfigError
+from depone.core.errors import suggest
 from depone.runtime.definitions.schemas import adapter_for
 from depone.teams import code
 from depone.teams.document import Place

@@ -4,16 +4,12 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from depone import Agent, Outcome, Reason, Run, Tool
 from depone.core.encoding import as_text, digest, plain
 from depone.core.errors import suggest
-from depone.core.outcome import Outcome
-from depone.core.status import Reason
 from depone.patterns import Expert, blackboard, delegate, fan_out, handoff, peers, quarantine, review
 from depone.patterns.members import reads_files
 from depone.patterns.review import Verdict, is_empty, nothing_found, write_and_review
-from depone.runtime.definitions.agent import Agent
-from depone.runtime.definitions.tool import Tool
-from depone.runtime.run.run import Run
 from depone.teams import code, spec
 from depone.teams.action import Action, AgentOrTeam, Member, StepEnv, authors
 from depone.teams.references import Template, Values, field_types, items_of

@@ -10,11 +10,10 @@ from typing import Annotated, Any, TypeAlias
 import typing_extensions
 from pydantic import BaseModel, ConfigDict
 
-from depone.core.claims import Claim
+from depone import Claim, Outcome, Reason, Status
 from depone.core.encoding import as_text, plain
 from depone.core.errors import Ending, suggest
-from depone.core.outcome import Outcome
-from depone.core.status import SET_IN_TEAM, Reason, Status
+from depone.core.status import SET_IN_TEAM
 from depone.teams.document import Place
 
 Values: TypeAlias = Mapping[str, Any]

@@ -6,11 +6,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from depone.core.errors import ConfigError, suggest
+from depone import Agent, ConfigError, Run, tool
+from depone.core.errors import suggest
 from depone.models import Model, build_model
-from depone.runtime.definitions.agent import Agent
-from depone.runtime.definitions.tool import tool
-from depone.runtime.run.run import Run
 from depone.teams import code
 from depone.teams.document import Place, read_small
 from depone.teams.outputs import PROSE, Types

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from depone.core.errors import ConfigError, suggest
+from depone import ConfigError
+from depone.core.errors import suggest
 from depone.teams import references
 from depone.teams.document import MAX_CHARS, Key, Place, expand_user, validated
 from depone.teams.spec import Setting, Settings

@@ -15,7 +15,7 @@ from threading import RLock
 
 from pydantic import BaseModel
 
-from depone.core.errors import ToolError
+from depone import ToolError
 from depone.documents.readers import Row, UnreadableError, read_rows, read_text
 from depone.documents.readers.formats import read_blocks
 from depone.documents.readers.tables import csv_delimiter

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema, model_validator
 
-from depone.core.usage import Budget
+from depone import Budget
 from depone.teams.document import Section, problem
 
 MAX_NAMES = 200

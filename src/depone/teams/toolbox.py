@@ -7,10 +7,9 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from depone import tools
+from depone import ConfigError, Tool, Toolset, tools
 from depone.core.encoding import digest
-from depone.core.errors import ConfigError, suggest
-from depone.runtime.definitions.tool import Tool, Toolset
+from depone.core.errors import suggest
 from depone.teams import code
 from depone.teams.document import Place, Section, validated
 from depone.teams.spec import Amount, Count, Patterns, SomeTexts, Texts, flatten

@@ -14,13 +14,10 @@ from pathlib import Path
 from typing import Any
 
 import depone
+from depone import Agent, Runnable, Team, Tool
 from depone.core.encoding import Json, compact, digest, plain
 from depone.runtime.agent.resources import chosen_model
-from depone.runtime.definitions.agent import Agent
 from depone.runtime.definitions.options import Options
-from depone.runtime.definitions.runnable import Runnable
-from depone.runtime.definitions.team import Team
-from depone.runtime.definitions.tool import Tool
 from depone.teams.compiler import FileTeam
 from depone.teams.members import agents_of, builds_agents
 

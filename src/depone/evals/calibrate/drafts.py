@@ -10,9 +10,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from depone.core.claims import Claim, Evidence
+from depone import Claim, ConfigError, Evidence
 from depone.core.encoding import as_text
-from depone.core.errors import ConfigError
 from depone.evals.cases import refuse_misspelt, sources_in, structured
 from depone.evals.passages import best_passages
 from depone.evals.words import COMMON, overlap, plain_claims, prose, sentences

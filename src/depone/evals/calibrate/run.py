@@ -5,10 +5,9 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
+from depone import Agent, Budget, ConfigError, Outcome, Run, Runnable, RunOptions, Team
 from depone.core.encoding import digest, plain
-from depone.core.errors import ConfigError, suggest
-from depone.core.outcome import Outcome
-from depone.core.usage import Budget
+from depone.core.errors import suggest
 from depone.evals.calibrate.drafts import BUILT_IN, Draft, add_requirement, planted, read_drafts
 from depone.evals.calibrate.report import Calibration, Review, assess
 from depone.evals.roles import critics, members
@@ -16,11 +15,7 @@ from depone.evals.words import names_a_fix, prose
 from depone.evidence.check import check_claims
 from depone.patterns.review import Verdict, judge
 from depone.runtime.agent.resources import chosen_model
-from depone.runtime.definitions.agent import Agent
-from depone.runtime.definitions.options import RunOptions
-from depone.runtime.definitions.runnable import Runnable, options_from
-from depone.runtime.definitions.team import Team
-from depone.runtime.run.run import Run
+from depone.runtime.definitions.runnable import options_from
 from depone.store.connect import open_store
 from depone.teams.batch.batch import check_ready
 from depone.teams.batch.schedule import Job, Schedule, Tally

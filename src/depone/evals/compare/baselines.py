@@ -6,22 +6,15 @@ import typing
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
-from depone.core.claims import Claim, Evidence
+from depone import Agent, Claim, Evidence, Outcome, Reason, Run, Runnable, Team, Tool, ToolResult, Toolset, tool
 from depone.core.encoding import as_text, plain
-from depone.core.outcome import Outcome
-from depone.core.status import Reason
 from depone.core.tokens import estimate_tokens
 from depone.evals.passages import best_passages
 from depone.evals.roles import critics, members
 from depone.models.base import Model
 from depone.patterns.review import nothing_found
 from depone.runtime.agent.resources import chosen_model
-from depone.runtime.definitions.agent import Agent
 from depone.runtime.definitions.options import Options
-from depone.runtime.definitions.runnable import Runnable
-from depone.runtime.definitions.team import Team
-from depone.runtime.definitions.tool import Tool, ToolResult, Toolset, tool
-from depone.runtime.run.run import Run
 from depone.teams.compiler import FileTeam
 from depone.teams.references import to_text
 from depone.tools import files

@@ -6,19 +6,14 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from depone.core.claims import Claim, Evidence
+from depone import Agent, Claim, Evidence, Outcome, Reason, Run, Status, Team, Usage
 from depone.core.encoding import plain
-from depone.core.outcome import Outcome
 from depone.core.records import Kind, Record
-from depone.core.status import RETRYABLE, Reason, Status
-from depone.core.usage import Usage
+from depone.core.status import RETRYABLE
 from depone.evals.passages import fitting
 from depone.evals.words import overlap, prose, sentences, stems, words
 from depone.evidence.check import check_claims
-from depone.runtime.definitions.agent import Agent
-from depone.runtime.definitions.team import Team
 from depone.runtime.replay.resume import seconds_used
-from depone.runtime.run.run import Run
 
 _OVER_BUDGET = RETRYABLE - {Reason.MODEL_ERROR}
 _COVERED = 0.8

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
+from depone import ConfigError
 from depone.core.encoding import Json, plain
-from depone.core.errors import ConfigError
 from depone.evals.compare.metrics import Metrics
 from depone.evals.compare.variants import VariantKind
 from depone.evals.statistics import MIN_CASES, Estimate, Gap, Verdict, bootstrap, gap, verdict_against_baselines

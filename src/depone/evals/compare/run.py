@@ -8,13 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
+from depone import Budget, ConfigError, Event, Outcome, Reason, Runnable, RunOptions, Status, Usage
 from depone.core.encoding import as_text, digest, plain
-from depone.core.errors import ConfigError
-from depone.core.events import Event, log
-from depone.core.outcome import Outcome
+from depone.core.events import log
 from depone.core.records import Kind
-from depone.core.status import Reason, Status
-from depone.core.usage import Budget, Usage
 from depone.evals.cases import Case, distinct, read_cases
 from depone.evals.compare.baselines import ONE_CALL, author, files_of
 from depone.evals.compare.metrics import evidence_in, judge_team, measure_run
@@ -26,8 +23,8 @@ from depone.evals.words import prose
 from depone.models.base import Model, prepare_model
 from depone.models.names import resolve
 from depone.runtime.agent.resources import chosen_model
-from depone.runtime.definitions.options import Options, RunOptions
-from depone.runtime.definitions.runnable import Runnable, options_from
+from depone.runtime.definitions.options import Options
+from depone.runtime.definitions.runnable import options_from
 from depone.runtime.run.runner import execute, parse_task
 from depone.store.connect import open_store
 from depone.store.store import Store

@@ -9,7 +9,8 @@ from decimal import Decimal
 from statistics import fmean
 from typing import Any, TypeAlias
 
-from depone.core.errors import ConfigError, suggest
+from depone import ConfigError
+from depone.core.errors import suggest
 from depone.evals.words import prose, words
 from depone.runtime.definitions.loading import load_module
 

@@ -7,15 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from depone import teams
+from depone import ConfigError, Runnable, teams
 from depone.core.command_lines import split_command
 from depone.core.encoding import digest
-from depone.core.errors import ConfigError
 from depone.evals.compare import baselines
 from depone.evals.roles import StubModel, members
 from depone.models.base import Model
 from depone.runtime.definitions.options import Options
-from depone.runtime.definitions.runnable import Runnable
 from depone.teams.versions import code_hashes, definition_hash, source_of
 from depone.tools.sources import redirected
 
