@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import itertools
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -289,10 +290,14 @@ def _judge(claim: Claim, grounds: Grounds) -> Verdict:
     return Verdict(claim.model_copy(update=filled))
 
 
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text)))
+
+
 def _is_verbatim(text: str, citation: Citation) -> bool:
     """Whether a claim is the source's own words, and leaves out nothing in their sentence that could reverse them."""
     text, whole = text.strip().rstrip(".。"), Evidence(citation.source, citation.passage)
-    if len(text) > len(citation.quote) * 2 or not any(quotes.find(text, citation.quote)):
+    if _letters(text) not in _letters(citation.quote):
         return False
     for start, end in quotes.find(text, whole.text):
         first, last = whole_span(whole, start, end)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from depone.core.claims import Citation, Evidence
 from depone.documents.cells import is_row, is_rule, read_cells, write_row
-from depone.documents.headers import TOP_ROWS, find_header, has_figures, is_scale_note, parse_context
+from depone.documents.headers import TOP_ROWS, Grid, find_header, has_figures, is_figure, is_scale_note, parse_context
 from depone.documents.tables import caption_lines
 from depone.evidence.figures.grids import spaced_cells
 from depone.evidence.figures.notes import ELSEWHERE, PRINTED, scales_in
@@ -15,7 +15,10 @@ _REACH = 600
 """A sentence is followed this many characters each way from its quote."""
 _LOOK_BACK = 200_000
 """A table's header is looked for this many characters above a row."""
+_ROWS_CHARS = 3_000
+_MAX_ROWS = 300
 _FULL_LINE = 50
+_YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 _ITEM = re.compile(r"\s*(?:[-*•▪◦]|\(?(?:\d{1,2}|[a-z])[.)])\s")
 _OWN_LINE = re.compile(
     r"""\s*(?:#|[\[{}]|\d{4}-\d\d-\d\d[T ]\d|\d\d:\d\d:\d\d|"?[\w ]{1,30}"?\s?[:=]\s|[A-Z][a-z]{2} +\d+ \d\d:)"""
@@ -38,8 +41,13 @@ def cite(passage: Evidence, start: int, end: int, neighbours: Sequence[Evidence]
     above = text[max(first - _LOOK_BACK, 0) : text.rfind("\n", 0, first) + 1].split("\n")[:-1]
     lines = text[first:last].split("\n")
     header = passage.header or _header_above(above, lines)
-    if rows := [line for line in lines if _is_table_row(line, header)]:
-        header = _with_units(header, rows[-1], above, text[last : last + 3_000].split("\n"), passage, neighbours)
+    rows = [line for line in lines if _is_table_row(line, header)]
+    if rows and ELSEWHERE not in header and PRINTED not in header:  # A row that was passed on has these already.
+        place = passage.page, passage.sheet
+        nearby = [other for other in neighbours or [passage] if (other.page, other.sheet) == place]
+        table, at = _table_around(passage, above, text[last : last + _ROWS_CHARS].split("\n")[1:], nearby)
+        header = _completed(header, rows[-1], [*table[:at], *rows[:-1]][:_MAX_ROWS])
+        header = _with_units(header, rows[-1], table, at, passage.heading, nearby)
     headings = [*passage.heading.split(" > "), *_titles(above, lines[0], passage)]
     return Citation(
         source=passage.source,
@@ -197,41 +205,72 @@ def _spaced_header(above: list[str]) -> list[str]:
         if spaced_cells(line) or is_prose or (header and line.endswith(":")):
             if header or is_prose:
                 return [*filter(is_scale_note, [line]), *header]
-        elif header or (re.search(r"\b(?:19|20)\d\d\b", line) and not line.endswith(":")) or is_scale_note(line):
+        elif header or (_YEAR.search(line) and not line.endswith(":")) or is_scale_note(line):
             header.insert(0, line)
             if len(header) > 11:
                 break
     return list(filter(None, header))
 
 
-def _with_units(
-    header: str, row: str, above: list[str], below: list[str], passage: Evidence, neighbours: Sequence[Evidence]
-) -> str:
-    """Add to a header what it leaves out: a scale or a currency that is given elsewhere, or only in the first row."""
-    if ELSEWHERE in header or PRINTED in header:
+def _completed(header: str, row: str, above: list[str]) -> str:
+    """Add the header rows that a reader could not mark: Markdown has only one, and some tables start again halfway."""
+    if not is_row(row) or not has_figures(read_cells(row)):
         return header
-    nearby = [other for other in neighbours or [passage] if (other.page, other.sheet) == (passage.page, passage.sheet)]
+    _, known, _ = parse_context(header)
+    grid = [read_cells(line) for line in above if not is_rule(line)]
+    start, end = find_header([*grid[:TOP_ROWS], read_cells(row)])
+    more = grid[start:end] if known and known[0] in grid[:end] else []
+    for cells in reversed(grid[end:] if len(above) < _MAX_ROWS else []):
+        if not cells[0] and not has_figures(cells) and any(map(_YEAR.search, cells)):
+            more.append(cells)
+            break
+    filled = [set(filter(None, cells)) for cells in known]
+    return "\n".join(
+        filter(None, [header, *(write_row(each) for each in more if set(filter(None, each)) not in filled)])
+    )
+
+
+def _table_around(
+    passage: Evidence, above: list[str], below: list[str], nearby: Sequence[Evidence]
+) -> tuple[list[str], int]:
+    """Return the other rows of a table as far as they were read, and how many of them stand above the cited one."""
+    if not passage.header:
+        before = _last_rows(above)
+        return [*before, *_last_rows(below[::-1])[::-1]], len(before)
+    parts = [other for other in nearby if other.header == passage.header and other is not passage][:TOP_ROWS]
+    position = passage.row or passage.line or passage.paragraph or 0
+    earlier = [part for part in parts if (part.row or part.line or part.paragraph or 0) < position]
+    before, after = (
+        [line for part in group for line in part.text[:_ROWS_CHARS].split("\n")]
+        for group in (earlier, [part for part in parts if part not in earlier])
+    )
+    return [*before, *above, *below, *after], len(before) + len(above)
+
+
+def _with_units(header: str, row: str, table: list[str], at: int, heading: str, nearby: Sequence[Evidence]) -> str:
+    """Add to a header what it leaves out: a scale or a currency that is given elsewhere, or only in the first row."""
     text = "\n".join(other.text[:_LOOK_BACK] for other in nearby[:200])
-    lines = header.splitlines()
-    if not scales_in(f"{header}\n{passage.heading}\n{row}"):
+    lines, delimiter = header.splitlines(), parse_context(header)[2]
+    if not scales_in(f"{header}\n{heading}\n{row}"):
         notes = {tuple(scales_in(note)): note for note in _NOTE.findall(text) if scales_in(note)}
-        lines = [ELSEWHERE + note.replace("|", " ") for note in notes.values() if len(notes) == 1] + lines
-    marks: list[str] = []
-    if is_row(row):
-        same_table = [
-            line
-            for other in nearby
-            if other.header and other.header == passage.header
-            for line in other.text[:20_000].split("\n")
+        lines[:0] = [ELSEWHERE + re.sub(f"[|{delimiter}]", "", note) for note in notes.values() if len(notes) == 1]
+    if delimiter != "|" or is_row(row):
+        others = [*table[:at][:-200:-1], *table[at : at + 200]]
+        grid = [read_cells(line, delimiter) for line in others if _MARK.search(line)]
+        marks = [
+            _mark_of(column, grid, header) * (not _MARK.search(cell))
+            for column, cell in enumerate(read_cells(row, delimiter))
         ]
-        others = [*_last_rows(above)[:-200:-1], *_last_rows(below[::-1][:-1])[::-1], *same_table[:200]]
-        grid = [cells for line in others if has_figures(cells := read_cells(line))]
-        for column, cell in enumerate(read_cells(row)):
-            found = (_MARK.search(cells[column]) for cells in grid if 0 < column < len(cells))
-            mark = next(filter(None, found), None) if not _MARK.search(cell) else None
-            marks.append(mark[0] if mark and mark[0] not in header else "")
-    if any(marks) and (not lines or parse_context(header)[2] == "|"):
-        lines.append(write_row([PRINTED, *marks[1:]]))
+        if any(marks[1:]):
+            cells = [PRINTED, *marks[1:]]
+            lines.append(write_row(cells) if delimiter == "|" else delimiter.join(cells))
     if not _CURRENCY.search("\n".join([*lines, row])) and len(currencies := set(_CURRENCY.findall(text))) == 1:
         lines.insert(0, ELSEWHERE + currencies.pop())
     return "\n".join(lines)
+
+
+def _mark_of(column: int, grid: Grid, header: str) -> str:
+    """Return the first currency sign or "%" on a figure in a column, unless the header has that currency already."""
+    cells = (row[column] for row in grid if column < len(row) and is_figure(row[column]))
+    mark = next(filter(None, map(_MARK.search, cells)), None)
+    return mark[0] if mark and (mark[0] == "%" or mark[0] not in header) else ""

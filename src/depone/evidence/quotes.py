@@ -48,10 +48,13 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).translate(_FOLD).split())
 
 
+def count_words(text: str) -> int:
+    return len(_WORD.findall(fold(text)))
+
+
 def is_substantial(quote: str) -> bool:
     """Whether a quote is long enough to mark a place. A number with its label is, as in "TOTAL $821.14"."""
-    words = _WORD.findall(fold(quote))
-    return len(words) >= MIN_WORDS or (len(words) == 2 and any(word[0].isdigit() for word in words))
+    return count_words(quote) + any(map(str.isdigit, quote)) >= MIN_WORDS
 
 
 def locate(quote: str, passage: Evidence) -> Citation | None:
@@ -62,9 +65,18 @@ def locate(quote: str, passage: Evidence) -> Citation | None:
 
 def find(quote: str, text: str, *, ignore_case: bool = False) -> Iterator[tuple[int, int]]:
     """Yield the start and the end of each place where a text has the quote."""
-    pattern = _pattern(quote, ignore_case, not text.isascii())
+    is_found = False
+    if not ignore_case and _WORD.search(quote):  # Most quotes are exact, and this pattern is far quicker to compile.
+        for span in _matches(re.compile(r"\s++".join(map(re.escape, quote.split()))), text):
+            is_found = True
+            yield span
+    if not is_found and (pattern := _pattern(quote, ignore_case, not text.isascii())):
+        yield from _matches(pattern, text)
+
+
+def _matches(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
     position = 0
-    while pattern and position < len(text):
+    while position < len(text):
         match = pattern.search(text, position, position + _WINDOW + _OVERLAP)
         if not match or match.start() >= position + _WINDOW:
             position += _WINDOW

@@ -185,7 +185,7 @@ def _cite(passage: Evidence, start: int, end: int) -> tuple[Citation, ...]:
     after = text.find("\n", len(text) - len(text[end:].lstrip())) % (len(text) + 1)
     for first, last in ((start, end), (before, end), (start, after), (before, after)):
         quote = text[first:last].strip()
-        if len(quote) <= MAX_QUOTED_CHARS and quotes.is_substantial(quote):
+        if len(quote) <= MAX_QUOTED_CHARS and quotes.count_words(quote) >= quotes.MIN_WORDS:
             down = text.count("\n", 0, text.index(quote, first))
             line, row = passage.line and passage.line + down, passage.row and passage.row + down
             return (

@@ -137,12 +137,13 @@ class _Evaluator:
         if not found and not is_constant:
             raise _UnfoundedError(written)
         sources = tuple(dict.fromkeys(cited for cited, *_ in found))
-        if is_constant and (not found or number == allowed or number in (1, 2, 100, 1000)):
-            return _Term(constant=number, sources=sources if number > 2 else ())
+        if is_constant and (not found or number == allowed):
+            return _Term(constant=number)
         return _Term(
             scales=frozenset(scale for _, scale, _, _ in found),
             units=frozenset(unit for _, _, unit, _ in found),
             open_scale=any(cited.open_scale for cited in sources),
+            constant=number if written in ("1", "2", "100", "1000") else None,
             sources=sources,
             steps=min((cited.steps for cited in sources), key=len),
             trend=sources[0].trend,

@@ -18,6 +18,8 @@ from depone.evidence.sentences import sentence_ends
 
 _PER_ITEM = re.compile(r"(?i)\bper\b|\bEPS\b|price|je aktie|par action|每股")
 _UNSCALED = re.compile(r"(?i)\b(?:number|employees|headcount|days|years|ratio|rate|shares|options|units|average)\b")
+_COUNTED = re.compile(r"(?i)\b(?:shares|number|units|options|employees)\b")
+_ONLY_COUNTS = re.compile(r"(?i)(?:\(|^)(?:number of )?(?:shares?|units|options)(?: \w+)? in \w+(?:,? except[^)]*)?\)")
 _RATIO = re.compile(
     r"(?i)%|percent|pct|\b(?:rate|margin|yield|ratio|share of|volatility|return on|growth|change|increase|decrease"
     r"|variance|yoy|marge|quote|anteil|taux)s?\b|率"
@@ -70,7 +72,9 @@ def _is_note(line: str) -> bool:
 def _add_citation(offer: Offer, citation: Citation, elsewhere: list[str]) -> int:
     """Add one citation's figures, and return the number of its rows."""
     captions, header, delimiter = parse_context(citation.header)
-    style = style_of(f"{citation.passage}\n{citation.header}" if delimiter != "," else citation.header)
+    is_csv = bool(header) and delimiter != "|"
+    shown = f"{citation.passage}\n{citation.header}".split("\n")
+    style = style_of("\n".join(cell for line in shown for cell in (read_cells(line, delimiter) if is_csv else [line])))
     around = [*citation.heading.split(" > "), *captions, *(cell for row in header for cell in row), citation.sheet]
     around = list(dict.fromkeys(text for text in around if text and not text.startswith((ELSEWHERE, PRINTED))))
     name = re.sub(r"[_./\\]", " ", citation.source)
@@ -83,7 +87,7 @@ def _add_citation(offer: Offer, citation: Citation, elsewhere: list[str]) -> int
     table = _Table(citation, captions, header, elsewhere, style)
 
     def cells_of(line: str) -> list[str]:
-        if header and delimiter != "|":
+        if is_csv:
             return read_cells(line, delimiter)
         return read_cells(line) if is_row(line) else spaced_cells(line) if style.language != "fr" else []
 
@@ -220,7 +224,10 @@ class _Table:
             units = [*money[:2], *(unit for unit in labelled + printed if not unit.currencies), None]
             has_money = any(unit.currencies for unit in labelled + printed) or bool(self._note)
             is_rate = _RATIO.search(f"{cited.row_label} {column} {self._section}") or self._says_percent
-            cited.open_unit = bool(is_rate) or PERCENT in row_units or not has_money
+            is_unmarked = not has_money and not self._currencies
+            cited.open_unit = first.number < 1000 if is_rate else first.number <= 100 and is_unmarked
+            if _COUNTED.search(f"{cited.row_label} {column}") and not any(unit.currencies for unit in labelled):
+                units.insert(0, units.pop())
         scales = self._scales(cited) if not first.scale else []
         cited.open_scale = not scales and not first.scale
         cited.readings = tuple(
@@ -244,10 +251,12 @@ class _Table:
         if not (scales := scales_in(note := note or self._note)):
             return []
         labels += f" {self._section}"
+        if _ONLY_COUNTS.search(note) and not _COUNTED.search(labels):  # "(shares in thousands)"
+            return []
         exceptions = {word[:5] for word in re.findall(r"[a-z]{3,}", note.lower().partition("except")[2])}
         is_excepted = any(word in labels.lower() for word in exceptions - {"and", "for", "the", "amoun", "data"})
         may_be_unscaled = has_cents or is_excepted or _PER_ITEM.search(labels) or _UNSCALED.search(labels)
-        others = scales[1:] if is_excepted or "except" not in note.lower() or not self._section else []
+        others = scales[1:] if is_excepted or _COUNTED.search(labels) or cited.figure.readings[0].unit is None else []
         return [scales[0], *others, *([0] if may_be_unscaled or not self._is_noted_here else [])]
 
 

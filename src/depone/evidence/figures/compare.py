@@ -24,7 +24,9 @@ class Fit(NamedTuple):
 def fit(figure: Figure, cited: Cited, *, may_assume_scale: bool = True) -> Fit:
     """Return the best fit between any reading of the figure and any reading of the cited quantity."""
     fits = []
-    for claimed in figure.readings:
+    has_money = any(_dimension(each) == "money" for each in cited.readings)
+    # "5 pounds" is not a weight beside an amount of money.
+    for claimed in [each for each in figure.readings if has_money and _dimension(each) == "money"] or figure.readings:
         alike = [each for each in cited.readings if _dimension(each) == _dimension(claimed)]
         # If the source names a currency, a reading without one must not let another currency through.
         for stated in alike if alike and _dimension(claimed) == "money" else cited.readings:
@@ -126,7 +128,7 @@ def _fit_value(figure: Figure, claimed: Quantity, cited: Cited, stated: Quantity
 def rounds_to(value: Decimal, written: Decimal, bound: str = "") -> bool:
     """Whether a writer who knows a value may give it as `written`, after a word such as "about" or "over"."""
     if not written:
-        return not value or (not bound and value < 1 and abs(value) * 2 < _step(written) < 1)
+        return not value or (not bound and abs(value) * 2 < _step(written) < 1)
     gap, step = value - written, _step(written)
     significant = written.normalize().as_tuple() if step >= 1 else written.as_tuple()
     coarse = Decimal(1).scaleb(int(significant.exponent))

@@ -1,6 +1,8 @@
 """Which year a sentence gives each of its figures. A figure gets none unless the wording is plain."""
 
+import itertools
 import re
+from collections.abc import Iterable
 
 from depone.evidence.figures.model import Figure
 
@@ -21,6 +23,7 @@ _AS_BASE = re.compile(
     r"|gegenüber|als|par rapport à)|[较比])\s*(?:(?:in|the|that|of|at|fiscal|year|end|it|was|dem|jahr)\s+)*$"
 )
 _LIST = re.compile(r"(?i)[\s,/–-]*(?:(?:and|to|or|und|bis|et|à|through|[和与至年])\s*)*(?:(?:in|fiscal|year)\s+)*")
+_WORD = re.compile(r"[^\W\d]+")
 _RESPECTIVELY = re.compile(r"(?i)respective|\bbzw\b|beziehungsweise|分别")
 
 
@@ -61,6 +64,16 @@ def years_of_figures(text: str, figures: list[Figure]) -> dict[Figure, frozenset
         if dates:
             bound[figure] = frozenset(year for date in dates for year in date.years)
     return bound
+
+
+def without_labels(text: str, labels: Iterable[str]) -> str:
+    """Mask the words that a text takes from a label, so that "profit after tax" is not read as a comparison."""
+    pairs = {pair for label in labels for pair in itertools.pairwise(_WORD.findall(label.lower()))}
+    masked = list(text)
+    for first, second in itertools.pairwise(_WORD.finditer(text)):
+        if (first[0].lower(), second[0].lower()) in pairs and not text[first.end() : second.start()].strip(" ,-/()"):
+            masked[first.start() : second.end()] = "x" * (second.end() - first.start())
+    return "".join(masked)
 
 
 def is_base(text: str, date: Figure) -> bool:

@@ -40,7 +40,7 @@ _BEFORE_UNIT = re.compile(
     r"[\s-]|d['’])?"
 )
 _SIGN = re.compile(
-    r"(?i)(?:(?<![\w%)\]+/-])(?:(?P<minus>[-–])|\+)|\b(?P<word>minus|negative|moins)\s|(?P<zh>负|零下))$"
+    r"(?i)(?:(?<![A-Za-z\d_%)\]+/-])(?:(?P<minus>[-–])|\+)|\b(?P<word>minus|negative|moins)\s|(?P<zh>负|零下))$"
 )
 _POWER = re.compile(r"\s?[×x·]\s?10(?:\^\{?([-+]?\d\d?)\}?|([⁻⁰¹²³⁴⁵⁶⁷⁸⁹]{1,3}))")
 _RANGE = re.compile(r"(?i)\s*(?:[-–—~至到]|to|and|or|bis|und|à|et|,|, and|±|vs\.?)\s*")
@@ -124,10 +124,10 @@ def _is_year(text: str, figure: Figure, start: int) -> bool:
     unit = figure.readings[0].unit
     if "$" in text[figure.start : start] or text[figure.start : start].strip("(-– ") or figure.readings[0].scale:
         return False
-    written = text[start + 4 : figure.end].strip()
-    return (
-        not unit or written in ("$", "%", "£", "年") or written.lower() in ("year", "quarter", "fiscal year", "second")
-    )
+    written = text[start + 4 : figure.end]
+    is_label = written.strip().istitle() and unit is not None and not unit.currencies  # "In 2018 Percent of sales"
+    words = ("year", "quarter", "fiscal year", "second", "年")
+    return not unit or is_label or written in (" $", " %", " £") or written.strip().lower() in words
 
 
 def _find_name(figure: Figure, before: str) -> None:
@@ -210,7 +210,7 @@ def _take_sign(text: str, figure: Figure) -> bool:
         figure.start -= 1
         return True
     match = _SIGN.search(before)
-    if match and not re.search(r"[\d%\0] ?[-–]$|\d[KMB] [-–]$|or minus $", before):  # not a range
+    if match and not re.search(r"\0[-–]$|or minus $", before):  # not a range
         figure.sign = -1 if match.lastgroup else 1
         figure.start -= len(match[0])
     return False

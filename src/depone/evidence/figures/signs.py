@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Iterator
 from decimal import Decimal
 
 from depone.evidence.figures import wording
@@ -60,7 +61,8 @@ def _may_be_deduction(cited: Cited) -> bool:
 
 
 def _all_negative(cited: Cited) -> bool:
-    amounts = [other for other in cited.neighbours if other.figure.readings[0].number and not _is_change(other)]
+    amounts = [other for other in cited.neighbours if other.years != cited.years and not _is_change(other)]
+    amounts = [other for other in amounts if other.figure.readings[0].number]
     return all(other.is_negative for other in amounts)
 
 
@@ -78,7 +80,7 @@ def _has_own_sign(cited: Cited) -> bool:
 
 def _calculated_sign(figure: Figure, text: str, cited: Cited) -> int:
     """A difference may be worked out either way round, so the years of its operands count for more than its sign."""
-    claimed = -1 if figure.polarity < 0 or (figure.bracketed and figure.text[0] != "(") else figure.sign
+    claimed = -1 if figure.bracketed and figure.text[0] != "(" else figure.sign
     result = cited.figure.sign or 1
     if figure.direction and figure.role == "by" and not figure.sign:
         return SAME
@@ -177,13 +179,19 @@ def trend(earlier: Cited, later: Cited) -> int:
     return (after > before) - (after < before)
 
 
-def contradicts_itself(first: Figure, second: Figure) -> bool:
-    """Whether two figures in a row say that something rose to less than it started from, or fell to more."""
-    if {first.role, second.role} != {"from", "to"} or not first.direction or first.direction != second.direction:
-        return False
-    start, end = (first, second) if first.role == "from" else (second, first)
-    before, after = start.readings[0], end.readings[0]
-    is_signed = any(each.sign or each.bracketed or each.polarity < 0 for each in (start, end))
-    if is_signed or before.unit != after.unit or bool(before.scale) != bool(after.scale):
-        return False
-    return (after.value - before.value) * first.direction < 0
+def contradictions(amounts: list[Figure]) -> Iterator[tuple[Figure, Figure]]:
+    """Yield each start and end of which a claim says that it rose to less than it started from, or fell to more."""
+    for first, second in itertools.pairwise(amounts):
+        start, end = (first, second) if first.role == "from" else (second, first)
+        before, after = start.readings[0], end.readings[0]
+        is_pair = sum(each.readings[0].unit == before.unit for each in amounts) == 2
+        is_move = end.role == "to" and end.direction == start.direction
+        is_compared = end is first and not end.role and is_pair  # "It was 5, up from 4."
+        is_signed = any(each.sign or each.bracketed or each.polarity < 0 for each in (start, end))
+        is_alike = before.unit == after.unit and bool(before.scale) == bool(after.scale) and not is_signed
+        may_be_rank = (
+            not before.unit and not before.scale and not end.noun and before.number % 1 == 0 and before.number < 100
+        )
+        is_reversed = (after.value - before.value) * start.direction < 0
+        if start.role == "from" and (is_move or is_compared) and is_alike and is_reversed and not may_be_rank:
+            yield start, end

@@ -57,6 +57,12 @@ class _Option(NamedTuple):
     faults: list[Fault]
     doubts: list[str]
 
+    def rank(self, figure: Figure) -> tuple[int, int, bool, bool]:
+        """The lowest is the best. A recorded calculation is better support than a conversion between units."""
+        ours, theirs = figure.readings[0].unit, self.cited.readings[0].unit
+        is_converted = bool(ours and theirs and ours.factor != theirs.factor)
+        return len(self.faults), len(self.doubts), is_converted, not self.cited.quoted
+
 
 def judge_figures(text: str, grounds: Grounds) -> Judgement:
     figures = claimed_figures(text, [citation.source for citation in grounds.citations])
@@ -69,7 +75,12 @@ def claimed_figures(text: str, sources: Sequence[str] = ()) -> list[Figure]:
         text = text if source.isdigit() or not source else text.replace(source, " " * len(source))
     style = style_of(text)
     # A writer in German or French may copy "394,328" from an English source, so both readings are kept.
-    return read_figures(text, Style(style.language, ",." if "," in style.decimal_marks else style.decimal_marks))
+    figures = read_figures(text, Style(style.language, ",." if "," in style.decimal_marks else style.decimal_marks))
+    for figure in figures:
+        if figure.readings and figure.readings[0].scale and "," not in figure.text:
+            # With a scale, the other reading of "6.230 million" would let an error of a thousand times through.
+            figure.readings = tuple(each for each in figure.readings if each.number == figure.readings[0].number)
+    return figures
 
 
 class _Judge:
@@ -79,7 +90,8 @@ class _Judge:
         self._offer = offer_of(grounds.citations)
         self._asked = read_figures(grounds.question)
         self._amounts = [figure for figure in figures if figure.kind == "quantity" and not figure.optional]
-        self._years = periods.years_of_figures(text, figures)
+        row_labels = {cited.row_label for cited in self._offer.quantities}
+        self._years = periods.years_of_figures(periods.without_labels(text, row_labels), figures)
         self._judgement = Judgement()
         labelled = [{year for each in read_figures(label) for year in each.years} for label in grounds.labels]
         single = frozenset(year for years in labelled if len(years) == 1 for year in years)
@@ -97,10 +109,9 @@ class _Judge:
                 self._judge_quantity(figure)
             else:
                 self._judge_moment(figure)
-        for first, second in itertools.pairwise(self._amounts):
-            if signs.contradicts_itself(first, second) and not any(f.kind == "direction" for f in judgement.faults):
-                start, end = (first, second) if first.role == "from" else (second, first)
-                true = "a fall" if first.direction > 0 else "a rise"
+        if not any(fault.kind == "direction" for fault in judgement.faults):
+            for start, end in signs.contradictions(self._amounts):
+                true = "a fall" if start.direction > 0 else "a rise"
                 message = f"From {start.text} to {end.text} is {true}, but the claim says the opposite."
                 judgement.faults.append(Fault("direction", end.text, message))
         return judgement
@@ -153,9 +164,9 @@ class _Judge:
     def _judge_quantity(self, figure: Figure) -> None:
         judgement = self._judgement
         options = list(self._options(figure, calculated=False))
-        if not any(not option.faults and not option.doubts for option in options):
+        if not any(option.rank(figure) < (0, 0, True) for option in options):
             options += self._options(figure, calculated=True)
-        best = min(options, key=lambda each: (len(each.faults), len(each.doubts), not each.cited.quoted), default=None)
+        best = min(options, key=lambda option: option.rank(figure), default=None)
         if best and not best.faults:
             judgement.has_figures |= not figure.optional
             judgement.calculations += best.cited.steps
