@@ -46,7 +46,8 @@ def test_json_follows_the_contract_and_show_goes_down_to_any_step(depone, handbo
         result = depone("ask", QUESTION, "--from", handbook, "--run-id", "r", "--json", server=server).json
     usage, (found,) = result.pop("usage"), result.pop("claims")
     assert result == {"run_id": "r", "status": "completed", "reason": None, "output": TRUE["text"], "approved": True}
-    assert found["citations"] == [{**TRUE["citations"][0], "line": 3}]
+    context = {"heading": "Refunds", "offset": 12, "context": "Refunds are paid within 5 business days."}
+    assert found["citations"] == [{**TRUE["citations"][0], "line": 3, **context}]
     assert (usage["calls"], usage["input_tokens"], usage["cost"]) == (4, server.usage.input_tokens, None)
 
     assert [(row["run_id"], row["status"]) for row in depone("runs", "--json").json] == [("r", "completed")]

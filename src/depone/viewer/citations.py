@@ -1,5 +1,6 @@
 """From a citation back to the passage that the journal holds, and to the step that read it."""
 
+import unicodedata
 from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any
@@ -70,7 +71,7 @@ class Readings:
         citers = self._cited_by.get(citation, {})
         about: Json = {
             "place": citation.place,
-            "quote": citation.quote,
+            "quote": unicodedata.normalize("NFC", citation.quote),
             "claims": [{"text": c.text, "checks": c.checks, "calculations": c.calculations} for c in claims],
             "cited_by": [span.number for span in citers][:_MAX_NAMED],
         }
@@ -113,4 +114,4 @@ def _offset(citation: Citation, passage: Evidence) -> int | None:
         at = next((start + found for found, _ in find(citation.quote, text[start:])), -1)
     if at < 0 or (down is not None and "\n" in text[start:at]):
         return None
-    return len(text[:at].encode("utf-16-le", "surrogatepass")) // 2
+    return len(unicodedata.normalize("NFC", text[:at]).encode("utf-16-le", "surrogatepass")) // 2
