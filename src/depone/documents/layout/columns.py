@@ -3,10 +3,10 @@
 import bisect
 import itertools
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from depone.documents.layout.geometry import UNSPACED, Sheet
-from depone.documents.layout.phrases import Phrase
+from depone.documents.layout.phrases import Line, Phrase, find_lines
 
 _MIN_LINES = 3
 _MAX_DEPTH = 8
@@ -27,6 +27,17 @@ def text_columns(phrases: list[Phrase], sheet: Sheet, depth: int = 0) -> Iterato
     below = [phrase for phrase in phrases if phrase not in inside and phrase.baseline >= top]
     for region in (above, *sides, below):
         yield from text_columns(region, sheet, depth + 1)
+
+
+def text_boxes(lines: Sequence[Line], sheet: Sheet) -> list[list[Line]]:
+    """Part lines into the texts that stand side by side in them, such as two addresses, by the order of drawing."""
+    drawn = sorted((phrase for line in lines for phrase in line.phrases), key=lambda phrase: phrase.first)
+    boxes = [drawn[:1]]
+    for before, phrase in itertools.pairwise(drawn):
+        if sheet.ordered and phrase.baseline < before.baseline - phrase.size / 2 and not phrase.overlaps(before):
+            boxes.append([])
+        boxes[-1].append(phrase)
+    return [find_lines(box) for box in boxes] if len(boxes) > 1 else [list(lines)]
 
 
 def _is_prose(phrase: Phrase) -> bool:

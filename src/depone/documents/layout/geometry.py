@@ -16,6 +16,7 @@ UNREADABLE = "[unreadable]"
 
 UNSPACED = re.compile("[\u0e00-\u0e7f\u3000-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef]")
 """Characters of the scripts that put no spaces between words: Chinese, Japanese and Thai."""
+RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
 
 class Box(NamedTuple):

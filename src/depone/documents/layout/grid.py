@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from depone.documents.headers import is_figure, is_scale_note
 from depone.documents.layout.geometry import Sheet, Word
 from depone.documents.layout.names import Extent, header_cells
-from depone.documents.layout.phrases import YEAR, Line, Phrase, is_amount
+from depone.documents.layout.phrases import YEAR, Line, Phrase, attach_signs, is_amount
 from depone.documents.layout.prose import IsWord, join_lines
 from depone.documents.layout.rows import Row, certain_rows, join_wrapped_rows
 from depone.documents.tables import Cell
@@ -55,7 +55,7 @@ class Table:
 
 
 def read_table(lines: Sequence[Line], sheet: Sheet, is_word: IsWord) -> Table:
-    rows = certain_rows(lines, sheet)
+    rows = certain_rows(_part_tight_cells(lines, sheet), sheet)
     count = _count_header_rows(rows)
     names = [line for row in rows[:count] for line in row.lines]
     is_named = count > 0
@@ -63,7 +63,6 @@ def read_table(lines: Sequence[Line], sheet: Sheet, is_word: IsWord) -> Table:
         is_named = all(line.bold for line in rows[0].lines) and not all(line.bold for line in rows[-1].lines)
     body = rows[count:]
     columns = _find_columns([line for row in body for line in row.lines], names)
-    body = [Row([_part_cells(line, columns) for line in row.lines]) for row in body]
     header = header_cells(names, columns, sheet, is_word) if names else []
     body = join_wrapped_rows(body, [column.right for column in columns], sheet)
     return Table(header, body, columns, [word for line in lines for word in line.words], is_named)
@@ -110,22 +109,41 @@ def _column_of(phrase: Phrase, columns: Sequence[Extent]) -> int:
     return min(range(len(columns)), key=lambda at: columns[at].distance(phrase.right - phrase.size / 2))
 
 
-def _part_cells(line: Line, columns: Sequence[Extent]) -> Line:
-    """Cut the phrases in which two cells were set as close as the words of a sentence."""
-    phrases = []
-    for phrase in line.phrases:
-        touched = [column for column in columns if column.overlaps(phrase)]
-        start, words = 0, phrase.words
-        for column in touched[1:]:
-            at = next((at for at, word in enumerate(words) if word.right > column.left + word.size / 2), 0)
-            rest = [word for word in words[at:] if word.left < column.right]
-            fills_cell = at > start and rest and rest[0].left > column.left - 1 and rest[-1].right < column.right + 1
-            is_new_cell = fills_cell and len(line.phrases) > 1 and rest[0].starts_run and rest[0].gap != "typed"
-            if is_new_cell or (fills_cell and is_figure(Phrase(rest).text) and rest[-1].right > column.right - 4):
-                phrases.append(Phrase(words[start:at]))
-                start = at
-        phrases.append(Phrase(words[start:]) if start else phrase)
-    return Line([phrase for phrase in phrases if phrase.text])
+def _part_tight_cells(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
+    """Cut the phrases in which two cells stand as close as words do, where other rows show the edge of a column."""
+    pairs = [pair for line in lines for pair in itertools.pairwise(line.phrases)]
+    ends, starts = sorted(left.right for left, _ in pairs), sorted(right.left for _, right in pairs)
+    figure_ends = sorted(right.right for _, right in pairs if is_figure(right.text))
+
+    def is_near(edges: list[float], x: float, slack: float) -> bool:
+        return bisect.bisect(edges, x - slack) < bisect.bisect(edges, x + slack)
+
+    def opens_cell(before: Word, word: Word) -> bool:
+        if word.left - before.right < 0.18 * word.size or word.shift or before.text.endswith(","):
+            return False
+        if not any(map(str.isalnum, word.text)) or word.text.endswith(","):
+            return False
+        if sheet.ocr:
+            return is_figure(word.text) and is_figure(before.text) and is_near(figure_ends, before.right, word.size / 2)
+        is_typed = word.gap == "typed" and word.order == before.order + 1
+        return (word.starts_run and not is_typed) and (
+            is_near(starts, word.left, 0.1)
+            or (is_figure(before.text) and is_near(ends, before.right, 0.1))
+            or (
+                is_figure(word.text)
+                and is_near(figure_ends, word.right, 0.1)
+                and before.text[-1:].isalnum()
+                and not before.text.isdigit()
+            )
+        )
+
+    def parted(phrase: Phrase) -> list[Phrase]:
+        words = phrase.words
+        cuts = [at for at in range(1, len(words)) if opens_cell(words[at - 1], words[at])]
+        pieces = [Phrase(words[start:end]) for start, end in itertools.pairwise([0, *cuts, len(words)])] if cuts else []
+        return [piece for piece in pieces if piece.text] or [phrase]
+
+    return [Line(attach_signs([piece for phrase in line.phrases for piece in parted(phrase)])) for line in lines]
 
 
 def _find_columns(body: Sequence[Line], names: Sequence[Line]) -> list[Extent]:

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import statistics
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from depone.documents.blocks import Block, Outline
 from depone.documents.cells import read_cells, write_row
-from depone.documents.layout.columns import text_columns
+from depone.documents.headers import is_scale_note
+from depone.documents.layout.columns import text_boxes, text_columns
 from depone.documents.layout.geometry import Sheet, Word
 from depone.documents.layout.grid import Table, read_table
 from depone.documents.layout.names import Extent
 from depone.documents.layout.phrases import find_lines, find_phrases
-from depone.documents.layout.prose import IsWord, Passage, read_prose
+from depone.documents.layout.prose import IsWord, Passage, join_broken, read_prose
 from depone.documents.layout.tables import table_ranges
 from depone.documents.tables import table_blocks
 
@@ -73,28 +75,37 @@ def read_page(
     return PageLayout(blocks, words, open_table if sum(map(len, above)) <= _MAX_MARGIN_CHARS else None)
 
 
-def _parts(sheet: Sheet, is_word: IsWord) -> Iterator[tuple[Table | None, Iterator[Passage]]]:
+def _parts(sheet: Sheet, is_word: IsWord) -> Iterator[tuple[Table | None, list[Passage]]]:
     """Yield the parts of a page in reading order: each as a table, if it may be one, and as prose."""
     phrases = find_phrases(sheet)
-    if not phrases:
-        return
-    body_size = statistics.median_low(phrase.size for phrase in phrases for _ in range(len(phrase.text) // 8 + 1))
+    sizes = [phrase.size for phrase in phrases for _ in range(len(phrase.text) // 8 + 1)]
+    prose = functools.partial(read_prose, body_size=statistics.median_low(sizes or [0]), is_word=is_word)
+    pending: list[Passage] = []
     for region in text_columns(phrases, sheet):
         lines = find_lines(region)
         margin = max(line.right for line in lines)
         done = 0
         for found in table_ranges(lines, sheet):
             table = read_table(lines[found.start : found.stop], sheet, is_word)
-            if len(table.columns) > 1 and (table.is_plausible or table.header or (found.start < 4 and not done)):
-                yield None, read_prose(lines[done : found.start], margin, body_size, is_word)
-                yield table, read_prose(lines[found.start : found.stop], margin, body_size, is_word)
-                done = found.stop
-        yield None, read_prose(lines[done:], margin, body_size, is_word)
+            boxes = text_boxes(lines[found.start : found.stop], sheet)
+            may_be_table = len(table.columns) > 1 and (table.is_plausible or (found.start < 4 and not done))
+            if not may_be_table and len(boxes) == 1:
+                continue
+            pending += prose(lines[done : found.start], margin)
+            passages = [passage for box in boxes for passage in prose(box, max(line.right for line in box))]
+            done = found.stop
+            if may_be_table:
+                yield None, join_broken(pending, is_word)
+                yield table, passages
+            pending = [] if may_be_table else pending + passages
+        pending += prose(lines[done:], margin)
+    yield None, join_broken(pending, is_word)
 
 
 def _may_continue(table: Table, above: Sequence[Block]) -> bool:
     """A table with a header of its own needs the page before only for a caption, which it lacks if nothing leads in."""
-    return not table.is_named or not any(block.kind == "heading" or block.text.endswith(":") for block in above)
+    leads_in = (block.kind == "heading" or block.text.endswith(":") or is_scale_note(block.text) for block in above)
+    return not table.is_named or not any(leads_in)
 
 
 def _continued(table: Table, before: OpenTable, place: Block, is_word: IsWord) -> list[Block]:

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from depone.documents.blocks import superscript
 from depone.documents.headers import is_figure
-from depone.documents.layout.geometry import UNSPACED, Sheet, Word
+from depone.documents.layout.geometry import RIGHT_TO_LEFT, UNSPACED, Sheet, Word
 
 BULLET = re.compile(r"[•◦▪▫■□●○◆◇►▶➢➤✓✔‣⁃∙·§☐☒☑]")
 MARKER = re.compile(
@@ -23,7 +23,7 @@ YEAR = re.compile(r"(?<![\d,.])(?:19|20)\d\d(?!\d)")
 _CURRENCY = re.compile(r"\(?[A-Z]{0,3}[$€£¥₹]\(?")
 _CLOSER = re.compile(r"\)|%|\) ?%|% ?\)")
 _NUMBER = re.compile(r"[-+−–($€£¥]*\d[\d.,]*[)%]*|[–—]")
-_RIGHT_TO_LEFT = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+_WIDEST_SPACE = 0.38
 _WIDE_GAP = 0.8
 
 
@@ -80,7 +80,8 @@ class Line:
 
 def find_phrases(sheet: Sheet) -> list[Phrase]:
     _attach_raised_words(sheet.words)
-    runs = (run for words in _baselines(sheet.words) for run in _split(words, sheet))
+    stretched = _stretched_words(sheet.words)
+    runs = (run for words in _baselines(sheet.words) for run in _split(words, sheet, stretched))
     return [phrase for phrase in map(Phrase, runs) if phrase.text]
 
 
@@ -92,7 +93,7 @@ def find_lines(phrases: Iterable[Phrase]) -> list[Line]:
             groups[-1].append(phrase)
         else:
             groups.append([phrase])
-    return [Line(_attach_signs(sorted(group, key=lambda phrase: phrase.left))) for group in groups]
+    return [Line(attach_signs(sorted(group, key=lambda phrase: phrase.left))) for group in groups]
 
 
 def is_amount(text: str) -> bool:
@@ -149,9 +150,36 @@ def _hosts(host: Word, word: Word) -> bool:
     return 0.92 <= ratio < 1.01 and 0.2 < rise < 0.6 and abs(after) < 0.1 and len(word.text) < 5
 
 
-def _split(words: list[Word], sheet: Sheet) -> Iterator[list[Word]]:
+def _stretched_words(words: list[Word]) -> set[Word]:
+    """Return the words that follow a gap in justified prose. Such gaps can be as wide as those of a table."""
+    lines: list[list[Word]] = []
+    for word in words:
+        if not lines or abs(word.baseline - lines[-1][-1].baseline) > 1 or word.left < lines[-1][-1].left:
+            lines.append([])
+        lines[-1].append(word)
+    paragraphs: list[list[list[Word]]] = []
+    for line in lines:
+        if not paragraphs or abs(line[-1].right - paragraphs[-1][-1][-1].right) > 1:
+            paragraphs.append([])
+        paragraphs[-1].append(line)
+    stretched: set[Word] = set()
+    for paragraph in paragraphs:
+        spaces = [[gap for gap in _gaps(line) if gap > 0.18] for line in paragraph]
+        if len(paragraph) > 1 and any(len(gaps) > 1 and max(gaps) < _WIDE_GAP for gaps in spaces):
+            for line, gaps in zip(paragraph, spaces, strict=True):
+                is_even = gaps and max(gaps) < 1.5 * min(gaps)
+                if is_even and 2 * sum(bool(_NUMBER.fullmatch(word.text)) for word in line) < len(line):
+                    stretched.update(line[1:])
+    return stretched
+
+
+def _gaps(words: Sequence[Word]) -> list[float]:
+    return [(right.left - left.right) / max(left.size, right.size) for left, right in itertools.pairwise(words)]
+
+
+def _split(words: list[Word], sheet: Sheet, stretched: set[Word]) -> Iterator[list[Word]]:
     """Cut the words of one baseline wherever they may belong to different cells or columns."""
-    gaps = [(right.left - left.right) / max(left.size, right.size) for left, right in itertools.pairwise(words)]
+    gaps = _gaps(words)
     start = 0
     for index, gap in enumerate(gaps):
         left, right = words[index], words[index + 1]
@@ -160,30 +188,39 @@ def _split(words: list[Word], sheet: Sheet) -> Iterator[list[Word]]:
         is_typed = right.gap == "typed" and right.order == left.order + 1
         if right.gap == "leader" or sheet.vertical.crossing(left.right, right.left, left.baseline - left.size / 3):
             apart = True
+        elif right in stretched:
+            apart = False
         elif gap > _WIDE_GAP:
             apart = not _is_justified(words, gaps, index)
-        elif right.shift:
+        elif right.shift or _is_monospaced(left, gap):
             apart = False
-        elif _NUMBER.fullmatch(left.text.rstrip(",")) and _NUMBER.fullmatch(right.text) and not left.text.endswith(","):
-            apart = (right.starts_run and not is_typed) or (gap > 0.45 and not re.match(r"\d{3}(?!\d)", right.text))
+        elif _NUMBER.fullmatch(left.text) and _NUMBER.fullmatch(right.text) and not left.text.endswith(","):
+            apart = gap > (0.6 if re.match(r"\d{3}(?!\d)", right.text) and is_typed else _WIDEST_SPACE)
         elif _CURRENCY.fullmatch(right.text) and index + 2 < len(words) and not _CURRENCY.fullmatch(words[-1].text):
-            apart = _NUMBER.fullmatch(left.text) is not None or left.text == "%"
+            apart = all(_NUMBER.fullmatch(word.text) or word.text == "%" for word in (left, words[index + 2]))
         else:
-            apart = gap > 0.45 and right.starts_run and not is_typed and not _is_justified(words, gaps, index)
+            apart = gap > _WIDEST_SPACE and right.starts_run and not is_typed and not _is_justified(words, gaps, index)
         if apart:
             yield words[start : index + 1]
             start = index + 1
     yield words[start:]
 
 
+def _is_monospaced(word: Word, gap: float) -> bool:
+    """Whether a gap is one space of a typewriter font, as wide as each character of the word before it."""
+    return 0.5 < gap < 0.65 and abs((word.right - word.left) / word.size - gap * len(word.text)) < 0.02
+
+
 def _is_justified(words: Sequence[Word], gaps: Sequence[float], index: int) -> bool:
     """Whether a wide gap is one of several equal ones, as in a line of prose that was stretched to the margin."""
+    if words[index + 1].order != words[index].order + 1:
+        return False
     near = range(max(index - 2, 0), min(index + 3, len(gaps)))
     equal = [at for at in near if abs(gaps[at] - gaps[index]) < 0.06 * gaps[index]]
     return gaps[index] < 3 and len(equal) >= 2 and sum(words[at + 1].text.islower() for at in equal) >= 2
 
 
-def _attach_signs(phrases: list[Phrase]) -> list[Phrase]:
+def attach_signs(phrases: list[Phrase]) -> list[Phrase]:
     """Join "$", ")" and "%" to their figures, and the marker of a list item to its text."""
     joined = phrases[:1]
     for phrase in phrases[1:]:
@@ -207,7 +244,7 @@ def _is_one_figure(left: Phrase, right: Phrase) -> bool:
 
 
 def _reads_right_to_left(texts: Sequence[str]) -> bool:
-    return 2 * sum(bool(_RIGHT_TO_LEFT.search(text)) for text in texts) > sum(text[:1].isalpha() for text in texts)
+    return 2 * sum(bool(RIGHT_TO_LEFT.search(text)) for text in texts) > sum(text[:1].isalpha() for text in texts)
 
 
 def _spell(words: list[Word]) -> str:
@@ -231,7 +268,7 @@ def _spell(words: list[Word]) -> str:
 
 
 def _has_right_to_left(word: Word) -> bool:
-    return _RIGHT_TO_LEFT.search(word.text) is not None
+    return RIGHT_TO_LEFT.search(word.text) is not None
 
 
 def _is_spaced(left: Word, right: Word) -> bool:
@@ -239,8 +276,8 @@ def _is_spaced(left: Word, right: Word) -> bool:
     follows = right.order == left.order + 1
     if follows and right.gap == "typed":
         return True
-    if UNSPACED.match(left.text[-1:]) and UNSPACED.match(right.text):
-        return gap > 0.6
+    if unspaced := bool(UNSPACED.match(left.text[-1:])) + bool(UNSPACED.match(right.text)):
+        return gap > (0.2 if unspaced == 1 else 0.6)
     if left.text[-1:].isdigit() and right.text[:1].isdigit() and not right.shift:
         # Digits that differ in size, or overlap, are not one number.
         return gap > 0.15 or gap < -0.3 or abs(left.size - right.size) > 0.1 * left.size

@@ -73,6 +73,24 @@ def read_prose(lines: Sequence[Line], margin: float, body_size: float, is_word: 
             yield Passage("item" if _opens_item(group[0]) else "paragraph", text, words)
 
 
+def join_broken(passages: Iterable[Passage], is_word: IsWord) -> list[Passage]:
+    """Join the paragraphs that break off in mid-sentence, as at the foot of a column."""
+    joined: list[Passage] = []
+    for passage in passages:
+        last = joined[-1] if joined else None
+        may_run_on = passage.kind == "paragraph" and (passage.text[0].islower() or UNSPACED.match(passage.text))
+        if last and may_run_on and last.kind != "heading" and len(last.text) > 30 and not _has_ended(last.text):
+            last.text = join_lines([last.text, passage.text], is_word)
+            last.words += passage.words
+        else:
+            joined.append(passage)
+    return joined
+
+
+def _has_ended(text: str) -> bool:
+    return text.rstrip("\"”’')」").endswith((".", ":", ";", "!", "?", "。", "：", "！", "？", "; and", "; or"))
+
+
 def _paragraphs(lines: Sequence[Line], margin: float) -> Iterator[list[Line]]:
     pairs = list(itertools.pairwise(lines))
     pitches = [(below.baseline - above.baseline) / below.size for above, below in pairs if below.text[0].islower()]
@@ -94,12 +112,12 @@ def _continues(group: list[Line], line: Line, margin: float, pitch: float) -> bo
         return False
     if line.left > last.right or line.right < last.left or BULLET.match(line.text):
         return False
-    has_ended = last.text.rstrip("\"”’')").endswith((".", ":", ";", "!", "?", "。", "; and", "; or"))
+    has_ended = _has_ended(last.text)
     if line.text[0].islower() and not has_ended and not _opens_item(line):
         return True
     first = line.words[0]
     next_word = size if UNSPACED.match(first.text) else first.right - first.left
-    is_full = last.right + next_word + 2 * size > margin and last.right - last.left > 12 * size
+    is_full = last.right + next_word + 2 * size > margin and last.right - last.left > 10 * size
     if not is_full or (last.bold != line.bold and last.words[-1].bold != first.bold):
         return False
     if _opens_item(line) and (has_ended or (_opens_item(group[0]) and abs(line.left - group[0].left) < size)):

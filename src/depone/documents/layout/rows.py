@@ -90,12 +90,11 @@ def join_wrapped_rows(rows: Sequence[Row], ends: Sequence[float], sheet: Sheet) 
     """Join a row to the one before where its text runs on. `ends` are the right edges of the columns."""
     lines = [line for row in rows for line in row.lines]
     width = max(line.right for line in lines) - min(line.left for line in lines)
-    steps = sorted(
-        below.lines[0].baseline - above.lines[-1].baseline
-        for above, below in itertools.pairwise(rows)
-        if len(below.stacks) > 1 and len(above.stacks) > 1
-    )
-    row_step = steps[len(steps) // 4] if steps else 0
+    pairs = list(itertools.pairwise(rows))
+    steps = [below.lines[0].baseline - above.lines[-1].baseline for above, below in pairs]
+    between_rows = sorted(step for step, pair in zip(steps, pairs, strict=True) if all(row.stacks[1:] for row in pair))
+    widest = max((step for step in steps if step < 1.8 * lines[0].size), default=0)
+    row_step = between_rows[len(between_rows) // 4] if between_rows else widest
     joined = list(rows[:1])
     for row in rows[1:]:
         above, below = joined[-1].lines[-1], row.lines[0]
@@ -110,7 +109,7 @@ def join_wrapped_rows(rows: Sequence[Row], ends: Sequence[float], sheet: Sheet) 
 def _runs_on(above: Row, below: Row, ends: Sequence[float], row_step: float) -> bool:
     step, size = below.lines[0].baseline - above.lines[-1].baseline, below.lines[0].size
     pairs = [(top[-1], low[0]) for top in above.stacks for low in below.stacks if any(map(low[0].overlaps, top))]
-    if step > 1.65 * size or not pairs or any(is_amount(top.text) or top.text.endswith(":") for top, _ in pairs):
+    if step > 1.65 * size or not pairs or any(is_amount(top.text) or _is_closed(top.text) for top, _ in pairs):
         return False
     if any(top.bold != low.bold for top, low in pairs):
         return False
@@ -120,6 +119,10 @@ def _runs_on(above: Row, below: Row, ends: Sequence[float], row_step: float) -> 
         return False
     has_label = below.stacks[0][0].left < ends[0]
     return all(_is_wrapped(top, low, ends, has_label) for top, low in pairs)
+
+
+def _is_closed(text: str) -> bool:
+    return text.endswith(":") and text.count("(") <= text.count(")")
 
 
 def _is_wrapped(top: Phrase, low: Phrase, ends: Sequence[float], has_label: bool) -> bool:

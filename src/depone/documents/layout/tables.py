@@ -75,12 +75,18 @@ def _continues(lines: Sequence[Line], core: list[int], index: int, sheet: Sheet)
     is_apart = max(steps) > max(2.4, 1.3 * usual)
     if max(steps) > _MAX_GAP or len(between) > _MAX_LINES_BETWEEN_ROWS:
         return False
+    if any(each.size > 1.12 * max(line.size, last.size) for each in between):
+        return False
     start = _values_start([*rows, line])
     crossing = [each for each in between if each.left < start - 2 * each.size and each.right > start + each.size]
     crossing = [each for each in crossing if each.left < min(last.left, line.left) + 4 * each.size]
     if crossing and (len(crossing) > 2 or not has_amounts(line) or crossing[-1].text.endswith(".")):
         return False
     aligned = sum(any(_is_aligned(phrase, other) for row in rows for other in row.phrases) for phrase in line.phrases)
+    is_after_rows = sum(row.left < start - 2 * row.size for row in rows) > 1 and not has_amounts(line)
+    is_unlike = (line.bold and not last.bold) or aligned < len(line.phrases) - 1
+    if is_after_rows and is_unlike and len(line.phrases) > 1 and max(steps) > max(1.9, 1.3 * usual):
+        return False
     if crossing or (is_apart and any(map(has_amounts, rows))):
         return aligned >= max(len(line.phrases) - 1, 1) and aligned + has_amounts(line) > 1
     return not is_apart or _fits(line, rows)
@@ -141,7 +147,8 @@ def _extend_up(lines: Sequence[Line], first: int, floor: int, rows: Sequence[Lin
     for index in range(first - 1, max(floor, first - 8) - 1, -1):
         line, below = lines[index], lines[index + 1]
         step = (below.baseline - line.baseline) / line.size
-        if step > 2.7 or line.size > 1.25 * rows[0].size or line.right > right + 4 * line.size:
+        is_near = step < 2.1 or (step < 2.8 and (line.bold or line.right < values or YEAR.search(line.text)))
+        if not is_near or line.size > 1.25 * rows[0].size or line.right > right + 4 * line.size:
             break
         is_title = abs(line.left + line.right - left - right) < 3 * line.size and line.left < values - line.size
         is_interleaved = drawn < line.phrases[0].first < max(phrase.last for phrase in rows[0].phrases)

@@ -19,10 +19,12 @@ from depone.documents.pdf.document import count_pages, left_out, open_page, open
 from depone.documents.pdf.sheets import read_sheets
 from depone.documents.pdf.words import PageState, page_problems, read_words
 
-_MAX_PAGES_BACK = 60
-"""How far back the header of a long table is looked for."""
+_MAX_PAGES_BACK = 40
+"""How many earlier pages may be laid out in search of the header of a long table."""
 _VOCABULARY_PAGES = 3
 _WORD = re.compile(r"[^\W\d_]+(?:[-\ufffe][^\W\d_]+)*")
+_FIGURE = re.compile(r"(?<![\d.,])(?!(?:19|20)\d\d\b)\d[\d.,]*\W*$")
+"""A number other than a year, at the end of a line."""
 _UNREADABLE_RUN = re.compile(rf"{re.escape(UNREADABLE)}(?: {re.escape(UNREADABLE)})+")
 
 
@@ -39,7 +41,7 @@ class _Reader:
             annotations = read_annotations(page)
             sheets = read_sheets(page, layer, annotations)
         is_word = functools.partial(self._is_word, number)
-        layout = read_page(sheets, number, is_word, lambda: self._table_ending(number - 1, pages_back))
+        layout = read_page(sheets, number, is_word, lambda: self._table_before(number, pages_back))
         self._open_tables[number] = layout.open_table
         blocks = [replace(block, text=_UNREADABLE_RUN.sub(UNREADABLE, block.text)) for block in layout.blocks]
         notes = [Block(note, page=number) for note in annotations.notes]
@@ -53,10 +55,23 @@ class _Reader:
         self._open_tables[number] = layout.open_table
         return replace(layout, blocks=layout.blocks + notes, words=layout.words + [[] for _ in notes])
 
-    def _table_ending(self, number: int, pages_back: int) -> OpenTable | None:
-        if number not in self._open_tables and pages_back:
-            self.layout(number, pages_back - 1)
-        return self._open_tables.get(number)
+    def _table_before(self, number: int, pages_back: int) -> OpenTable | None:
+        """Return the table that the page before ends with, and so the header that it has there."""
+        earlier = number - 1
+        if earlier not in self._open_tables and pages_back:
+            # Layout is too slow for every page of a long ledger, so pages of nothing but more rows are passed over.
+            own = self._lines_without_figures(number)
+            while earlier > 1 and own is not None and self._lines_without_figures(earlier) == own:
+                earlier -= 1
+            self.layout(earlier, pages_back - 1)
+        return self._open_tables.get(earlier)
+
+    def _lines_without_figures(self, number: int) -> set[str] | None:
+        """Return the lines that may be titles or headers, or None if they are most of the page."""
+        with open_page(self._document, number) as (_, layer):
+            lines = layer.get_text_range().splitlines()
+        titles = [line for line in lines if not _FIGURE.search(line)]
+        return set(titles) if 2 * len(titles) < len(lines) else None
 
     def _is_word(self, number: int, word: str) -> bool:
         first, last = max(number - _VOCABULARY_PAGES, 1), min(number + _VOCABULARY_PAGES, count_pages(self._document))

@@ -10,12 +10,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from depone.documents.layout.geometry import UNREADABLE, Box, Gap, Rule, Rules, Sheet, Word
+from depone.documents.layout.geometry import RIGHT_TO_LEFT, UNREADABLE, Box, Gap, Rule, Rules, Sheet, Word
 from depone.documents.pdf.annotations import Annotations
 from depone.documents.pdf.characters import UNKNOWN, Character, read_characters
 from depone.documents.pdf.drawings import Drawings, Rectangle, find_drawings
 
 _UNKNOWN_RUN = re.compile(f"{UNKNOWN}+")
+_LEFT_TO_RIGHT = re.compile(r"[\dA-Za-z]+(?:[.,:/-][\dA-Za-z]+)*")
 _LEADER = re.compile(r"[.·]{4,}|…{2,}|_{3,}")
 
 
@@ -153,6 +154,8 @@ def _runs(placed: Sequence[_Placed]) -> Iterator[list[_Placed]]:
 def _word(run: Sequence[_Placed], frame: _Frame, order: int) -> Word:
     first, last = run[0].character, run[-1].character
     text = "".join([each.character.text for each in run])
+    if not text.isascii() and RIGHT_TO_LEFT.search(text):
+        text = _in_reading_order(run)
     left, right = min(run[0].left, run[-1].left), max(run[0].right, run[-1].right)
     lower = min(first.left, last.left), min(first.bottom, last.bottom)
     box = frame.shown(*lower, max(first.right, last.right), max(first.top, last.top))
@@ -161,6 +164,12 @@ def _word(run: Sequence[_Placed], frame: _Frame, order: int) -> Word:
     style = first.style
     font = style.bold, style.italic
     return Word(text, left, right, run[0].baseline, style.size, box, order, first.gap, *font, first.starts_run)
+
+
+def _in_reading_order(run: Sequence[_Placed]) -> str:
+    """Spell a Hebrew or Arabic word from right to left, since files draw them in either order."""
+    texts = [each.character.text for each in sorted(run, key=lambda each: -round(each.left + each.right))]
+    return _LEFT_TO_RIGHT.sub(lambda found: found[0][::-1], "".join(texts))
 
 
 def _without_leaders(words: list[Word]) -> list[Word]:
