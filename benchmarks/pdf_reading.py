@@ -38,6 +38,8 @@ def numbers(text: str) -> Counter[str]:
 def compare(text: str, blocks: list[Block]) -> tuple[list[str], list[str], int]:
     """Return the numbers that were lost, those that are new, and how many were parted from a superscript."""
     read = "\n".join(block.text for block in blocks)
+    if 5 * text.count("\n") > len(text):  # PDFium gives some pages a character to a line. Only digits can be compared.
+        text, read = (" ".join(filter(str.isdigit, each)) for each in (text, read))
     theirs, ours = numbers(text), numbers(read)
     lost, new, parted = theirs - ours, ours - theirs, 0
     for before, mark, after in re.findall(r"(\(?[\d.,]*)[\^_]\{([\d.,]+)\}([\d.,]*)", read):

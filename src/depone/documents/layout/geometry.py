@@ -44,6 +44,7 @@ class Word:
     italic: bool = False
     starts_run: bool = False
     """Whether a new drawing command begins with it, as one always does in a new cell."""
+    is_link: bool = False
     shift: Literal["", "up", "down"] = ""
 
 

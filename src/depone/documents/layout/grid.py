@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import itertools
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -55,7 +56,7 @@ class Table:
 
 
 def read_table(lines: Sequence[Line], sheet: Sheet, is_word: IsWord) -> Table:
-    rows = certain_rows(_part_tight_cells(lines, sheet), sheet)
+    rows = certain_rows(_part_tight_cells(_join_labels(lines), sheet), sheet)
     count = _count_header_rows(rows)
     names = [line for row in rows[:count] for line in row.lines]
     is_named = count > 0
@@ -109,6 +110,20 @@ def _column_of(phrase: Phrase, columns: Sequence[Extent]) -> int:
     return min(range(len(columns)), key=lambda at: columns[at].distance(phrase.right - phrase.size / 2))
 
 
+def _join_labels(lines: Sequence[Line]) -> list[Line]:
+    """Join the pieces of a label that a somewhat wide space has parted, where no other row has a cell."""
+    starts = Counter(round(phrase.left) for line in lines for phrase in line.phrases)
+    joined = []
+    for line in lines:
+        label, *rest = line.phrases
+        while rest and rest[0].text[0].islower() and starts[round(rest[0].left)] == 1:
+            if rest[0].left - label.right > 0.8 * label.size or is_amount(rest[0].text):
+                break
+            label = label.joined(rest.pop(0))
+        joined.append(Line([label, *rest]))
+    return joined
+
+
 def _part_tight_cells(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
     """Cut the phrases in which two cells stand as close as words do, where other rows show the edge of a column."""
     pairs = [pair for line in lines for pair in itertools.pairwise(line.phrases)]
@@ -129,12 +144,7 @@ def _part_tight_cells(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
         return (word.starts_run and not is_typed) and (
             is_near(starts, word.left, 0.1)
             or (is_figure(before.text) and is_near(ends, before.right, 0.1))
-            or (
-                is_figure(word.text)
-                and is_near(figure_ends, word.right, 0.1)
-                and before.text[-1:].isalnum()
-                and not before.text.isdigit()
-            )
+            or (is_figure(word.text) and is_near(figure_ends, word.right, 0.1) and before.text[-1:].isalpha())
         )
 
     def parted(phrase: Phrase) -> list[Phrase]:

@@ -56,8 +56,11 @@ def header_cells(lines: Sequence[Line], columns: Sequence[Extent], sheet: Sheet,
             home, below = homes[index], under.get(homes[index][len(homes[index]) // 2])
             if below and _is_same_cell(phrase, below, sheet):
                 span = below.columns
-            elif not (span := drawn[index]):
-                span = _guess_span(phrase, index, homes, taken - set(home), columns, under)
+            elif len(drawn[index]) > 1:
+                span = drawn[index]
+            else:
+                span = _group_of(home, homes, under, len(columns), taken - set(home)) or drawn[index]
+                span = span or _guess_span(phrase, index, homes, taken - set(home), columns, under)
             taken.update(span)
             if below and below.columns == span and _is_close(phrase, below.phrases[0], sheet):
                 below.phrases.insert(0, phrase)
@@ -109,7 +112,8 @@ def _homes(line: Line, columns: Sequence[Extent]) -> list[range]:
             else:
                 homes[at - 1] = homes[at - 1][:-1]
     values = [at for at, home in enumerate(homes) if home.start > 0]
-    if len(values) == len(columns) - 1:  # With a name for every column, their alignment does not matter.
+    # With a name for every column, their alignment does not matter.
+    if len(values) == len(columns) - 1 and len(set(homes)) == len(homes):
         return homes[: len(homes) - len(values)] + [range(at, at + 1) for at in range(1, len(columns))]
     return homes
 
@@ -163,10 +167,6 @@ def _guess_span(
     first = next((at + 1 for at in range(home.start - 1, 0, -1) if at in taken or at not in under), 1)
     last = next((at for at in range(home.stop, len(columns)) if at in taken or at not in under), len(columns))
     labels = [under[at].text if at in under else "" for at in range(len(columns))]
-    for group in _repeated_groups(labels):
-        sharing = sum(each.start < group.stop and group.start < each.stop for each in values)
-        if len(values) > 1 and sharing == 1 and home[0] in group and home[-1] in group:
-            return range(max(group.start, first), min(group.stop, last))
     is_only_period = _PERIOD.search(phrase.text) and not any(map(_PERIOD.search, labels[1:]))
     if len(values) == 1 and len(home) > 1 and is_only_period:
         return range(first, last)
@@ -187,6 +187,16 @@ def _guess_span(
     if dated and not _PERIOD.search(phrase.text):
         return max(dated, key=len)
     return min(spans, key=len, default=home)
+
+
+def _group_of(home: range, homes: Sequence[range], under: dict[int, _Name], width: int, taken: set[int]) -> range:
+    """Return the group of columns that a name has to itself, where the names under it repeat from group to group."""
+    values = [each for each in homes if each.start > 0]
+    for group in _repeated_groups([under[at].text if at in under else "" for at in range(width)]):
+        sharing = sum(each.start < group.stop and group.start < each.stop for each in values)
+        if len(values) > 1 and sharing == 1 and set(home) <= set(group) and not taken & set(group):
+            return group
+    return range(0)
 
 
 def _repeated_groups(labels: Sequence[str]) -> list[range]:

@@ -71,7 +71,8 @@ def read_page(
                     outline.enter(passage.level, passage.text)
                 blocks.append(replace(place, text=passage.text, kind=passage.kind, heading=str(outline)))
                 words.append(passage.words)
-                above.append(passage.text)
+                if not all(word.is_link for word in passage.words):  # Such as a link to the table of contents.
+                    above.append(passage.text)
     return PageLayout(blocks, words, open_table if sum(map(len, above)) <= _MAX_MARGIN_CHARS else None)
 
 

@@ -23,6 +23,7 @@ YEAR = re.compile(r"(?<![\d,.])(?:19|20)\d\d(?!\d)")
 _CURRENCY = re.compile(r"\(?[A-Z]{0,3}[$€£¥₹]\(?")
 _CLOSER = re.compile(r"\)|%|\) ?%|% ?\)")
 _NUMBER = re.compile(r"[-+−–($€£¥]*\d[\d.,]*[)%]*|[–—]")
+_FOOTNOTE_MARK = re.compile(r"(?:\((?:\d\d?|[a-z])\),?)+")
 _WIDEST_SPACE = 0.38
 _WIDE_GAP = 0.8
 
@@ -119,22 +120,26 @@ def _attach_raised_words(words: list[Word]) -> None:
     lines = list(_baselines(words))
     levels = [line[0].baseline for line in lines]
     lefts = [[word.left for word in line] for line in lines]
+    largest = [max(word.size for word in line) for line in lines]
     moves: list[tuple[Word, Word]] = []
     for number, line in enumerate(lines):
-        reach = 1.5 * max(word.size for word in line)
-        near = range(bisect.bisect(levels, levels[number] - reach / 2), bisect.bisect(levels, levels[number] + reach))
+        reach = 1.5 * largest[number]
+        low, high = (bisect.bisect(levels, levels[number] + offset) for offset in (-0.4 * reach, 0.8 * reach))
         hosts: dict[int, Word] = {}
-        for other, (index, word) in itertools.product(near, enumerate(line)):
-            if other != number and index not in hosts:
+        for other, (index, word) in itertools.product(range(low, high), enumerate(line)):
+            if index not in hosts and word.size < (0.92 if other == number else 1.01) * largest[other]:
                 at = bisect.bisect(lefts[other], word.left)
-                if host := next((each for each in lines[other][max(at - 1, 0) : at + 1] if _hosts(each, word)), None):
+                beside = (each for each in lines[other][max(at - 2, 0) : at + 1] if each is not word)
+                if host := next((each for each in beside if _hosts(each, word)), None):
                     hosts[index] = host
         for index, (before, word) in enumerate(itertools.pairwise(line), 1) if hosts else ():
             follows = word.left - before.right < 0.6 * word.size and abs(word.size - before.size) < 0.1
             if follows and index - 1 in hosts:  # A mark can be several words long, as in "(1) (2)".
                 hosts.setdefault(index, hosts[index - 1])
         moves += [(line[index], host) for index, host in hosts.items()]
-    for word, host, is_above in [(word, host, word.baseline < host.baseline) for word, host in moves]:
+    for word, host, is_above in [
+        (word, host, word.baseline < host.baseline + 0.05 * host.size) for word, host in moves
+    ]:
         if not _CURRENCY.fullmatch(word.text) and not BULLET.fullmatch(word.text):
             word.shift = "up" if is_above else "down"
         word.baseline = host.baseline
@@ -143,10 +148,11 @@ def _attach_raised_words(words: list[Word]) -> None:
 def _hosts(host: Word, word: Word) -> bool:
     rise, ratio = (host.baseline - word.baseline) / host.size, word.size / host.size
     after, before = (word.left - host.right) / host.size, (host.left - word.right) / host.size
+    if 0.4 < ratio < 0.92 and -0.05 < rise < 0.7 and -0.3 < after < 1.2 and _FOOTNOTE_MARK.fullmatch(word.text):
+        return True
     if 0.4 < ratio < 0.92:
-        return (0 < rise < 0.7 and (-0.3 < after < 0.5 or -0.1 < before < 0.5)) or (
-            -0.4 < rise < 0 and -0.3 < after < 0.15
-        )
+        is_raised = 0.1 < rise < 0.7 and (-0.3 < after < 0.5 or -0.1 < before < 0.5)
+        return is_raised or (-0.4 < rise < -0.08 and -0.3 < after < 0.15)
     return 0.92 <= ratio < 1.01 and 0.2 < rise < 0.6 and abs(after) < 0.1 and len(word.text) < 5
 
 
@@ -159,7 +165,7 @@ def _stretched_words(words: list[Word]) -> set[Word]:
         lines[-1].append(word)
     paragraphs: list[list[list[Word]]] = []
     for line in lines:
-        if not paragraphs or abs(line[-1].right - paragraphs[-1][-1][-1].right) > 1:
+        if not paragraphs or abs(line[-1].right - paragraphs[-1][-1][-1].right) > line[-1].size / 4:
             paragraphs.append([])
         paragraphs[-1].append(line)
     stretched: set[Word] = set()

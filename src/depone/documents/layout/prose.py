@@ -67,7 +67,7 @@ def read_prose(lines: Sequence[Line], margin: float, body_size: float, is_word: 
     for group in _paragraphs(lines, margin):
         text = join_lines((line.text for line in group), is_word)
         words = [word for line in group for word in line.words]
-        if level := _heading_level(group, text, body_size):
+        if not all(word.is_link for word in words) and (level := _heading_level(group, text, body_size)):
             yield Passage("heading", text, words, level)
         else:
             yield Passage("item" if _opens_item(group[0]) else "paragraph", text, words)
@@ -141,7 +141,7 @@ def _heading_level(group: list[Line], text: str, body_size: float) -> int:
     is_italic = len(text) < 80 and text[-1] not in ".:" and all(word.italic for word in group[0].words)
     if not is_large and not ((is_bold or is_italic) and size > 0.85 * body_size):
         return 0
-    is_sentence = text.endswith((".", ",", ";", "。")) and (text.count(" ") > 7 or not is_bold)
+    is_sentence = text.endswith((".", ",", ";", ":", "。")) and (text.count(" ") > 7 or not is_bold)
     if is_sentence or text[0].islower() or text[0] + text[-1] == "()" or (is_scale_note(text) and len(text) < 20):
         return 0
     numbering = _NUMBERING.match(text)

@@ -14,17 +14,21 @@ class Annotations(NamedTuple):
     notes: list[str]
     """Sentences that give the comments, and the fields that have a description."""
     strikes: list[Rectangle]
+    links: list[Rectangle]
 
 
 def read_annotations(page: Any) -> Annotations:
     raw = pdfium().raw
-    found = Annotations([], [], [])
+    found = Annotations([], [], [], [])
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         handle = raw.FPDFPage_GetAnnot(page, index)
         try:
             kind = raw.FPDFAnnot_GetSubtype(handle)
             is_hidden = raw.FPDFAnnot_GetFlags(handle) & raw.FPDF_ANNOT_FLAG_HIDDEN
-            if is_hidden or kind in (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP):
+            if is_hidden or kind == raw.FPDF_ANNOT_POPUP:
+                continue
+            if kind == raw.FPDF_ANNOT_LINK:
+                found.links.append(_area(handle))
                 continue
             if kind == raw.FPDF_ANNOT_WIDGET:
                 _read_field(handle, page.pdf.formenv, found)

@@ -62,7 +62,7 @@ def read_characters(layer: Any) -> list[Character]:
     area, x, y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
     characters: list[Character] = []
     gap: Gap = "none"
-    run, style = b"", None
+    run, style, styles = b"", None, _Styles(handle)
     for index in range(layer.count_chars()):
         code = raw.FPDFText_GetUnicode(handle, index)
         if code in (32, 10, 13) and raw.FPDFText_IsGenerated(handle, index):
@@ -78,7 +78,7 @@ def read_characters(layer: Any) -> list[Character]:
             continue
         starts_run = bytes(drawn) != run
         if starts_run or style is None:
-            run, style = bytes(drawn), _style(handle, index, drawn)
+            run, style = bytes(drawn), styles.at(index, drawn)
         text = chr(code) if is_mapped and 32 < code < 127 else _meaning(layer, index, code, is_mapped, style.font)
         if text.isspace():
             gap = "typed"
@@ -116,24 +116,45 @@ def _meaning(layer: Any, index: int, code: int, is_mapped: bool, font: str) -> s
     return text
 
 
-def _style(layer: Any, index: int, drawn: Any) -> Style:
-    raw = pdfium().raw
-    matrix, name, flags = raw.FS_MATRIX(), ctypes.create_string_buffer(128), ctypes.c_int()
-    raw.FPDFText_GetMatrix(layer, index, matrix)
-    raw.FPDFText_GetFontInfo(layer, index, name, len(name), flags)
-    font, nominal = name.value.decode("latin-1"), raw.FPDFText_GetFontSize(layer, index)
-    size = abs(nominal * (matrix.a * matrix.d - matrix.b * matrix.c)) / (math.hypot(matrix.a, matrix.b) or 1)
-    turns = math.atan2(matrix.b, matrix.a) / (math.pi / 2) + 2 * (nominal < 0)
-    if size < 1.5:  # A Type 3 font may have its scale in the font and not in the size.
-        area = raw.FS_RECTF()
-        raw.FPDFText_GetLooseCharBox(layer, index, area)
-        size = max(size, area.top - area.bottom, 0.1)
-    mode = raw.FPDFTextObj_GetTextRenderMode(drawn)
-    bold = bool(_BOLD.search(font)) or mode == raw.FPDF_TEXTRENDERMODE_FILL_STROKE
-    is_slanted = abs(turns - round(turns)) > 0.1
-    italic, is_invisible = bool(_ITALIC.search(font)), mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE
-    has_shapes = not font or raw.FPDFFont_GetIsEmbedded(raw.FPDFTextObj_GetFont(drawn)) == 1  # Type 3 has no name.
-    return Style(size, round(turns) % 4, is_slanted, bold, italic, is_invisible, font, has_shapes)
+class _Styles:
+    """Looks up the style of each drawing command. Some files have one for every character, so styles are kept."""
+
+    def __init__(self, layer: Any) -> None:
+        self._raw, self._layer = pdfium().raw, layer
+        self._matrix, self._size = self._raw.FS_MATRIX(), ctypes.c_float()
+        self._known: dict[tuple[Any, ...], Style] = {}
+
+    def at(self, index: int, drawn: Any) -> Style:
+        raw, matrix = self._raw, self._matrix
+        raw.FPDFText_GetMatrix(self._layer, index, matrix)
+        raw.FPDFTextObj_GetFontSize(drawn, self._size)
+        font, mode = raw.FPDFTextObj_GetFont(drawn), raw.FPDFTextObj_GetTextRenderMode(drawn)
+        key = bytes(font), mode, self._size.value, bytes(matrix)[:16]
+        if key not in self._known:
+            self._known[key] = self._read(index, font, mode)
+        return self._known[key]
+
+    def _read(self, index: int, font: Any, mode: int) -> Style:
+        raw, matrix, nominal = self._raw, self._matrix, self._size.value
+        buffer = ctypes.create_string_buffer(128)
+        raw.FPDFFont_GetBaseFontName(font, buffer, len(buffer))
+        name = buffer.value.decode("latin-1")
+        size = abs(nominal * (matrix.a * matrix.d - matrix.b * matrix.c)) / (math.hypot(matrix.a, matrix.b) or 1)
+        if size < 1.5:  # A Type 3 font may have its scale in the font and not in the size.
+            area = raw.FS_RECTF()
+            raw.FPDFText_GetLooseCharBox(self._layer, index, area)
+            size = max(size, area.top - area.bottom, 0.1)
+        turns = math.atan2(matrix.b, matrix.a) / (math.pi / 2) + 2 * (nominal < 0)
+        return Style(
+            size,
+            turn=round(turns) % 4,
+            is_slanted=abs(turns - round(turns)) > 0.1,
+            bold=bool(_BOLD.search(name)) or mode == raw.FPDF_TEXTRENDERMODE_FILL_STROKE,
+            italic=bool(_ITALIC.search(name)),
+            is_invisible=mode == raw.FPDF_TEXTRENDERMODE_INVISIBLE,
+            font=name,
+            has_shapes=not name or raw.FPDFFont_GetIsEmbedded(font) == 1,  # A Type 3 font has no name.
+        )
 
 
 def _turn_vertical_writing(characters: list[Character]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import datetime
+import functools
 import re
 import threading
 from collections.abc import Iterator
@@ -39,6 +40,7 @@ class PdfInfo:
     """The parts of the file, other than pages, that are not read."""
 
 
+@functools.cache
 def pdfium() -> Any:
     return require("pypdfium2", "docs")
 

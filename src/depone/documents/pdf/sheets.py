@@ -68,6 +68,7 @@ def read_sheets(page: Any, layer: Any, annotations: Annotations) -> list[Sheet]:
         if not is_slanted:
             _strike(placed, sheet.horizontal, [frame.place(*area) for area in annotations.strikes])
         sheet.words = _without_leaders([_word(run, frame, order) for order, run in enumerate(_runs(placed))])
+        _mark_links(sheet.words, [frame.place(*area) for area in annotations.links])
         # A scanner's own OCR is kept as invisible text over the picture.
         sheet.ocr = 2 * sum(character.style.is_invisible for character in characters) > len(characters)
         sheet.ordered = not sheet.ocr
@@ -202,6 +203,14 @@ def _piece(word: Word, start: int, end: int, width: float, gap: Any, order: int)
         word = Word(word.text[start:end], left, left + width * (end - start), word.baseline, word.size, word.box, 0)
     word.gap, word.order = gap, order
     return word
+
+
+def _mark_links(words: Sequence[Word], links: Sequence[Box]) -> None:
+    words = sorted(words, key=lambda word: word.baseline)
+    baselines = [word.baseline for word in words]
+    for link in links:
+        for word in words[bisect.bisect(baselines, link.top) : bisect.bisect(baselines, link.bottom + 1)]:
+            word.is_link = word.is_link or link.left < (word.left + word.right) / 2 < link.right
 
 
 def _fill_in(sheet: Sheet, values: Sequence[tuple[str, Rectangle]], frame: _Frame) -> None:

@@ -1,14 +1,15 @@
 """The quick reading of a PDF, which gives an index the words of each page and nothing of their layout."""
 
+import itertools
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from depone.documents.ocr import ocr_advice
 from depone.documents.pdf.annotations import read_annotations
-from depone.documents.pdf.characters import UNKNOWN, read_characters
+from depone.documents.pdf.characters import UNKNOWN, Character, read_characters
 from depone.documents.pdf.document import count_pages, open_page, open_pdf, pdfium
 from depone.documents.pdf.drawings import picture_share
 
@@ -44,13 +45,14 @@ def read_words(document: Any, number: int) -> PageWords:
     with open_page(document, number) as (page, layer):
         text: str = layer.get_text_range()
         state: PageState = "text"
-        if _may_be_unmapped(layer, text):
+        is_shredded = 5 * text.count("\n") > len(text)  # PDFium takes some pages for vertical, a letter to a line.
+        if is_shredded or _may_be_unmapped(layer, text):
             characters = read_characters(layer)
             if unknown := [each for each in characters if each.text == UNKNOWN]:
                 legible = sum(each.style.has_shapes for each in unknown)
                 state = "unmapped" if 2 * legible > len(characters) else "partly_unmapped"
-                text = "".join(" " * (each.gap != "none" or each.starts_run) + each.text for each in characters)
-                text = text.replace(UNKNOWN, " ")
+            if unknown or is_shredded:
+                text = _spell(characters).replace(UNKNOWN, " ")
         text = _tidy(text)
         if state == "text" and len(text) <= _STAMP_CHARS and picture_share(page) > (0.5 if text else 0):
             state = "text" if _has_ocr_layer(layer) else "scan"
@@ -66,6 +68,15 @@ def _may_be_unmapped(layer: Any, text: str) -> bool:
         return True
     step = 1 if count <= _STAMP_CHARS else count // _SAMPLES
     return any(has_error(layer.raw, index) for index in range(0, count, step))
+
+
+def _spell(characters: Sequence[Character]) -> str:
+    pieces = []
+    for before, each in itertools.pairwise([*characters[:1], *characters]):
+        distance = max(each.left - before.right, before.left - each.right, each.bottom - before.top)
+        is_apart = max(distance, before.bottom - each.top) > each.style.size / 8 or each.gap != "none"
+        pieces.append(" " * is_apart + each.text)
+    return "".join(pieces)
 
 
 def _has_ocr_layer(layer: Any) -> bool:
