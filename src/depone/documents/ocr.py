@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 from depone.core.errors import require
 from depone.documents.blocks import Block, Warn
-from depone.documents.layout.geometry import UNREADABLE, Box, Gap, Sheet, Word
+from depone.documents.layout.geometry import UNREADABLE, UNSPACED, Box, Gap, Sheet, Word
 from depone.documents.layout.page import OpenTable, PageLayout, read_page
 from depone.documents.limits import UnreadableError, read_bytes, reading
 
 IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
-LONGEST_SIDE = 2_000
-"""In pixels. A letter-size page is read at about 180 dots an inch."""
+LONGEST_SIDE = 2_400
+"""In pixels, which is about 220 dots an inch for a letter-size page. With fewer, rows of small print run together."""
 
 _MAX_PIXELS = 80_000_000
 _MIN_CONFIDENCE = 0.7
@@ -72,7 +72,7 @@ def _pictures(path: Path) -> Iterator[tuple[int | None, Any]]:
             if picture.mode.startswith("I;16"):
                 picture = picture.convert("I").point(lambda value: value / 256)
             picture = picture.convert("RGBA")
-            picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+            picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE), images.Resampling.LANCZOS)
             paper = images.new("RGBA", picture.size, "white")
             yield index + 1 if count > 1 else None, images.alpha_composite(paper, picture).convert("RGB")
 
@@ -102,7 +102,7 @@ def _engine() -> Any:
         "Global.log_level": "critical",
         "Global.text_score": 0.0,
         "Global.max_side_len": LONGEST_SIDE,
-        "Det.limit_type": "max",
+        "Det.limit_side_len": 64,  # Smaller pictures are enlarged to this height or width.
         # Files are read in several processes at once, and threads that compete for cores are much slower than one.
         "EngineConfig.onnxruntime.intra_op_num_threads": 1,
         "EngineConfig.onnxruntime.inter_op_num_threads": 1,
@@ -142,30 +142,43 @@ def _words(lines: list[_Line], size: tuple[int, int], turn: int) -> Iterator[Wor
 
     heights = [scale * math.dist(line.corners[0], line.corners[3]) for line in lines]
     usual, order = statistics.median(heights or [0]), 0
+    usual_size = min(0.75 * usual, scale * _font_size(lines))
     for line, height in zip(lines, heights, strict=True):
-        # Boxes are a little taller than their text, and by uneven amounts.
-        font_size = 0.75 * (usual if height < 1.4 * usual else height)
+        # Boxes are taller than their text by uneven amounts, so only a clear difference in height counts.
+        font_size = usual_size * (1 if height < 1.4 * usual else height / usual)
         baseline = statistics.fmean(straighten(line.corners)[1]) + 0.3 * font_size
-        if line.confidence < _MIN_CONFIDENCE:
-            pieces = [(UNREADABLE, line.corners, True)] if len(line.text.strip()) > 1 else []
-        else:
+        if line.confidence >= _MIN_CONFIDENCE:
             pieces = list(_pieces(line))
-        for text, corners, is_spaced in pieces:
+        else:
+            pieces = [(UNREADABLE, line.corners, "inferred")] if any(map(str.isalnum, line.text)) else []
+        for text, corners, gap in pieces:
             xs, _ = straighten(corners)
-            gap: Gap = "typed" if is_spaced else "none"
-            yield Word(text, min(xs), max(xs), baseline, font_size, _box(corners, size, turn), order, gap)
+            box = _box(corners, size, turn)
+            yield Word(text, min(xs), max(xs), baseline, font_size, box, order, gap, starts_run=gap == "inferred")
             order += 1
 
 
-def _pieces(line: _Line) -> Iterator[tuple[str, Any, bool]]:
-    """Yield each word of a line, its corners, and whether a space comes before it."""
+def _font_size(lines: list[_Line]) -> float:
+    """Estimate the usual font size from the width of the longer lines. A letter is about half as wide as it."""
+    return statistics.median(
+        [
+            math.dist(line.corners[0], line.corners[1]) / (len(line.text) + len(UNSPACED.findall(line.text))) * 2
+            for line in lines
+            if len(line.text) > 8
+        ]
+        or [math.inf]
+    )
+
+
+def _pieces(line: _Line) -> Iterator[tuple[str, Any, Gap]]:
+    """Yield each word of a line, its corners, and what parts it from the word before."""
     found = [(text, corners) for text, _, corners in line.words if corners is not None]
     if "".join(text for text, _ in found).replace(" ", "") != line.text.replace(" ", ""):
         found = [(line.text.strip(), line.corners)]
     end = 0
     for text, corners in found:
         start = line.text.find(text, end)
-        yield text, corners, start != end or not end
+        yield text, corners, "inferred" if not end else "typed" if start > end else "none"
         end = start + len(text)
 
 

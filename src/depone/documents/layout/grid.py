@@ -86,7 +86,7 @@ def _count_header_rows(rows: Sequence[Row]) -> int:
     margin = min(stack[0].left for stack in labels)
     labels_end = min(max(phrase.right for stack in labels for phrase in stack), min(r.stacks[1][0].left for r in data))
     words = [stack[0] for row in data[1:] or data for stack in row.stacks[1:] if not is_amount(stack[0].text)]
-    count = 0
+    count, last_labelled = 0, None
     for index, row in enumerate(rows[:_MAX_HEADER_LINES]):
         has_label = row.stacks[0][0].left < max((margin + labels_end) / 2, margin + 1)
         values = list(zip(_texts(row), row.stacks, strict=True))[has_label:]
@@ -98,6 +98,10 @@ def _count_header_rows(rows: Sequence[Row]) -> int:
         is_after_section = count and index > count and not any(YEAR.search(text) for text, _ in values)
         if has_label and values and (is_after_section or all(_MEASURE.match(text) for text, _ in values)):
             break
+        if has_label and values:
+            if last_labelled and row.lines[0].baseline - last_labelled.baseline > 2 * last_labelled.size:
+                break
+            last_labelled = row.lines[-1]
         if values or is_scale_note(_texts(row)[0]):
             count = index + 1
     return count if any(map(_has_figures, rows[count:])) else 0

@@ -148,11 +148,12 @@ def _attach_raised_words(words: list[Word]) -> None:
 def _hosts(host: Word, word: Word) -> bool:
     rise, ratio = (host.baseline - word.baseline) / host.size, word.size / host.size
     after, before = (word.left - host.right) / host.size, (host.left - word.right) / host.size
-    if 0.4 < ratio < 0.92 and -0.05 < rise < 0.7 and -0.3 < after < 1.2 and _FOOTNOTE_MARK.fullmatch(word.text):
+    is_set_off = 0.4 < ratio < 1.01 and (-0.05 if ratio < 0.92 else 0.15) < rise < (0.7 if ratio < 0.92 else 0.5)
+    if is_set_off and -0.3 < after < (1.2 if ratio < 0.92 else 0.3) and _FOOTNOTE_MARK.fullmatch(word.text):
         return True
     if 0.4 < ratio < 0.92:
         is_raised = 0.1 < rise < 0.7 and (-0.3 < after < 0.5 or -0.1 < before < 0.5)
-        return is_raised or (-0.4 < rise < -0.08 and -0.3 < after < 0.15)
+        return is_raised or (-0.55 < rise < -0.08 and -0.3 < after < 0.15)
     return 0.92 <= ratio < 1.01 and 0.2 < rise < 0.6 and abs(after) < 0.1 and len(word.text) < 5
 
 
@@ -176,6 +177,8 @@ def _stretched_words(words: list[Word]) -> set[Word]:
                 is_even = gaps and max(gaps) < 1.5 * min(gaps)
                 if is_even and 2 * sum(bool(_NUMBER.fullmatch(word.text)) for word in line) < len(line):
                     stretched.update(line[1:])
+                elif len(gaps) > 3 and max(gaps[1:]) < 1.3 and line[1].text.isalpha():
+                    stretched.update(line[2:])  # Its first word may be a marker, or a cell of its own.
     return stretched
 
 

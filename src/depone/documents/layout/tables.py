@@ -35,7 +35,7 @@ def _cores(lines: Sequence[Line], sheet: Sheet) -> Iterator[list[int]]:
     """Group the lines that have several phrases, by their indexes."""
     core: list[int] = []
     for index, line in enumerate(lines):
-        if len(line.phrases) < 2 and not _is_staggered(lines, index):
+        if not _has_cells(lines, index) and not _is_staggered(lines, index):
             continue
         if core and not _continues(lines, core, index, sheet):
             yield core
@@ -43,6 +43,18 @@ def _cores(lines: Sequence[Line], sheet: Sheet) -> Iterator[list[int]]:
         core.append(index)
     if core:
         yield core
+
+
+def _has_cells(lines: Sequence[Line], index: int) -> bool:
+    """Whether a line has a wide gap, or a narrow one that the next or the last line has too."""
+    line = lines[index]
+    near = [other for other in lines[max(index - 2, 0) : index + 3] if other is not line]
+    others = [pair for other in near for pair in itertools.pairwise(other.phrases)]
+    return any(
+        right.left - left.right > 1.3 * line.size
+        or any(before.right < right.left and left.right < after.left for before, after in others)
+        for left, right in itertools.pairwise(line.phrases)
+    )
 
 
 def _is_staggered(lines: Sequence[Line], index: int) -> bool:
