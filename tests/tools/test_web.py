@@ -79,7 +79,7 @@ async def test_any_host_does_not_mean_a_private_one(site):
 
 @pytest.mark.parametrize(
     ("path", "reason"),
-    [("/bomb", "limit of 100,000 bytes"), ("/go", "redirects more"), ("/gone", "404"), ("/image", "not text")],
+    [("/bomb", "limit of 100,000 bytes"), ("/go", "redirects more"), ("/gone", "404"), ("/image", "picture")],
 )
 async def test_a_fetch_that_fails_says_why_and_gives_no_evidence(site, path, reason):
     (result,) = await results_of([web(allow=["127.0.0.1"], max_bytes=100_000)], fetch(site, path))

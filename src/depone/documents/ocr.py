@@ -22,6 +22,7 @@ IMAGES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp")
 LONGEST_SIDE = 2_400
 """In pixels, which is about 220 dots an inch for a letter-size page. With fewer, rows of small print run together."""
 
+_SHORTEST_SIDE = 64
 _MAX_PIXELS = 80_000_000
 _MIN_CONFIDENCE = 0.7
 _SURE = 0.9
@@ -101,8 +102,10 @@ def _engine() -> Any:
         "Global.use_cls": False,  # This step turns single lines upside down by mistake. Whole pages are turned instead.
         "Global.log_level": "critical",
         "Global.text_score": 0.0,
-        "Global.max_side_len": LONGEST_SIDE,
-        "Det.limit_side_len": 64,  # Smaller pictures are enlarged to this height or width.
+        # These steps enlarge a thin picture until it takes many gigabytes. `_read` pads it instead.
+        "Global.use_preprocess_img": False,
+        "Global.use_vertical_padding": False,
+        "Det.limit_side_len": _SHORTEST_SIDE,
         # Files are read in several processes at once, and threads that compete for cores are much slower than one.
         "EngineConfig.onnxruntime.intra_op_num_threads": 1,
         "EngineConfig.onnxruntime.inter_op_num_threads": 1,
@@ -111,8 +114,11 @@ def _engine() -> Any:
 
 
 def _read(picture: Any, turn: int) -> list[_Line]:
+    turned = picture.rotate(90 * turn, expand=True)
+    padded = require("PIL.Image", "ocr").new("RGB", [max(side, _SHORTEST_SIDE) for side in turned.size], "white")
+    padded.paste(turned)
     with _lock:
-        result = _engine()(picture.rotate(90 * turn, expand=True), return_word_box=True)
+        result = _engine()(padded, return_word_box=True)
     if not getattr(result, "txts", None):
         return []
     return [_Line(*line) for line in zip(result.txts, result.scores, result.boxes, result.word_results, strict=True)]

@@ -131,8 +131,8 @@ def _join_labels(lines: Sequence[Line]) -> list[Line]:
 def _part_tight_cells(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
     """Cut the phrases in which two cells stand as close as words do, where other rows show the edge of a column."""
     pairs = [pair for line in lines for pair in itertools.pairwise(line.phrases)]
-    ends, starts = sorted(left.right for left, _ in pairs), sorted(right.left for _, right in pairs)
-    figure_ends = sorted(right.right for _, right in pairs if is_figure(right.text))
+    starts = sorted(right.left for _, right in pairs)
+    figure_ends = sorted(phrase.right for pair in pairs for phrase in pair if is_figure(phrase.text))
 
     def is_near(edges: list[float], x: float, slack: float) -> bool:
         return bisect.bisect(edges, x - slack) < bisect.bisect(edges, x + slack)
@@ -147,7 +147,7 @@ def _part_tight_cells(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
         is_typed = word.gap == "typed" and word.order == before.order + 1
         return (word.starts_run and not is_typed) and (
             is_near(starts, word.left, 0.1)
-            or (is_figure(before.text) and is_near(ends, before.right, 0.1))
+            or (is_figure(before.text) and is_near(figure_ends, before.right, 0.1))
             or (is_figure(word.text) and is_near(figure_ends, word.right, 0.1) and before.text[-1:].isalpha())
         )
 

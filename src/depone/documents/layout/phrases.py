@@ -124,10 +124,10 @@ def _attach_raised_words(words: list[Word]) -> None:
     moves: list[tuple[Word, Word]] = []
     for number, line in enumerate(lines):
         reach = 1.5 * largest[number]
-        low, high = (bisect.bisect(levels, levels[number] + offset) for offset in (-0.4 * reach, 0.8 * reach))
+        low, high = (bisect.bisect(levels, levels[number] + offset) for offset in (-0.55 * reach, 0.8 * reach))
         hosts: dict[int, Word] = {}
         for other, (index, word) in itertools.product(range(low, high), enumerate(line)):
-            if index not in hosts and word.size < (0.92 if other == number else 1.01) * largest[other]:
+            if index not in hosts and word.size < (0.92 if other == number else 1.1) * largest[other]:
                 at = bisect.bisect(lefts[other], word.left)
                 beside = (each for each in lines[other][max(at - 2, 0) : at + 1] if each is not word)
                 if host := next((each for each in beside if _hosts(each, word)), None):
@@ -148,13 +148,14 @@ def _attach_raised_words(words: list[Word]) -> None:
 def _hosts(host: Word, word: Word) -> bool:
     rise, ratio = (host.baseline - word.baseline) / host.size, word.size / host.size
     after, before = (word.left - host.right) / host.size, (host.left - word.right) / host.size
-    is_set_off = 0.4 < ratio < 1.01 and (-0.05 if ratio < 0.92 else 0.15) < rise < (0.7 if ratio < 0.92 else 0.5)
-    if is_set_off and -0.3 < after < (1.2 if ratio < 0.92 else 0.3) and _FOOTNOTE_MARK.fullmatch(word.text):
+    if 0.92 <= ratio < 1.1:  # Some producers raise a mark without making it smaller.
+        return 0.15 < rise < 0.6 and abs(after) < 0.1 and len(word.text) < 5 and len(host.text) > 1
+    if not 0.4 < ratio < 0.92:
+        return False
+    if _FOOTNOTE_MARK.fullmatch(word.text) and -0.05 < rise < 0.7 and -0.3 < after < 1.2:
         return True
-    if 0.4 < ratio < 0.92:
-        is_raised = 0.1 < rise < 0.7 and (-0.3 < after < 0.5 or -0.1 < before < 0.5)
-        return is_raised or (-0.55 < rise < -0.08 and -0.3 < after < 0.15)
-    return 0.92 <= ratio < 1.01 and 0.2 < rise < 0.6 and abs(after) < 0.1 and len(word.text) < 5
+    is_raised = 0.1 < rise < 0.7 and (-0.3 < after < 0.5 or -0.1 < before < 0.5)
+    return is_raised or (-0.55 < rise < -0.08 and -0.3 < after < 0.15)
 
 
 def _stretched_words(words: list[Word]) -> set[Word]:

@@ -34,7 +34,7 @@ def has_amounts(line: Line) -> bool:
 def _cores(lines: Sequence[Line], sheet: Sheet) -> Iterator[list[int]]:
     """Group the lines that have several phrases, by their indexes."""
     core: list[int] = []
-    for index, line in enumerate(lines):
+    for index in range(len(lines)):
         if not _has_cells(lines, index) and not _is_staggered(lines, index):
             continue
         if core and not _continues(lines, core, index, sheet):

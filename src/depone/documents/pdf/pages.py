@@ -21,6 +21,7 @@ from depone.documents.pdf.words import PageState, page_problems, read_words
 
 _MAX_PAGES_BACK = 40
 """How many earlier pages may be laid out in search of the header of a long table."""
+_MAX_SCALE = 300 / 72
 _VOCABULARY_PAGES = 3
 _WORD = re.compile(r"[^\W\d_]+(?:[-\ufffe][^\W\d_]+)*")
 _FIGURE = re.compile(r"(?<![\d.,])(?!(?:19|20)\d\d\b)\d[\d.,]*\W*$")
@@ -50,7 +51,9 @@ class _Reader:
     def recognize(self, number: int) -> PageLayout:
         with open_page(self._document, number) as (page, _):
             notes = [Block(note, page=number) for note in read_annotations(page).notes]
-            picture = page.render(scale=LONGEST_SIDE / max(*page.get_size(), 1)).to_pil().convert("RGB")
+            picture = (
+                page.render(scale=min(LONGEST_SIDE / max(*page.get_size(), 1), _MAX_SCALE)).to_pil().convert("RGB")
+            )
         layout = recognize(picture, number, self._open_tables.get(number - 1))
         self._open_tables[number] = layout.open_table
         return replace(layout, blocks=layout.blocks + notes, words=layout.words + [[] for _ in notes])
