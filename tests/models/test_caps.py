@@ -133,3 +133,10 @@ async def test_a_raised_cap_that_the_server_refuses_settles_at_its_limit():
     with enforcing(rule, [needing(7000), needing(7000), "Short."]) as server:
         assert (await run(WRITER, model_at(server))).output == "Short."
     assert [request.max_tokens for request in server.requests] == [4096, 16_384, 6000, 4096]
+
+
+async def test_a_resumed_run_starts_from_the_cap_that_had_been_raised():
+    with ScriptedServer([needing(5000), Raw("Bad key.", 401), needing(5000)]) as server:
+        outcomes = [await run(WRITER, model_at(server), run_id="r") for _ in range(2)]
+    assert [outcome.output for outcome in outcomes] == [None, "Whole."]
+    assert [request.max_tokens for request in server.requests] == [4096, 16_384, 16_384]

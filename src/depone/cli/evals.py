@@ -22,7 +22,7 @@ Name = Annotated[
 
 
 @commands.command()
-@o.with_flags(o.SETUP, "model max_tokens max_cost max_calls max_seconds", _MANY_RUNS)
+@o.with_flags(o.SETUP, o.MODEL, "max_tokens max_cost max_calls max_seconds", _MANY_RUNS)
 def compare(
     reference: o.TeamArgument,
     cases: Annotated[Path, typer.Option(metavar="FILE", help="JSON Lines, CSV or XLSX: task, expected, sources.")],
@@ -84,7 +84,7 @@ def compare(
 
 
 @commands.command()
-@o.with_flags("setting model max_tokens max_cost", _MANY_RUNS)
+@o.with_flags("setting", o.MODEL, "max_tokens max_cost", _MANY_RUNS)
 def calibrate(
     reference: o.TeamArgument,
     drafts: Annotated[

@@ -27,10 +27,11 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON."
 SETUP = "sources setting effort"
 BUDGET = "max_tokens max_cost max_calls max_seconds max_agents"
 MODEL_SETTINGS = "max_output_tokens context_window reasoning_effort"
+MODEL = f"model {MODEL_SETTINGS}"
 LIMITS = f"{BUDGET} max_steps"
 TOTALS = "max_total_tokens max_total_cost"
 OUTPUT = "as_json as_markdown quiet"
-RESUME = f"team model {LIMITS} store {OUTPUT}"
+RESUME = f"team {MODEL} {LIMITS} store {OUTPUT}"
 
 
 @dataclass(frozen=True)
@@ -117,6 +118,7 @@ class Flags:
             model=next(iter(default), None),
             roles=pairs(by_role, "--model", "ROLE=MODEL"),
             budget=Budget(**(getattr(team, "budget", None) or Budget()).explicit | limits.explicit),
+            model_settings=self.model_settings,
             max_steps=self.max_steps,
             **{"store": self.store, "run_id": self.run_id, "concurrency": self.concurrency, **rest},
         )

@@ -56,7 +56,7 @@ def ui(
 
 
 @commands.command()
-@o.with_flags(o.SETUP, "model", o.LIMITS, "concurrency store")
+@o.with_flags(o.SETUP, o.MODEL, o.LIMITS, "concurrency store")
 def serve(
     reference: o.TeamArgument,
     mcp: Annotated[bool, typer.Option("--mcp", help="As an MCP tool: on stdio, or on HTTP with --port.")] = False,

@@ -19,7 +19,7 @@ commands = typer.Typer()
 
 
 @commands.command()
-@o.with_flags("sources setting model max_tokens max_cost store")
+@o.with_flags("sources setting", o.MODEL, "max_tokens max_cost store")
 def worker(
     reference: o.TeamArgument,
     temporal: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Take the team's work from Temporal.")] = None,
@@ -41,7 +41,8 @@ def worker(
 
     if not temporal and not subscribe:
         raise ConfigError("Say where the work comes from: --temporal ADDRESS, --subscribe LOG/TOPIC, or both.")
-    if not subscribe and (group or flags.model or flags.max_tokens is not None or flags.max_cost is not None):
+    has_budget = flags.max_tokens is not None or flags.max_cost is not None
+    if not subscribe and (group or flags.model or flags.model_settings or has_budget):
         raise ConfigError("--group, --model and --max-* need --subscribe. A submitted run brings its model and budget.")
     log, _, topic = (subscribe or "").partition("/")
     if subscribe and not (log and topic):

@@ -77,7 +77,7 @@ class Index:
             if body.get("reordered"):
                 self.reordered = True
                 self._outdated = (min(self._outdated[0], self._released.get(path, math.inf)), self._position)
-        elif record.kind != Kind.RESERVE:  # these are only ever summed
+        else:
             self._bodies[record.kind][path] = body
             if record.kind == Kind.RELEASE:
                 self.order.setdefault(body.get("scope", ""), {})[path] = None

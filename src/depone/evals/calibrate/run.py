@@ -41,7 +41,7 @@ async def calibrate(
     # The built-in drafts were not written to any team's rules, and a critic would be right to reject them for that.
     rules = getattr(team, "rules", None) if drafts else None
     check_ready(critic, common, total)
-    version = digest([definition_hash(critic, common), rules], 8)
+    version = digest([definition_hash(critic, common), rules, *sorted(common.model_settings.items())], 8)
     tally = Tally(common.run_id or f"calibrate-{version}", len(every))
     jobs = [
         Job(

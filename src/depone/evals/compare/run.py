@@ -95,7 +95,7 @@ async def compare(
 
     loaded = candidate.load(sources_of[every[0].id])
     common = over_own_budget(loaded, options_from(options, dry_run=not allow_writes))
-    model = resolve(chosen_model(author(loaded), common))
+    model = common.build(chosen_model(author(loaded), common))
     variants_of = {
         paths: build_variants(candidate, others, paths, common, model, ablate=ablate)
         for paths in dict.fromkeys(sources_of.values())
@@ -154,6 +154,7 @@ def _slots(batch: str, cases: Sequence[Case], variants: Mapping[str, list[Varian
                 except ConfigError as error:
                     raise ConfigError(f'Case "{case.id}": {error}') from None
                 setup = [variant.options.setup().get(name) for name in ("budget", "dry_run")]
+                setup += [dict(changed)] if (changed := variant.options.model_settings) else []
                 key = digest([variant.name, variant.version, setup, plain(task)], 12)
                 yield _Slot(
                     variant, case, repeat, Job(f"{batch}-{key}-{repeat}", variant.target, task, variant.options)

@@ -30,6 +30,20 @@ _CAP_SLACK = 16
 """Servers count a few framing tokens on top of the output cap."""
 
 
+class _Call(NamedTuple):
+    node: Node
+    path: str
+    model: Model
+    request: Request
+    estimate: int
+    input: str
+    cap_is_limit: bool = False
+    """The server, the window or a budget allows no larger output cap than the request has."""
+
+    def with_cap(self, cap: int, *, is_limit: bool = False) -> "_Call":
+        return self._replace(request=dataclasses.replace(self.request, max_tokens=cap), cap_is_limit=is_limit)
+
+
 class _Bill(NamedTuple):
     usage: Usage
     ignored_cap: bool
@@ -70,23 +84,20 @@ class ModelCalls:
         """
         if recorded := self.recorded(path, input):
             return recorded
+        call = _Call(node, path, model, request, estimate, input).with_cap(_first_cap(model, request, estimate))
+        # If the cap had been raised before the run was interrupted, the smaller one is not paid for again.
+        earlier = (self.journal.get(path, Kind.RESERVE) or {}).get("output", 0)
+        if model.max_tokens < earlier <= model.max_tokens_limit:
+            call = call.with_cap(earlier)
         failures: Counter[str] = Counter()
-        # A reply that was cut off before the run was interrupted is not asked for again under the same cap.
-        cut_off = self.journal.get(path, Kind.ERROR) or {}
-        cap = min(cut_off.get("next_cap", 0), model.max_tokens_limit) or min(
-            request.max_tokens, model.first_cap(estimate)
-        )
-        may_raise = True
         while True:
             try:
-                return await self._attempt(
-                    node, path, model, dataclasses.replace(request, max_tokens=cap), estimate, input, may_raise
-                )
+                return await self._attempt(call)
             except _CutOffError as error:
-                cap = error.next_cap
+                call = call.with_cap(error.next_cap)
             except ModelError as error:
                 if error.max_tokens:
-                    cap, may_raise = error.max_tokens, False
+                    call = call.with_cap(error.max_tokens, is_limit=True)
                 failures[error.kind] += 1
                 wait = error.retry_after or model.backoff * 2 ** (failures[error.kind] - 1) * random.uniform(0.75, 1.25)
                 if failures[error.kind] <= RETRIES.get(error.kind, 0) and wait <= MAX_WAIT_SECONDS:
@@ -94,44 +105,27 @@ class ModelCalls:
                 elif model.fallback:
                     self.listener.notify(f"{error} Trying {model.fallback.name} instead.")
                     model, failures = model.fallback, Counter()
-                    cap, may_raise = min(request.max_tokens, model.first_cap(estimate)), True
+                    call = call._replace(model=model).with_cap(_first_cap(model, request, estimate))
                 else:
                     reason = Reason.CONTEXT_LIMIT if error.kind == "context" else Reason.MODEL_ERROR
                     raise Ending(reason, str(error)) from error
 
-    async def _attempt(
-        self, node: Node, path: str, model: Model, request: Request, estimate: int, input: str, may_raise: bool
-    ) -> Json:
-        need = _need(node, model, request.max_tokens, estimate)
+    async def _attempt(self, call: _Call) -> Json:
+        need = _need(call.node, call.model, call.request.max_tokens, call.estimate)
         async with self.ledger.slots:
-            reservation = await self.ledger.reserve(node.limits, need)
+            reservation = await self.ledger.reserve(call.node.limits, need)
             try:
-                if reservation.max_tokens != request.max_tokens:
-                    request, may_raise = dataclasses.replace(request, max_tokens=reservation.max_tokens), False
-                return await shielded(
-                    self._send(node, path, model, request, reservation, input, may_raise), node.is_draining
-                )
+                if reservation.max_tokens != call.request.max_tokens:
+                    call = call.with_cap(reservation.max_tokens, is_limit=True)
+                return await shielded(self._send(call, reservation), call.node.is_draining)
             finally:
                 self.ledger.release(reservation)
 
-    async def _send(
-        self,
-        node: Node,
-        path: str,
-        model: Model,
-        request: Request,
-        reservation: Reservation,
-        input: str,
-        may_raise: bool,
-    ) -> Json:
+    async def _send(self, call: _Call, reservation: Reservation) -> Json:
+        node, path, model, request, estimate, input, cap_is_limit = call
         journal = self.journal
-        estimate = reservation.tokens - reservation.max_tokens
-        reserve = {
-            "agent": node.name,
-            "input": estimate,
-            "output": request.max_tokens,
-            **compact(cost=reservation.cost),
-        }
+        cost = compact(cost=reservation.cost)
+        reserve = {"agent": node.name, "input": estimate, "output": request.max_tokens, **cost}
         was_sent = False
         journal.add(path, Kind.RESERVE, reserve)
         try:
@@ -163,24 +157,28 @@ class ModelCalls:
             journal.add(path, Kind.ERROR, {"error": empty.kind, "detail": str(empty), **spent})
             _enforce_cap(node, model, reservation, bill)
             raise empty
-        if reply.stop == "length" and may_raise and (next_cap := self._larger_cap(node, model, reservation, bill)):
+        if reply.stop == "length" and not cap_is_limit and (next_cap := self._larger_cap(call, reservation, bill)):
             detail = f"The reply was cut off at {request.max_tokens:,} tokens, so it is asked for again with more room."
-            journal.add(path, Kind.ERROR, {"error": "cut_off", "detail": detail, "next_cap": next_cap, **spent})
+            journal.add(path, Kind.ERROR, {"error": "cut_off", "detail": detail, **spent})
             raise _CutOffError(next_cap)
         stop = {} if reply.stop == "end" else {"stop": reply.stop}
         body = journal.add(path, Kind.REPLY, {"message": plain(message), "input": input, **stop, **spent})
         _enforce_cap(node, model, reservation, bill)
         return body
 
-    def _larger_cap(self, node: Node, model: Model, reservation: Reservation, bill: _Bill) -> int | None:
+    def _larger_cap(self, call: _Call, reservation: Reservation, bill: _Bill) -> int | None:
         """Return the cap with which to ask again for a reply that was cut off, if the limits allow a larger one."""
-        cap, usage = reservation.max_tokens, bill.usage
-        larger = _need(node, model, min(4 * cap, model.max_tokens_limit or cap), reservation.tokens - cap).max_tokens
+        node, model, cap, usage = call.node, call.model, reservation.max_tokens, bill.usage
+        larger = _need(node, model, min(4 * cap, model.max_tokens_limit or cap), call.estimate).max_tokens
         left = self.ledger.remaining(node.limits)
         again = {"tokens": reservation.tokens + cap, "cost": 2 * reservation.cost, "calls": 1}
         used = {"tokens": usage.tokens, "cost": usage.cost or 0, "calls": 1}
         is_affordable = all(left.get(unit, math.inf) >= used[unit] + again[unit] for unit in again)
         return larger if larger > cap and is_affordable and not bill.ignored_cap else None
+
+
+def _first_cap(model: Model, request: Request, estimate: int) -> int:
+    return min(request.max_tokens, model.first_cap(estimate))
 
 
 def _need(node: Node, model: Model, max_tokens: int, estimate: int) -> Need:

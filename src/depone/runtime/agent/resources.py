@@ -7,7 +7,6 @@ from typing import Any
 
 from depone.core.tasks import cancel_and_wait
 from depone.models.base import Model, prepare_model
-from depone.models.names import resolve
 from depone.runtime.definitions.agent import Agent, by_name
 from depone.runtime.definitions.options import Options
 from depone.runtime.definitions.tool import Tool, Toolset
@@ -55,7 +54,7 @@ class Resources:
         return ready.result() if ready.done() else await asyncio.shield(ready)
 
     async def _prepare(self, choice: str | Model, ready: asyncio.Future[Any]) -> None:
-        model = resolve(choice)
+        model = self._options.build(choice)
         await prepare_model(model, self._notify)
         ready.set_result(model)
 

@@ -10,10 +10,14 @@ from depone.core.errors import ConfigError
 from depone.core.events import Event
 from depone.core.usage import Budget
 from depone.models.base import Model, Reply, Request
+from depone.models.names import resolve
+from depone.models.settings import Settings, check_settings
 from depone.store.connect import Location
 
 DEFAULT_CONCURRENCY = 32
 _MAX_ID_CHARS = 200
+_RUN_SETTINGS = ("max_tokens", "context_window", "reasoning_effort")
+"""They are stored with the run, so none that could hold a secret is among them."""
 
 
 class RunOptions(TypedDict, total=False):
@@ -27,6 +31,8 @@ class RunOptions(TypedDict, total=False):
     """Model calls in flight at once."""
     roles: Mapping[str, str | Model]
     """A model for each named agent. It wins over the agent's own."""
+    model_settings: Settings
+    """`max_tokens`, `context_window` and `reasoning_effort`, for all of the run's models."""
     max_steps: int | None
     """The steps that each agent may take. It wins over the agent's own `max_steps`."""
     deps: Any
@@ -60,6 +66,7 @@ class Options:
     run_id: str | None = None
     concurrency: int | None = None
     roles: Mapping[str, str | Model] = field(default_factory=dict)
+    model_settings: Mapping[str, Any] = field(default_factory=dict)
     max_steps: int | None = None
     deps: Any = None
     on_event: Callable[[Event], None] | None = None
@@ -85,11 +92,19 @@ class Options:
             raise ConfigError("concurrency must be 1 or more.")
         if self.max_steps is not None and not (isinstance(self.max_steps, int) and self.max_steps >= 1):
             raise ConfigError("max_steps must be a whole number, 1 or more.")
+        if not isinstance(self.model_settings, Mapping) or self.model_settings.keys() - _RUN_SETTINGS:
+            raise ConfigError(f"model_settings takes only {', '.join(_RUN_SETTINGS)}. For others, use build_model.")
+        check_settings("The run's models", self.model_settings)
         run_id = self.run_id
         if run_id is not None and not (
             isinstance(run_id, str) and 0 < len(run_id) <= _MAX_ID_CHARS and run_id.isprintable()
         ):
             raise ConfigError(f"A run id is 1 to {_MAX_ID_CHARS} printable characters, not {run_id!r}.")
+
+    def build(self, choice: str | Model) -> Model:
+        """Return the model that `choice` names, with this run's `model_settings` applied."""
+        model = resolve(choice)
+        return model.with_settings(self.model_settings) if self.model_settings else model
 
     def over(self, setup: Json) -> "Options":
         """These options, with what they leave open taken from an earlier session of the run, then the environment."""
@@ -103,6 +118,7 @@ class Options:
             roles={**{role: earlier(name) for role, name in setup.get("roles", {}).items()}, **self.roles},
             budget=Budget(**{**setup.get("budget", {}), **(self.budget.explicit if self.budget else {})}),
             concurrency=self.concurrency or setup.get("concurrency"),
+            model_settings={**setup.get("model_settings", {}), **self.model_settings},
             max_steps=self.max_steps or setup.get("max_steps"),
             needs_deps=setup.get("deps", False),
             launch=self.launch or setup.get("launch"),
@@ -118,6 +134,7 @@ class Options:
             objects=[model.name for model in (self.model, *self.roles.values()) if isinstance(model, Model)],
             budget=self.budget and self.budget.explicit,
             concurrency=self.concurrency,
+            model_settings=dict(self.model_settings),
             max_steps=self.max_steps,
             deps=self.needs_deps or self.deps is not None,
             launch=self.launch,
