@@ -20,6 +20,9 @@ def test_a_row_reads_back_with_every_cell_in_its_column(cells):
         ("item,weight,price/(name),kg,EUR/bolt,1,2", (0, 2)),
         ("name,born,children/Ann,1990,/Bob,1985,2", (0, 1)),
         ("name,city/Ann,Oslo/Bob,Rome", (0, 1)),
+        ("id,name,count/,Ann,-/2,Bob,5", (0, 1)),
+        ("name,,city/Ann,x,Oslo/Bob,y,Rome", (0, 1)),
+        (",2022,2021/,$'000,£000/Goods,1 000,4", (0, 2)),
         ("Cash,5/Debt,4", (0, 0)),
     ],
 )

@@ -151,3 +151,17 @@ async def test_a_folder_without_tables_is_an_error_unless_tables_are_optional(tm
         await answers(sql(tmp_path), "SELECT 1")
     async with sql(tmp_path, required=False).open(print) as tools:
         assert tools == []
+
+
+async def test_a_second_header_row_and_an_error_cell_leave_a_column_of_numbers(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "stock.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.merge_range("A1:A2", "item")
+        sheet.merge_range("B1:C1", "weight")
+        for number, row in enumerate([["net", "gross"], [1, 2], [3, 4], [5, 6]], 1):
+            sheet.write_row(number, 1, row)
+        sheet.write_column("A3", ["bolt", "nut", "pin"])
+        sheet.write_formula("C5", "=1/0", value="#DIV/0!")
+    (result,) = await answers(sql(tmp_path), 'SELECT sum("weight gross") AS total FROM stock')
+    assert rows(result)[0].endswith(": 6")
+    assert "Lines 1 to 2 are the header" in result.content

@@ -44,7 +44,7 @@ class Block:
     @property
     def table_context(self) -> str:
         """The caption, the note of scale and the header rows, one to a line."""
-        return "\n".join(filter(None, [self.caption, self.header and self.header.text]))
+        return "\n".join(filter(None, [self.caption, self.header.text if self.header else ""]))
 
     def part(self, start: int, end: int, lines_before: int | None = None) -> Block:
         """Return characters `start` to `end` as a block with its own position."""
@@ -75,7 +75,9 @@ class Outline:
         self._titles: dict[int, str] = {}
 
     def enter(self, level: int, title: str) -> None:
-        self._titles = {above: text for above, text in self._titles.items() if above < level} | {level: title[:200]}
+        self._titles = {above: text for above, text in self._titles.items() if above < level} | {
+            level: title[:200].strip()
+        }
 
     def __str__(self) -> str:
         return " > ".join(filter(None, self._titles.values()))

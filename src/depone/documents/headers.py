@@ -34,6 +34,7 @@ _SCALE = re.compile(
     rf"|{_CURRENCY} ?(?:mn?|bn|k)\b|\bT(?:EUR|CHF|USD)\b",
     re.IGNORECASE,
 )
+_THOUSANDS = re.compile(r"(?<![\d.,])(?<!\d[ '’])000(?![\d.,])")
 _UNIT = re.compile(rf"\(.*\)|\[.*\]|%|{_CURRENCY}|°[CF]|[kmc]?[gml]|kWh|m?s|pcs|units|days|hours")
 
 
@@ -108,8 +109,10 @@ def column_labels(header: Grid) -> list[str]:
 
 def is_figure(cell: str) -> bool:
     """Whether a cell holds an amount. A year or a date is not one, since those also name columns."""
-    cell = SUPERSCRIPT.sub("", cell).strip()
-    return len(cell) < 60 and bool(_FIGURE.fullmatch(cell)) and not _PERIOD.fullmatch(cell) and not is_scale_note(cell)
+    cell = (SUPERSCRIPT.sub("", cell) if "^" in cell else cell).strip()
+    return (
+        len(cell) < 60 and bool(_FIGURE.fullmatch(cell)) and not _PERIOD.fullmatch(cell) and not _THOUSANDS.search(cell)
+    )
 
 
 def has_figures(row: Sequence[str]) -> bool:

@@ -1,4 +1,4 @@
-"""What makes a file unreadable, and how that is said."""
+"""What makes a file unreadable, and the limits on its size."""
 
 import gzip
 import io
@@ -32,14 +32,16 @@ class UnreadableError(ConfigError):
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
-    """Whatever goes wrong inside becomes an UnreadableError that names the file."""
+    """Turn whatever goes wrong inside into an UnreadableError that names the file."""
     try:
         yield
     except UnreadableError as error:
         raise UnreadableError(error.cause, path) from error
     except ConfigError as error:  # a missing extra
         raise UnreadableError(str(error).replace("This needs", "it needs"), path) from error
-    except Exception as error:  # each format's library has errors of its own, and few document them
+    except BaseException as error:  # Each format's library has errors of its own, and few document them.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":  # a panic in Rust code
+            raise
         system = error.strerror if isinstance(error, OSError) else None
         detail = " ".join(str(error).split())[:120] or type(error).__name__
         raise UnreadableError(system.lower() if system else f"it is damaged ({detail})", path) from error
@@ -50,7 +52,7 @@ def is_gzip(path: Path) -> bool:
 
 
 def format_of(path: Path) -> str:
-    """The suffix that says what a file holds: `.csv` for `Orders.CSV.gz`."""
+    """Return the suffix that says what a file holds: `.csv` for `Orders.CSV.gz`."""
     return (Path(path.stem) if is_gzip(path) else path).suffix.lower()
 
 
@@ -72,7 +74,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_archive(path: Path) -> io.BytesIO:
-    """An Office file, once it is known to be neither encrypted nor too large to unpack."""
+    """Return an Office file, once it is known to be neither encrypted nor too large to unpack."""
     data = read_bytes(path)
     if data.startswith(_OLE):
         if "EncryptedPackage".encode("utf-16-le") in data:

@@ -14,8 +14,9 @@ from typing import NamedTuple
 from depone.documents.blocks import SUPERSCRIPT, Block, one_line
 from depone.documents.cells import write_row
 from depone.documents.headers import TOP_ROWS, Grid, column_labels, find_header, has_figures, is_figure, is_scale_note
-from depone.documents.limits import MAX_CELLS, UnreadableError
+from depone.documents.limits import UnreadableError
 
+_MAX_CELLS = 1_000_000
 _MAX_SPAN = 1_000
 _MAX_CAPTION_CHARS = 300
 _PREFIX = re.compile(r"\(?[A-Z]{0,3}[$€£¥₹] ?\(?|\(")
@@ -54,13 +55,12 @@ def table_blocks(
     `above` are the lines just before the table, where a caption and a note of scale may stand. `header_rows` is how
     many rows the file itself marks as the header. `lines` gives each row's line, in a format that has lines.
     """
-    placed = _place(rows)
+    placed = _place([[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows])
     joined = {pair for row in placed for pair in _join_signs(row)}
     kept = [index for index, row in enumerate(placed) if row]
     placed = [row for row in placed if row]
     width = _assign_columns(placed, joined)
-    if width * len(placed) > MAX_CELLS:
-        raise UnreadableError(f"a table spans more than the limit of {MAX_CELLS:,} cells")
+    _check_size(width * len(placed))
     grid = [_spread(row, width, names=False) for row in placed]
     named = [_spread(row, width, names=True) for row in placed]
     context = [caption, *caption_lines(above, titles=not caption)]
@@ -98,18 +98,21 @@ def join_caption(lines: Sequence[str]) -> str:
     return "\n".join(dict.fromkeys(filter(None, shown)))
 
 
-def _place(rows: Sequence[Sequence[Cell | str]]) -> list[list[_Placed]]:
+def _check_size(cells: int) -> None:
+    if cells > _MAX_CELLS:
+        raise UnreadableError(f"a table spans more than the limit of {_MAX_CELLS:,} cells")
+
+
+def _place(rows: Sequence[Sequence[Cell]]) -> list[list[_Placed]]:
     """Give each cell with text its columns. A label merged down is repeated in every row, but a figure is not."""
     placed: list[list[_Placed]] = []
     hanging: dict[int, tuple[_Placed, int]] = {}
-    size = 0
+    _check_size(sum(min(cell.down, len(rows) - at) for at, row in enumerate(rows) for cell in row))
     for number, cells in enumerate(rows):
         hanging = {start: (cell, until) for start, (cell, until) in hanging.items() if until > number}
-        if (size := size + len(hanging) + len(cells)) > MAX_CELLS:
-            raise UnreadableError(f"a table spans more than the limit of {MAX_CELLS:,} cells")
-        row = [replace(cell) for cell, _ in hanging.values() if not is_figure(cell.text)]
+        row = [_Placed(cell.text, cell.start, cell.end) for cell, _ in hanging.values() if not is_figure(cell.text)]
         column = 0
-        for text, across, down in (Cell(cell) if isinstance(cell, str) else cell for cell in cells):
+        for text, across, down in cells:
             while column in hanging:
                 column = hanging[column][0].end
             row.append(_Placed(one_line(text), column, column + min(max(across, 1), _MAX_SPAN)))
@@ -158,8 +161,8 @@ def _assign_columns(rows: list[list[_Placed]], joined: set[tuple[int, int]]) -> 
     indented = [[cell.text for cell in row] for row in rows if row[0].start == 1]
     if any(map(has_figures, indented)) and all(_is_label(*row) for row in indented):
         same.add(1)
-    numbers = list(itertools.accumulate(at not in same or at in apart for at in range(1, len(points))))
-    numbers.insert(0, 0)
+    is_new = (int(at not in same or at in apart) for at in range(1, len(points)))
+    numbers = list(itertools.accumulate(is_new, initial=0))
     for cell in cells:
         cell.start, cell.end = numbers[cell.start], numbers[cell.end - 1] + 1
     return numbers[-1] + 1
@@ -190,7 +193,7 @@ def _sections(grid: list[list[str]], named: Grid, marked: int) -> Iterator[tuple
         own = grid[start:end]
         if len(set(column_labels(own)[1:])) < len(set(column_labels(header)[1:])):
             # Only the period changes, as in "Fiscal 2021" over the same columns.
-            own += [row for row in header if row not in own and not any(map(_YEAR.search, row))]
+            own += [list(row) for row in header if row not in own and not any(map(_YEAR.search, row))]
         header = own
         last = next((at for at in range(end + 1, len(grid)) if _opens_section(grid, at)), len(grid))
         yield first, last, [" ".join(filter(None, row)) for row in grid[first:start]], header

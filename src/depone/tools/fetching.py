@@ -18,6 +18,7 @@ from depone.core.claims import Evidence
 from depone.core.errors import ConfigError, ToolError
 from depone.documents.index.parsing import read_in_worker
 from depone.documents.readers import UnreadableError
+from depone.documents.readers.text import codec_of
 from depone.evidence.echoes import without_echoes
 from depone.evidence.render import render
 from depone.runtime.definitions.tool import Tool, ToolResult, Toolset, tool
@@ -144,11 +145,8 @@ def _passages(page: _Page) -> list[Evidence]:
     """Read the page as a file of its type, but without line numbers, which a browser does not show."""
     suffix = _SUFFIXES.get(page.type) or mimetypes.guess_extension(page.type) or ".txt"
     body = page.body
-    if page.charset and page.type.startswith("text/"):
-        with contextlib.suppress(LookupError):
-            # Browsers read Latin-1 as Windows-1252, and sites rely on it.
-            charset = "cp1252" if page.charset.lower() in ("iso-8859-1", "latin1") else page.charset
-            body = body.decode(charset, "replace").removeprefix("\ufeff").encode("utf-8-sig")
+    if (codec := codec_of(page.charset)) and page.type.startswith("text/"):
+        body = body.decode(codec, "replace").removeprefix("\ufeff").encode("utf-8-sig")
     texts: dict[tuple[int | None, str | None], list[str]] = {}
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, f"page{suffix}")).write_bytes(body)

@@ -75,6 +75,11 @@ def test_a_declared_charset_is_read_as_browsers_read_it(tmp_path, label, codec, 
     assert lines(tmp_path / "a.html", f"<meta charset='{label}'><p>{text}".encode(codec)) == [text]
 
 
+def test_a_small_page_cannot_span_a_vast_table(tmp_path):
+    with pytest.raises(UnreadableError, match="limit of 1,000,000 cells"):
+        read(tmp_path / "a.html", "<table><tr>" + "<td rowspan=9999>a" * 600 + "<tr><td>1" * 2_000)
+
+
 def test_a_page_of_pictures_says_so(tmp_path):
     with pytest.raises(UnreadableError, match="only pictures"):
         read(tmp_path / "a.html", "<img src=scan.png>")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -101,6 +101,10 @@ class _Element:
     count: int = 0
     """For a list, the number of its last item. For other elements, how many children they have had."""
 
+    def child(self, tag: str) -> "_Element":
+        looks = self.hidden, self.struck, self.shift, self.bold, self.preformatted
+        return _Element(tag, self.content, *looks, self.kind, self.level, self.table)
+
 
 class _Parser(HTMLParser):
     """Built on the standard library's parser, because it alone tells the line of every piece of text."""
@@ -132,7 +136,7 @@ class _Parser(HTMLParser):
         is_tooltip = tag == "title" and parent.tag not in ("", "html", "head")
         # A page that hides its whole body shows it again once its scripts have run.
         is_hidden = (look.hidden or "hidden" in attributes) and tag not in ("html", "body")
-        element = replace(parent, tag=tag, on_end=None, numbering="", count=0)
+        element = parent.child(tag)
         element.hidden |= is_hidden or tag in _UNSEEN or is_unselected or is_tooltip
         element.struck |= look.struck or tag in ("s", "strike", "del")
         element.bold = (parent.bold or tag in ("b", "strong")) if look.bold is None else look.bold

@@ -13,6 +13,7 @@ from depone.documents.tables import caption_lines, join_caption
 
 _FENCE = re.compile(r" {0,3}(`{3,}(?=[^`]*$)|~{3,})")
 _HEADING = re.compile(r" {0,3}(#{1,6})[ \t]+(.*)")
+_CLOSING = re.compile(r" #{1,6} *$")
 _UNDERLINE = re.compile(r" {0,3}(?:={3,}|-{3,})\s*")
 _ITEM = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])[ \t]")
 _INLINE = re.compile(
@@ -60,7 +61,7 @@ class _Scanner:
     def _classify(self, line: str, before: list[str], after: str) -> None:
         kind, follows_blank = self._place.kind, not "".join(before[-1:]).strip()
         if heading := _HEADING.match(line):
-            self._outline.enter(len(heading[1]), heading[2].rstrip("# ") if heading[2].endswith(" #") else heading[2])
+            self._outline.enter(len(heading[1]), _CLOSING.sub("", heading[2]))
             self._enter("heading")
         elif "|" in line and is_rule(after) and (kind != "rows" or follows_blank):
             header = Block(write_row(read_cells(line)), self._number, kind="rows")

@@ -25,6 +25,12 @@ _REFERENCE = re.compile(r"([A-Z]{1,3})(\d{1,9})")
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c (?:[^<>]* )?r="([A-Z]{1,3})(\d{1,9})"[^<>]*(?<!/)>(?!</)')
 _EMPTY_RESULT = re.compile(rb"f>\s*(?:</|<(?:\w+:)?v ?/>|<(?:\w+:)?v></)")
 _NONZERO_RESULT = re.compile(rb"f>\s*<(?:\w+:)?v>(?!0?<)")
+_ODS_LEFT_OUT = {
+    rb"<office:annotation": "comments",
+    rb"<draw:(?:text-box|custom-shape|object)": "text boxes and charts",
+    rb'text-position="(?:super|[1-9])': "superscripts (read as ordinary text)",
+    rb'line-through-style="(?!none)': "striking out (read as ordinary text)",
+}
 _STYLED = re.compile(rb"vertAlign|strike")
 
 
@@ -42,6 +48,10 @@ class SheetParts:
         """Return a function that gives a sheet's parts by its name. Only XLSX files have any."""
         package = Package(io.BytesIO(archive.getvalue())) if zipfile.is_zipfile(archive) else None
         archive.seek(0)
+        if package and "content.xml" in package:
+            content = package.read("content.xml")
+            if left_out := [name for mark, name in _ODS_LEFT_OUT.items() if re.search(mark, content)]:
+                warn(f"its {', '.join(left_out)}; save the file as .xlsx")
         if package is None or not any(part.endswith(".xml") for part in package.related("", "officeDocument")):
             return lambda name: SheetParts()
         return _Workbook(package, warn).parts_of
