@@ -23,6 +23,8 @@ def test_a_row_reads_back_with_every_cell_in_its_column(cells):
         ("id,name,count/,Ann,-/2,Bob,5", (0, 1)),
         ("name,,city/Ann,x,Oslo/Bob,y,Rome", (0, 1)),
         (",2022,2021/,$'000,£000/Goods,1 000,4", (0, 2)),
+        ("Details,Sales,Costs/item,net,gross/bolt,1,2", (0, 2)),
+        ("item,net,gross/nut,open,open/bolt,1,2", (0, 1)),
         ("Cash,5/Debt,4", (0, 0)),
     ],
 )

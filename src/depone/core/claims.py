@@ -96,7 +96,9 @@ class Citation(BaseModel):
         if self.line:
             return f"{self.source}:{self.line}"
         nearest_heading = self.heading.rpartition(" > ")[2]
-        return ", ".join(filter(None, [self.source, nearest_heading, self.paragraph and f"paragraph {self.paragraph}"]))
+        return ", ".join(
+            filter(None, [self.source, nearest_heading, f"paragraph {self.paragraph}" if self.paragraph else ""])
+        )
 
 
 class Claim(BaseModel):

@@ -91,7 +91,9 @@ def _continues_header(above: Grid, row: Sequence[str], amounts: set[int]) -> boo
     if all(_UNIT.fullmatch(cell) or is_scale_note(cell) for cell in names) or is_scale_note(row[0]):
         return True
     first_names = {cells[0] for cells in above if cells}
-    return row[0] in {"", *first_names} or (first_names == {""} and len(names) == len(amounts)) or _has_gaps(above)
+    # One word in a column of figures may be data, such as "unknown", but a different word over each is a name.
+    names_each = len(set(names)) == len(amounts) and (len(amounts) > 1 or first_names == {""})
+    return names_each or row[0] in {"", *first_names} or _has_gaps(above)
 
 
 def _has_gaps(header: Grid) -> bool:

@@ -1,6 +1,7 @@
 """Reading a file in a test, and building the files that no library here writes."""
 
 import io
+import itertools
 import struct
 import zipfile
 
@@ -41,7 +42,7 @@ def compound_file(tree):
         if isinstance(content, dict):
             children = [add(key, value, 1 if isinstance(value, dict) else 2) for key, value in content.items()]
             entry["child"] = children[0]
-            for child, following in zip(children, children[1:], strict=False):  # noqa: RUF007
+            for child, following in itertools.pairwise(children):
                 entries[child]["right"] = following
         elif content:
             count = -(-len(content) // 64)

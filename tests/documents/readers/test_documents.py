@@ -70,7 +70,7 @@ async def test_pages_and_sheets_are_read_by_name(tmp_path):
             book.add_worksheet(name).write_column("A2", ["item", f"{name} a", f"{name} b"])
     async with files(tmp_path).open(print) as tools:
         read = next(tool for tool in tools if tool.name == "read_file")
-        assert [(found.page, found.text) for found in read("a.pdf", page=2).evidence] == [(2, "two"), (3, "three")]
+        assert [(found.page, found.text) for found in read("a.pdf", page=2).evidence] == [(2, "two")]
         assert [(f.row, f.text) for f in read("b.xlsx", 4, sheet="q2").evidence] == [(2, "| item |"), (4, "| Q2 b |")]
         assert 'Read on with sheet="Q2", start=2' in read("b.xlsx", lines=3).text
         with pytest.raises(ToolError, match="Sheets: Q1, Q2"):

@@ -12,9 +12,9 @@ from depone.documents.readers.containers import zip_blocks
 from depone.documents.readers.converted import opendocument_blocks, rtf_blocks
 from depone.documents.readers.epub import epub_blocks
 from depone.documents.readers.html import html_blocks
+from depone.documents.readers.legacy import doc_blocks, ppt_blocks
 from depone.documents.readers.mail import MAIL, mail_blocks
 from depone.documents.readers.markdown import markdown_blocks
-from depone.documents.readers.office.binary import doc_blocks, ppt_blocks
 from depone.documents.readers.office.slides import slide_blocks
 from depone.documents.readers.office.word import word_blocks
 from depone.documents.readers.office.workbook import WORKBOOKS, workbook_blocks

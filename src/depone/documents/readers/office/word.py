@@ -93,8 +93,9 @@ class _Document:
 
     def _read(self, *kinds: str) -> Iterator[Element]:
         """Yield other parts, each while it is the one against which references to charts are resolved."""
-        for self._part in self._package.related(self._main, *kinds):  # noqa: B020
-            yield self._package.xml(self._part)
+        for part in self._package.related(self._main, *kinds):
+            self._part = part
+            yield self._package.xml(part)
 
     def read_body(self) -> list[Node]:
         if (body := self._package.xml(self._main).find("body")) is None:
