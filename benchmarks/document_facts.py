@@ -36,7 +36,7 @@ def holds(path: Path, citation: Citation) -> bool:
         data = path.read_bytes()
         text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8", "replace")
         return first_word in re.split(r"\r\n|\r|\n", text)[citation.line - 1]
-    # Only a Word file may go without a position.
+    # A Word file has no lines, so only its text is checked.
     return citation.quote in re.sub("<[^>]+>", "", zipfile.ZipFile(path).read("word/document.xml").decode())
 
 

@@ -108,4 +108,6 @@ def test_mail_is_cited_at_the_files_line_unless_it_has_none(tmp_path, transfer, 
     for n in range(0, 87, 3):
         start = re.search(b"(?:=\r\n)?".join(bytes([c]) for c in words[n][:4].encode()), raw)
         line = None if transfer == "base64" else raw.count(b"\n", 0, start.start()) + 1
-        assert cite(tmp_path, " ".join(words[n : n + 3])) == (f"a.eml:{line}" if line else "a.eml")
+        assert cite(tmp_path, " ".join(words[n : n + 3])) == (
+            f"a.eml:{line}" if line else "a.eml, Café hours have changed"
+        )

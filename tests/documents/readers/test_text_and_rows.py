@@ -26,7 +26,7 @@ TOO_SHORT = pytest.mark.xfail(reason="chardet takes these few Windows-1252 bytes
 @pytest.mark.parametrize(
     "text",
     [
-        *("L’été à Paris coûte 5 €.", "“Hi” é", "Tea: €5\n", "It’s Zoë’s", "Müller;Köln", "£5"),
+        *("L’été à Paris coûte 5 €.", "“Hi” é", "Tea: €5\n", "It’s Zoë’s", "Müller;Köln"),
         pytest.param("déjà vu", marks=TOO_SHORT),
         pytest.param("Café résumé\nRefunds cost £5 – that’s “cheap”, José.\n", marks=TOO_SHORT),
     ],

@@ -51,7 +51,6 @@ class Table:
     rows: list[list[TableCell]]
     caption: str = ""
     header_rows: int = 0
-    lines: Sequence[int] = ()
 
 
 Node: TypeAlias = Paragraph | Table
@@ -70,12 +69,13 @@ def flow_blocks(nodes: Iterable[Node], page: int | None = None) -> Iterator[Bloc
             if node.kind == "heading":
                 outline.enter(node.level, one_line(node.text))
                 number = 0
-        has_line = node.lines if isinstance(node, Table) else node.line
+        lines = _row_lines(node) if isinstance(node, Table) else []
+        has_line = lines if isinstance(node, Table) else node.line
         place = Block("", page=page, heading=str(outline), paragraph=None if page or has_line else number)
         if isinstance(node, Table):
             cells = [[Cell(text_of(cell.content), cell.across, cell.down) for cell in row] for row in node.rows]
             blocks = table_blocks(
-                cells, place, above=list(above), caption=node.caption, header_rows=node.header_rows, lines=node.lines
+                cells, place, above=list(above), caption=node.caption, header_rows=node.header_rows, lines=lines
             )
             above.clear()
         else:
@@ -89,6 +89,15 @@ def flow_blocks(nodes: Iterable[Node], page: int | None = None) -> Iterator[Bloc
             number += block.text.count("\n") + 1
     if pending:
         yield _joined(pending)
+
+
+def _row_lines(table: Table) -> list[int]:
+    """Return the line of each row's first text, or nothing in a format without lines."""
+    firsts = (
+        next((each.line for cell in row for each in _paragraphs(cell.content) if each.line), 0) for row in table.rows
+    )
+    lines = list(itertools.accumulate(firsts, max))
+    return lines if any(lines) else []
 
 
 def _is_bold_title(paragraph: Paragraph) -> bool:
@@ -148,11 +157,15 @@ def _joined_by_line(parts: Sequence[Paragraph]) -> str:
 
 def text_of(nodes: Iterable[Node]) -> str:
     """Return all the text of some nodes on one line."""
-    texts = (
-        node.text if isinstance(node, Paragraph) else text_of(n for row in node.rows for c in row for n in c.content)
-        for node in nodes
-    )
-    return one_line(" ".join(texts))
+    return one_line(" ".join([paragraph.text for paragraph in _paragraphs(nodes)]))
+
+
+def _paragraphs(nodes: Iterable[Node]) -> Iterator[Paragraph]:
+    for node in nodes:
+        if isinstance(node, Paragraph):
+            yield node
+        else:
+            yield from _paragraphs(inner for row in node.rows for cell in row for inner in cell.content)
 
 
 def grid_table(grid: Iterable[Iterable[str]], caption: str = "", header_rows: int = 0) -> Table:

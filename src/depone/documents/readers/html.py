@@ -175,7 +175,7 @@ class _Parser(HTMLParser):
         if tag in _HEADINGS:
             element.kind, element.level = "heading", _HEADINGS[tag]
         elif tag == "table":
-            element.table = table = Table([], lines=[])
+            element.table = table = Table([])
             element.on_end = lambda: parent.content.append(table)
         elif tag in _ROW_PARTS and element.table:
             self._begin_row_part(element, element.table, attributes)
@@ -203,8 +203,6 @@ class _Parser(HTMLParser):
         is_cell = element.tag in ("td", "th")
         if element.tag == "tr" or (is_cell and not table.rows):
             table.rows.append([])
-            if self._first_line and isinstance(table.lines, list):
-                table.lines.append(self._line())
         if is_cell:
             cell = TableCell([], _number(attributes, "colspan", 1), _number(attributes, "rowspan", 1))
             table.rows[-1].append(cell)
