@@ -30,7 +30,7 @@ PUBLIC = {
         quarantine review write_and_review
     """,
     "depone.runs": """
-        answer approve cancel delete diagnose export fork import_ pending reject replay resume step_again
+        answer approve cancel delete diagnose export fork import_ messages pending reject replay resume step_again
     """,
     "depone.serve": "Spans a2a_app mcp_app",
     "depone.teams": "Failure from_launch launch load",

@@ -19,6 +19,7 @@ from depone.core.outcome import Outcome, Pending
 from depone.models.base import Model
 from depone.runtime.definitions.options import Options, RunOptions
 from depone.runtime.definitions.runnable import Runnable, options_from
+from depone.runtime.run import turns
 from depone.store import archive
 from depone.store.connect import Location, open_store
 from depone.store.store import RUNNING
@@ -36,6 +37,7 @@ __all__ = [
     "export",
     "fork",
     "import_",
+    "messages",
     "pending",
     "reject",
     "replay",
@@ -48,6 +50,12 @@ async def pending(run_id: str, *, store: Location = None) -> list[Pending]:
     """Return what the run is waiting for a person to decide."""
     async with open_store(store) as opened:
         return await control.open_pending(opened, run_id)
+
+
+async def messages(conversation: str, *, store: Location = None) -> list[Message]:
+    """Return every message of a stored conversation, oldest first. An unknown conversation has none."""
+    async with open_store(store) as opened:
+        return await turns.messages_of(opened, conversation)
 
 
 async def resume(run_id: str, /, *, team: Runnable[Any] | None = None, **options: Unpack[RunOptions]) -> Outcome[Any]:

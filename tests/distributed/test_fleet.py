@@ -127,3 +127,11 @@ async def test_what_cannot_work_on_workers_is_refused_before_a_run_exists(fleet,
 async def test_a_single_slot_is_enough(case, fleet, workers):
     await workers.keep(1)
     assert (await fleet.run(cases, case)).status == "completed"
+
+
+async def test_a_conversation_continues_on_workers(fleet, model):
+    for _ in range(3):
+        outcome = await fleet.run(cases.cases, "handoff", conversation="on-workers")
+    assert outcome.status == "completed"
+    assert [message.role for message in await runs.messages("on-workers")].count("user") == 3
+    assert [results for _, results in model.asked] == [0, 1, 1, 1]  # only the first turn is handed off

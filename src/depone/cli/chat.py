@@ -11,6 +11,7 @@ from depone.cli import options as o
 from depone.cli.printing import print_outcome
 from depone.cli.running import ask_now, attend, with_store
 from depone.cli.terminal import print_json, printable, tell
+from depone.control import chats
 from depone.control.advice import run_arguments
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
@@ -18,6 +19,7 @@ from depone.core.status import Reason, Status
 from depone.runtime.definitions.options import Options
 from depone.runtime.definitions.runnable import Runnable
 from depone.runtime.run.runner import prepare
+from depone.store.store import RunInfo, Store
 
 commands = typer.Typer()
 
@@ -31,21 +33,22 @@ def chat(
 ) -> None:
     """Talk with a team, a line at a time. Ctrl-D leaves, --run-id comes back, and /end ends it for good."""
     from depone import teams
+    from depone.teams.conversation import TURNS
 
     asked = teams.launch(reference, flags.sources or [], flags.settings) if reference else {}
     if not asked and (flags.sources or flags.settings):
         raise ConfigError("--from, --set and --effort go with a team's name.")
     stored = _stored_launch(flags, asked)
-    launch, is_new = stored or {**asked, "chat": True}, stored is None
+    launch, is_new = stored or {**asked, "chat": TURNS}, stored is None
     team = teams.from_launch(launch)
     options = flags.options(team if is_new else None, launch=launch)
     for note in getattr(team, "notes", ()):
         tell(note)
     if is_new:
         prepare(team, "any task", options)  # so that a problem is reported before the person has typed anything
-        if (message := _read_message()) is None or message == "/end":
+        if (message := _read_message()) is None or message == chats.GOODBYE:
             return
-        outcome = attend(functools.partial(control.start, team, message), options, quiet=flags.quiet)
+        outcome = attend(functools.partial(chats.begin, team, message), options, quiet=flags.quiet)
     else:
         outcome = attend(functools.partial(control.resume, flags.run_id or "", team), options, quiet=flags.quiet)
     _converse(team, outcome, options, flags, is_unseen=is_new)
@@ -104,7 +107,12 @@ def _read_message() -> str | None:
 
 def _stored_launch(flags: o.Flags, asked: dict[str, Any]) -> dict[str, Any] | None:
     """Return how to load the team of the chat that `--run-id` names, or None for a new chat."""
-    info = with_store(flags.store, lambda store: store.find(flags.run_id or ""))
+
+    async def find(store: Store) -> RunInfo | None:
+        found = await store.find(flags.run_id or "")
+        return found and await store.get(await chats.turn_of(store, found.run_id))
+
+    info = with_store(flags.store, find)
     if info is None:
         if not asked:
             raise ConfigError(

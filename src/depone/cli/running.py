@@ -17,6 +17,7 @@ from depone.cli.options import Flags
 from depone.cli.printing import describe, print_outcome
 from depone.cli.progress import is_live, progress
 from depone.cli.terminal import tell
+from depone.control import chats
 from depone.core.events import Event
 from depone.core.outcome import Outcome, Pending
 from depone.core.status import Reason, Status
@@ -119,7 +120,7 @@ def ask_now(outcome: Outcome[Any], options: Options) -> bool:
         return False
 
     async def record(item: Pending, decision: Any, text: str, store: Store) -> None:
-        offer = await control.propose(store, outcome.run_id, decision, text, item.id)
+        offer = await control.propose(store, await chats.turn_of(store, outcome.run_id), decision, text, item.id)
         await offer.record()
 
     has_decided = False

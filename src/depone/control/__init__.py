@@ -4,10 +4,11 @@ The command line, the viewer, the servers and `depone.runs` are thin layers over
 """
 
 from depone.control.decisions import DECISIONS, Decision, apply, decide, open_pending, propose, wait_until_recorded
+from depone.control.decisions import resume_any as resume
 from depone.control.forks import fork
 from depone.control.listing import list_runs, needs_resume
 from depone.control.replays import check_waiting, replay, step_again
-from depone.control.run import cancel, relaunch, resume, start
+from depone.control.run import cancel, relaunch, start
 from depone.control.workers import Workers, workers_at
 
 __all__ = [

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 from typing import Any, Literal, TypeAlias
 
+from depone.control import chats
 from depone.control.advice import decide_command, run_arguments
 from depone.control.listing import needs_resume
 from depone.control.run import load_team, resume, wait_until_idle
@@ -57,7 +58,22 @@ async def decide(
 ) -> Outcome[Any]:
     """Make a decision on the pending item with this id, or on the only one, and return the run's next outcome."""
     async with open_store(options.store) as store:
-        return await apply(await propose(store, run_id, decision, text, pending), team, options)
+        if not chats.is_chat(info := await store.get(run_id)):
+            return await apply(await propose(store, run_id, decision, text, pending), team, options)
+        turn = await chats.latest_turn(store, info)
+        if decision == "answer" and turn.is_final and text.strip():
+            return await chats.send(store, info, text, team, options)
+        outcome = await apply(await propose(store, turn.run_id, decision, text, pending), team, options)
+        return await chats.as_chat(store, run_id, outcome)
+
+
+async def resume_any(run_id: str, team: Runnable[Any] | None, options: Options) -> Outcome[Any]:
+    """Resume a run or, given a chat's id, the chat's latest turn."""
+    async with open_store(options.store) as store:
+        if not chats.is_chat(info := await store.get(run_id)):
+            return await resume(run_id, team, options)
+        turn = await chats.latest_turn(store, info)
+        return await chats.as_chat(store, run_id, await resume(turn.run_id, team, options))
 
 
 async def propose(store: Store, run_id: str, decision: Decision, text: str, pending: str | None) -> Offer:

@@ -1,5 +1,6 @@
 """A conversation with a model, in a form that is the same for every provider."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
@@ -43,6 +44,10 @@ class Message:
     """For an assistant message: the model that wrote it, and the only one that gets `private` back."""
     private: Any = None
     """Provider fields, such as signed reasoning, as JSON."""
+    view: "tuple[Message, ...] | None" = None
+    """Set on the marker that a compaction leaves: what the model is sent in place of all earlier messages."""
+    agent: str = ""
+    """For such a marker: the agent that held the conversation."""
     encoded: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """Each wire's encoding of this message, by model, so that a long history is encoded once."""
 
@@ -57,6 +62,8 @@ class Message:
             artifacts=list(self.artifacts),
             model=self.model,
             private=self.private,
+            view=[message.__plain__() for message in self.view or ()],
+            agent=self.agent,
         )
 
     @classmethod
@@ -68,4 +75,17 @@ class Message:
             fields["evidence"] = tuple(Evidence(**passage) for passage in data["evidence"])
         if "artifacts" in data:
             fields["artifacts"] = tuple(data["artifacts"])
+        if "view" in data:
+            fields["view"] = tuple(map(Message.from_plain, data["view"]))
         return cls(**fields)
+
+
+def visible(messages: Iterable[Message]) -> list[Message]:
+    """Return the messages that a model is sent: the last compaction's view, and all that came after it."""
+    view: list[Message] = []
+    for message in messages:
+        if message.view is None:
+            view.append(message)
+        else:
+            view = list(message.view)
+    return view

@@ -28,6 +28,7 @@ class Kind(StrEnum):
     ATTEMPT = "attempt"
     RESULT = "result"
     NOTE = "note"
+    COMPACTION = "compaction"
     PENDING = "pending"
     ANSWER = "answer"
     TIMER = "timer"

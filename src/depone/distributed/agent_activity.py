@@ -48,7 +48,8 @@ def describe(node: Node, key: str, assignment: Assignment, until: float) -> Json
     return {
         "agent": key,
         "scope": node.sequencer.scope,
-        "history": [journal.keep(plain(message)) for message in assignment.history],
+        "history": [journal.keep(plain(message)) for message in assignment.history[assignment.shared :]],
+        "shared": assignment.shared,
         "opening": {**plain(opening), "task": opening.task, "given": plain(opening.given)},
         "has_data": assignment.has_data,
         "has_begun": journal.get(node.path, Kind.AGENT) is not None,
@@ -126,8 +127,12 @@ async def _supervise(
             ):
                 raise _HandBack
             history = await asyncio.gather(*(part.store.content(part.run_id, hash) for hash in spec["history"]))
-            messages = [Message.from_plain(message) for message in history]
-            await agents.run(node, agent, Assignment(messages, Opening.from_plain(spec["opening"]), spec["has_data"]))
+            if shared := spec.get("shared", 0):
+                await agents.history.load()
+            messages = [*agents.history.messages, *map(Message.from_plain, history)]
+            await agents.run(
+                node, agent, Assignment(messages, Opening.from_plain(spec["opening"]), spec["has_data"], shared)
+            )
 
     async def wind_down() -> None:
         await cancel_and_wait(tasks)

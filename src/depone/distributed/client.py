@@ -14,7 +14,7 @@ from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.service import RPCError
 
 from depone.control.run import mark_cancelled
-from depone.core.encoding import Json, plain
+from depone.core.encoding import Json, compact, plain
 from depone.core.errors import ConfigError, RunBusyError
 from depone.core.events import Event
 from depone.core.outcome import Outcome
@@ -25,7 +25,7 @@ from depone.distributed.workflow import Plan, RunWorkflow
 from depone.runtime.definitions import loading
 from depone.runtime.definitions.options import DEFAULT_CONCURRENCY, Options
 from depone.runtime.definitions.runnable import Runnable
-from depone.runtime.run import runner
+from depone.runtime.run import runner, turns
 from depone.store.connect import open_store
 from depone.store.database import write_afresh
 from depone.store.store import CANCEL, RUNNING, TEMPORAL, RunInfo, Store
@@ -53,14 +53,14 @@ class TemporalWorkers:
         return self._client
 
     async def submit(self, team: Runnable[Any], task: Any, options: Options) -> str:
-        client, run_id = await self.connect(), options.run_id or runner.new_run_id()
-        async with open_store(options.store) as store:
+        async with turns.in_order(options), open_store(options.store) as store:
+            client, run_id = await self.connect(), options.run_id or runner.new_run_id()
             await _start(client, store, run_id, team, team.name, task, options)
         return run_id
 
     async def run(self, team: Runnable[Any], task: Any, options: Options) -> Outcome[Any]:
-        client, run_id = await self.connect(), options.run_id or runner.new_run_id()
-        async with open_store(options.store) as store:
+        async with turns.in_order(options), open_store(options.store) as store:
+            client, run_id = await self.connect(), options.run_id or runner.new_run_id()
             started = await _start(client, store, run_id, team, team.name, task, options)
             return await _follow(client, store, *started, team, options)
 
@@ -81,11 +81,13 @@ async def _start(
     is_live = (found := await store.find(run_id)) and found.is_on_workers
     async with contextlib.nullcontext() if is_live else runner.own(store, run_id):
         if before := found if is_live else await store.find(run_id):
-            runner.require_same(before, name, task)
+            runner.require_same(before, name, task, options.conversation)
             if before.is_final:
                 return before, before.last_seq
         if not (before and before.is_on_workers):
-            await store.begin(run_id, name, plain(task), options.batch, _setup(client, before, team, task, options))
+            setup = _setup(client, before, team, task, options)
+            async with turns.next_turn(store, run_id, options.over(setup), before) as placed:
+                await store.begin(run_id, name, plain(task), options.batch, setup | compact(turn=placed.turn))
         elif before.setup[TEMPORAL]["namespace"] != client.namespace:
             raise RunBusyError(f'Run "{run_id}" is already running, in another namespace of Temporal.')
         info = await store.get(run_id)

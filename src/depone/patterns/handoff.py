@@ -22,16 +22,16 @@ async def handoff(
     *,
     agents: Sequence[Agent[Any]],
     routes: Mapping[str, Sequence[str]] | None = None,
-    history: Iterable[Message] = (),
+    history: Iterable[Message] | None = None,
     max_handoffs: int = 5,
 ) -> Outcome[Any]:
     """One turn of a conversation. The first agent is triage, and by default may pass it to any other.
 
-    `routes` says by name who may pass it to whom. For the next turn, give this outcome's `messages` as `history`:
-    whoever answered last goes on. Taking one route twice in a turn is ping-pong, and ends as `handoff_limit`.
+    `routes` says by name who may pass it to whom. `history` is by default the run's conversation, and whoever
+    answered last in it continues. Taking one route twice in a turn is ping-pong, and ends as `handoff_limit`.
     """
     targets = _targets(agents, routes)
-    messages = list(history)
+    messages = run.history if history is None else list(history)
     active = active_agent(agents, messages)
     taken: list[tuple[str, str]] = []
     while True:
@@ -46,7 +46,13 @@ async def handoff(
             return Outcome.ended(Reason.HANDOFF_LIMIT, why, messages=outcome.messages)
         taken.append((active.name, successor.name))
         # Signed reasoning is valid only under the instructions and tools that it was written with.
-        active, messages = successor, [dataclasses.replace(message, private=None) for message in outcome.messages]
+        active, messages = (
+            successor,
+            [
+                dataclasses.replace(message, private=None) if message.private else message
+                for message in outcome.messages
+            ],
+        )
 
 
 @pattern
@@ -83,7 +89,8 @@ async def converse(
 
 def active_agent(agents: Sequence[Agent[Any]], messages: Sequence[Message]) -> Agent[Any]:
     """Who holds this conversation: the last agent that it was passed to, or else the first."""
-    return _last_successor(agents, messages) or agents[0]
+    holder = next((message.agent for message in messages if message.agent), None)  # as of a compaction
+    return _last_successor(agents, messages) or next((agent for agent in agents if agent.name == holder), agents[0])
 
 
 def _last_successor(agents: Sequence[Agent[Any]], messages: Sequence[Message]) -> Agent[Any] | None:

@@ -1,13 +1,12 @@
 """Queries over the runs of a batch."""
 
-import json
 from collections.abc import Sequence
 
 from depone.core.records import Kind, Record
 from depone.core.usage import Usage
 from depone.store.charges import charge_in, lost_calls
 from depone.store.database import Row, query
-from depone.store.store import RUNNING, RunInfo, Store
+from depone.store.store import RUNNING, RunInfo, Store, read_summary
 
 _PAGE = 500
 
@@ -28,7 +27,7 @@ async def spent_by_batch(store: Store, batch: str) -> Usage:
         for run_id, status, summary in page:
             has_summary = status != RUNNING and summary
             spent += (
-                Usage.from_plain(json.loads(summary)["usage"]) if has_summary else await _from_records(store, run_id)
+                Usage.from_plain(read_summary(summary)["usage"]) if has_summary else await _from_records(store, run_id)
             )
         last = page[-1][0]
     return spent

@@ -49,11 +49,19 @@ MIGRATIONS: list[list[str]] = [
             run_id TEXT NOT NULL, path TEXT NOT NULL, tokens BIGINT NOT NULL, cost DOUBLE PRECISION NOT NULL,
             calls BIGINT NOT NULL, PRIMARY KEY (run_id, path))""",
     ],
-    [f"CREATE INDEX forks ON runs (created) WHERE {IS_FORK}"],
+    [
+        f"CREATE INDEX forks ON runs (created) WHERE {IS_FORK}",
+        """CREATE TABLE turns (
+            conversation TEXT NOT NULL, position BIGINT NOT NULL, run_id TEXT NOT NULL, seen BIGINT,
+            settled BIGINT NOT NULL, compacts BIGINT NOT NULL, messages TEXT NOT NULL,
+            PRIMARY KEY (conversation, position))""",
+        "CREATE INDEX turns_by_run ON turns (run_id)",
+        "CREATE INDEX open_turns ON turns (conversation) WHERE seen IS NOT NULL",
+    ],
 ]
 VERSION = len(MIGRATIONS)
 
-RUN_TABLES = ("runs", "owners", "records", "content_uses", "signals", "jobs", "holds", "balances")
+RUN_TABLES = ("runs", "owners", "records", "content_uses", "signals", "jobs", "holds", "balances", "turns")
 """Tables whose rows belong to one run, by `run_id`."""
 SPACE_TABLES = ("board", "events", "deliveries")
 """Tables whose rows belong to a `space`: one run's own, or one that runs share."""

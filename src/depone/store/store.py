@@ -1,20 +1,23 @@
 """Runs, their records and their contents, on any database."""
 
+import asyncio
+import contextlib
 import hashlib
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 from depone.core.encoding import Json, dumps
 from depone.core.errors import ConfigError, RunBusyError, StoreError
-from depone.core.records import Record
+from depone.core.records import Record, is_within
 from depone.core.status import RESUMABLE, Status
 from depone.store import schema
 from depone.store.blackboard import Blackboard, SqlBlackboard
 from depone.store.database import LOCK, Database, Row, Script, insert, query
 from depone.store.events import EventLog, SqlEventLog
+from depone.store.packing import pack, unpack
 
 RUNNING = "running"
 INTERRUPTED = "interrupted"
@@ -24,6 +27,9 @@ TEMPORAL = "temporal"
 """The key in a run's setup that says where its workers are, if it lives on Temporal."""
 
 _INLINE_CHARS = 2_000
+_LOCK_POLL_SECONDS = 0.02
+_PACKED = "packed"
+_WITH_BODIES = "LEFT JOIN contents c ON c.hash = r.hash"
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +54,7 @@ class RunInfo:
         run_id, team, task, batch, status, reason, created, updated, last_seq, setup, summary = row
         return cls(
             run_id, team, json.loads(task), batch, status, reason, created, updated, last_seq,
-            json.loads(setup), json.loads(summary or "null"),
+            json.loads(setup), read_summary(summary),
         )  # fmt: skip
 
     @property
@@ -69,6 +75,12 @@ class Owner:
     run_id: str
     path: str
     epoch: int
+    is_turn: bool = False
+    """The run's records will be packed, so no body is stored apart from its record."""
+
+
+def read_summary(text: str | None) -> Any:
+    return unpack(text.removeprefix(_PACKED)) if text and text.startswith(_PACKED) else json.loads(text or "null")
 
 
 def content_hash(body: str) -> str:
@@ -140,7 +152,7 @@ class Store:
                 [run_id],
             )
             ((epoch,),) = yield "SELECT epoch FROM owners WHERE run_id = ? AND path = ''", [run_id]
-            return Owner(run_id, "", epoch)
+            return Owner(run_id, "", epoch, is_turn="turn" in setup)
 
         return await self.database.write(script())
 
@@ -155,17 +167,36 @@ class Store:
         within, paths = ("AND substr(r.path || '/', 1, ?) = ?", [len(under) + 1, under + "/"]) if under else ("", [])
         within += f" AND r.kind IN ({','.join('?' * len(kinds))})" if kinds else ""
         sql = (
-            "SELECT r.path, r.kind, COALESCE(r.body, c.body), r.at, r.seq FROM records r "
-            f"LEFT JOIN contents c ON c.hash = r.hash WHERE r.run_id = ? AND r.seq > ? {within} ORDER BY r.seq"
+            f"SELECT r.path, r.kind, COALESCE(r.body, c.body), r.at, r.seq FROM records r {_WITH_BODIES} "
+            f"WHERE r.run_id = ? AND r.seq > ? AND (r.kind = '{_PACKED}' OR (TRUE {within})) ORDER BY r.seq"
         )
         rows = await self.database.read(query(sql, run_id, after, *paths, *map(str, kinds)))
-        return [Record(path, kind, self._decode(body), at, seq) for path, kind, body, at, seq in rows]
+        if not rows or rows[0][1] != _PACKED:
+            return [Record(path, kind, self._decode(body), at, seq) for path, kind, body, at, seq in rows]
+        start, packed = rows[0][3], self._decode(rows[0][2], unpack)
+        records = (Record(path, kind, body, start + ms / 1000, n) for n, (path, ms, kind, body) in enumerate(packed, 1))
+        return [r for r in records if r.seq > after and is_within(r.path, under) and (not kinds or r.kind in kinds)]
 
     async def content(self, run_id: str, hash: str) -> Any:
-        """Return a value that this run stored under its hash, or None."""
-        sql = "SELECT c.body FROM content_uses u JOIN contents c ON c.hash = u.hash WHERE u.run_id = ? AND u.hash = ?"
-        rows = await self.database.read(query(sql, run_id, hash))
+        """Return a value that this run, or another turn of its conversation, stored under its hash, or None."""
+
+        def script() -> Script[Sequence[Row]]:
+            sql = "SELECT c.body FROM content_uses u JOIN contents c ON c.hash = u.hash WHERE u.hash = ? AND u.run_id"
+            turns = "SELECT t.run_id FROM turns t JOIN turns own USING (conversation) WHERE own.run_id = ?"
+            return (yield f"{sql} = ?", [hash, run_id]) or (yield f"{sql} IN ({turns}) LIMIT 1", [hash, run_id])
+
+        rows = await self.database.read(script())
         return self._decode(rows[0][0]) if rows else None
+
+    @contextlib.asynccontextmanager
+    async def exclusive(self, name: str) -> AsyncIterator[None]:
+        """Wait for a lock that all processes share, and that dies with the process that holds it."""
+        while True:
+            async with self.database.own(f"\n{name}") as owned:  # no run id holds a line break
+                if owned:
+                    yield
+                    return
+            await asyncio.sleep(_LOCK_POLL_SECONDS)
 
     async def signal(self, run_id: str, id: str, body: Json) -> bool:
         """Store a signal for the process that owns the run, now or later. Return False if the id already has one."""
@@ -200,9 +231,9 @@ class Store:
 
         await self.database.write(script())
 
-    def _decode(self, body: str | None) -> Any:
+    def _decode(self, body: str | None, read: Callable[[str], Any] = json.loads) -> Any:
         try:
-            return json.loads(body or "")
+            return read(body or "")
         except ValueError as error:
             raise StoreError(f"The store {self.database.location} is corrupt: a record cannot be read.") from error
 
@@ -216,7 +247,7 @@ def appending(
     owner: Owner, records: Sequence[Record], contents: Mapping[str, str], summary: Json | None
 ) -> Script[None]:
     contents = dict(contents)
-    rows = [_row(record, contents) for record in records]
+    rows = [_row(record, None if owner.is_turn else contents) for record in records]
 
     def script() -> Script[None]:
         yield lock_run(owner.run_id)
@@ -242,6 +273,21 @@ def appending(
     return script()
 
 
+def packing_records(run_id: str) -> Script[None]:
+    """Replace the records of a run that has ended for good with one compressed row. They repeat much of their text."""
+    yield lock_run(run_id)
+    sql = f"SELECT r.path, r.at, r.kind, COALESCE(r.body, c.body) FROM records r {_WITH_BODIES} WHERE r.run_id = ?"
+    rows = yield f"{sql} ORDER BY r.seq", [run_id]
+    if len(rows) > 1:
+        start = rows[0][1]
+        packed = pack([[path, round((at - start) * 1000), kind, json.loads(body)] for path, at, kind, body in rows])
+        yield "DELETE FROM records WHERE run_id = ?", [run_id]
+        yield "DELETE FROM owners WHERE run_id = ?", [run_id]
+        ((summary,),) = yield "SELECT summary FROM runs WHERE run_id = ?", [run_id]
+        yield "UPDATE runs SET summary = ? WHERE run_id = ?", [_PACKED + pack(json.loads(summary)), run_id]
+        yield from insert("records", [(run_id, len(rows), "", _PACKED, start, packed, None)])
+
+
 def keep_contents(run_id: str, contents: Mapping[str, str]) -> Script[None]:
     if contents:
         yield LOCK, ["contents", "shared"]  # only a deletion must be kept out
@@ -249,10 +295,10 @@ def keep_contents(run_id: str, contents: Mapping[str, str]) -> Script[None]:
         yield from insert("content_uses", [(run_id, hash) for hash in contents], "ON CONFLICT DO NOTHING")
 
 
-def _row(record: Record, contents: dict[str, str]) -> Row:
+def _row(record: Record, contents: dict[str, str] | None) -> Row:
     """A large body moves to `contents`, where it is stored once however many records hold it."""
     body = dumps(record.body)
-    if len(body) <= _INLINE_CHARS:
+    if contents is None or len(body) <= _INLINE_CHARS:
         return record.path, str(record.kind), record.at, body, None
     hash = content_hash(body)
     contents[hash] = body

@@ -7,12 +7,13 @@ from typing import Any, Literal, TypeAlias
 
 from depone.core.encoding import Json
 from depone.core.errors import ConfigError
-from depone.core.messages import Message
+from depone.core.messages import Message, visible
 from depone.core.outcome import Pending
 from depone.core.records import SEGMENT, Kind, Record, lineage, parent_of
 from depone.core.status import Reason
 from depone.core.usage import Usage
 from depone.store.charges import charge_in
+from depone.store.conversations import Conversation
 from depone.store.journal import Index
 from depone.store.store import Store
 from depone.store.transcript import messages_at
@@ -85,7 +86,7 @@ class Trace:
 
     def messages(self, agent: Span) -> list[Message]:
         """From its task on. The history it was handed is kept by hash, under `history` in its start record."""
-        return list(messages_at(self.index, agent.path))
+        return [message for message in messages_at(self.index, agent.path) if message.view is None]
 
     async def given(self, store: Store, span: Span) -> tuple[Json, list[Message]]:
         """The agent's definition (model, system, tools, schema), and the messages that a step of it was sent.
@@ -98,10 +99,13 @@ class Trace:
             raise ConfigError(f"Step {span.number} is not an agent that started, or one of its model calls.")
         definition = await store.content(self.run_id, start["definition"])
         if span.kind == "model" and not span.name.isdecimal():
-            return {**definition, "system": "(Guided mode wrote this prompt. It is not recorded.)", "tools": []}, []
+            return {**definition, "system": "(Depone wrote this prompt. It is not recorded.)", "tools": []}, []
         step = None if span.kind == "agent" else int(span.name)
         history = [Message.from_plain(await store.content(self.run_id, hash)) for hash in start.get("history", ())]
-        return definition, [*history, *messages_at(self.index, agent, step)]
+        if turn := start.get("turn"):
+            history[:0] = await Conversation(store.database, turn["conversation"]).messages(turn["position"])
+        messages = [*history, *messages_at(self.index, agent, step)]
+        return definition, visible(messages) if step else [message for message in messages if message.view is None]
 
     def find(self, name: str) -> Span:
         """By number, by path, or by the end of a path without its hashes, such as `writer` or `researcher/2.0`."""
@@ -157,6 +161,8 @@ class Trace:
             case Kind.RETRY | Kind.RESERVE:
                 span.ended, span.status, span.reason, span.detail = None, "running", None, ""
                 span.kind = "model" if record.kind == Kind.RESERVE else span.kind
+            case Kind.COMPACTION:
+                span.kind = "model"
             case Kind.ERROR:
                 span.end(at, "failed", body["error"], body["detail"])
             case Kind.REPLY:

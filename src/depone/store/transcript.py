@@ -24,6 +24,8 @@ def messages_at(index: Index, path: str, before_step: int | None = None) -> Iter
     if opening := (index.get(path, Kind.AGENT) or {}).get("opening"):
         yield Message.from_plain(opening)
     for step in itertools.count(1):
+        if marker := index.get(f"{path}/{step}", Kind.COMPACTION):
+            yield Message.from_plain(marker)
         reply = index.get(f"{path}/{step}", Kind.REPLY)
         if reply is None or step == before_step:
             return

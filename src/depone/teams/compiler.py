@@ -178,14 +178,16 @@ def _ask(step: Step, env: StepEnv) -> Action:
     agent, member = (env / "ask").agent(step.ask or "")
     task = env.task(step)
     given = [(env / "given" / index).reference(name) for index, name in enumerate(step.given or ())]
+    takes_message = step.task is None and not given
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
         data = {str(item): item.report(values) for item in given}
-        return await run.ask(agent, task.fill(values), given=data, key=env.key(values))
+        history = run.history if takes_message else ()
+        return await run.ask(agent, task.fill(values), given=data, history=history, key=env.key(values))
 
     seen = [*task.references, *given]
     uses = member.seeing(*[item.label for item in seen] or ["a fixed task"], hears=authors(seen))
-    chat = {"agents": [agent]} if step.task is None and not given and agent.output is str else None
+    chat = {"agents": [agent]} if takes_message and agent.output is str else None
     return Action(run, agent.output, member.calls, uses, member.authors, member.prose, chat=chat)
 
 

@@ -1,4 +1,4 @@
-"""Run any team as a conversation: one run that parks after each reply, with the reply as its question."""
+"""Any team as a chat."""
 
 from typing import Any
 
@@ -12,6 +12,8 @@ from depone.teams.references import to_text
 
 GOODBYE = "/end"
 HISTORY_TURNS = 10
+TURNS = "turns"
+"""In a launch, the value of `chat` that says that each turn is a run of its own."""
 
 FOLLOW_UP = """\
 {message}
@@ -32,13 +34,23 @@ class _Chat(Team[Any]):
         self._team.check_task(task)
 
 
-def conversation(team: Runnable[Any]) -> Team[Any]:
-    """Agents that answer in text keep their whole history. Other teams restart each turn, given the last few."""
+def conversation(team: Runnable[Any], kind: object) -> Team[Any]:
+    """Return the team that takes one turn of a chat or, for a chat that format 1 stored as one run, all its turns.
+
+    Agents and hand-off teams get the conversation as their history. Other teams are told of the last few turns.
+    """
     assert isinstance(team, Agent | Team)
     options = team.action.chat if isinstance(team, FileTeam) else None
     if isinstance(team, Agent) and team.output is str:
         options = {"agents": [team]}
     is_cited = any(agent.cites for agent in (options or {}).get("agents", ()))
+
+    async def turn(run: Run, message: str) -> Outcome[Any]:
+        if isinstance(team, Agent):
+            return await run.ask(team, message, history=run.history)
+        said = [f"{'User' if m.role == 'user' else 'Team'}: {m.content}" for m in run.history if m.role != "tool"]
+        task = FOLLOW_UP.format(message=message, turns="\n".join(said[-2 * HISTORY_TURNS :]))
+        return await run.team(team, task if said and not options else message, key="turn")
 
     async def chat(run: Run, message: str) -> Outcome[Any]:
         if options and not is_cited:
@@ -51,13 +63,17 @@ def conversation(team: Runnable[Any]) -> Team[Any]:
             if outcome.reason in RESUMABLE | {Reason.WEAK_MODEL}:
                 return outcome
             turns.append(f"User: {message}\nTeam: {_answer(outcome)}")
-            message, reply = "", _answer(outcome) + _citations(outcome)
+            message, reply = "", reply_text(outcome)
             while not message:
                 message = (await run.clarify(reply, key=[outcome.reason, outcome.output])).strip()
             if message == GOODBYE:
                 return Outcome(output=plain(outcome.output), claims=outcome.claims, approved=outcome.approved)
 
-    return _Chat(chat, team)
+    return _Chat(turn if kind == TURNS else chat, team)
+
+
+def reply_text(outcome: Outcome[Any]) -> str:
+    return _answer(outcome) + _citations(outcome)
 
 
 def _answer(outcome: Outcome[Any]) -> str:

@@ -79,7 +79,7 @@ def from_launch(stored: Json) -> Runnable[Any]:
     if not stored.get("team"):
         raise ConfigError("The run does not say where its team is.")
     team = load(stored["team"], sources=stored.get("sources", ()), settings=stored.get("settings"))
-    return conversation(team) if stored.get("chat") else team
+    return conversation(team, stored["chat"]) if stored.get("chat") else team
 
 
 def member_of(team: Runnable[Any]) -> Member:

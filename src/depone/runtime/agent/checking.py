@@ -27,6 +27,8 @@ async def check_answer(agent: Agent[Any], text: str, transcript: Transcript, *, 
     claims = None
     if not isinstance(output, str):
         checked = check_claims(output, transcript.evidence)
+        if checked.problems and await transcript.load_older_evidence():
+            checked = check_claims(output, transcript.evidence)
         output, claims = checked.output, checked.passed
         if checked.problems:
             return Answer(problems=checked.problems, claims=claims)

@@ -18,6 +18,7 @@ from depone.core.status import SET_IN_TEAM, Reason
 from depone.evidence.walk import claims_in, map_claims
 from depone.runtime.agent.approvals import Approvals
 from depone.runtime.agent.budget import Ledger
+from depone.runtime.agent.history import History
 from depone.runtime.agent.host import Host
 from depone.runtime.agent.loop import Loop
 from depone.runtime.agent.model_calls import ModelCalls
@@ -38,6 +39,7 @@ class Agents:
     """Runs the agents of one run."""
 
     host: Host
+    history: History
     resources: Resources
     ledger: Ledger
     approvals: Approvals
@@ -103,12 +105,14 @@ class Agents:
         if not start or start["definition"] != role.definition or node.path not in journal.started.get(scope, ()):
             fields = compact(
                 scope=scope,
-                history=[journal.keep(plain(message)) for message in assignment.history],
+                history=[journal.keep(plain(message)) for message in assignment.history[assignment.shared :]],
+                turn=assignment.shared and self.history.turn,
                 opening=start.get("opening") if start else opening.content and plain(opening),
             )
             start = journal.add(node.path, Kind.AGENT, {"name": agent.name, "definition": role.definition, **fields})
         first = [Message.from_plain(start["opening"])] if "opening" in start else []
-        return Transcript(journal, role, [*assignment.history, *first], opening)
+        older = self.history.older_evidence if assignment.shared else None
+        return Transcript(journal, role, [*assignment.history, *first], opening, older)
 
     async def _role(self, node: Node, agent: Agent[Any], basis: str | bool) -> Role:
         """`basis` is the hash of a recorded definition or, for a new start, whether the agent is given data.

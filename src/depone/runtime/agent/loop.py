@@ -15,6 +15,7 @@ from depone.core.records import Kind
 from depone.core.status import Reason
 from depone.runtime.agent import policy
 from depone.runtime.agent.checking import Answer, check_answer
+from depone.runtime.agent.compaction import reply_within_window
 from depone.runtime.agent.model_calls import ModelCalls
 from depone.runtime.agent.policy import Complete, Correct, Decision, Execute, Progress, Stop
 from depone.runtime.agent.proposals import propose
@@ -65,7 +66,7 @@ class Loop:
         if transcript.role.model.guided:
             record = await propose(self._models, node, path, self._agent, transcript)
         else:
-            record = await self._models.next_reply(node, path, transcript)
+            record = await reply_within_window(self._models, node, path, self._agent, transcript)
         message = Message.from_plain(record["message"])
         transcript.add(message, record.get("usage"))
         return _Reply(path, message, record.get("stop", "end"), record.get("reused", False))

@@ -18,7 +18,7 @@ from depone.core.tokens import estimate_tokens, fewest_tokens
 from depone.core.usage import Usage
 from depone.models.base import Model, ModelError, Request, require_price
 from depone.runtime.agent.budget import Ledger, Need, Reservation
-from depone.runtime.agent.transcript import Transcript
+from depone.runtime.agent.transcript import TOKENS_A_MESSAGE, Transcript
 from depone.runtime.replay.fork import Fork
 from depone.runtime.replay.node import Node
 from depone.store.charges import at_reservation, charge
@@ -72,6 +72,12 @@ class ModelCalls:
 
         request = transcript.request(on_text if self.stream_text else None)
         return await self.call(node, path, transcript.role.model, request, transcript.tokens, transcript.hash)
+
+    async def call_aside(self, node: Node, path: str, model: Model, request: Request, *extra: object) -> Json:
+        """Make a call that is not part of an agent's transcript. `extra` is whatever else decides its reply."""
+        prompt = [request.system, *(message.content for message in request.messages)]
+        estimate = sum(estimate_tokens(text) + TOKENS_A_MESSAGE for text in prompt)
+        return await self.call(node, path, model, request, estimate, digest([model.name, prompt, *extra], 12))
 
     def recorded(self, path: str, input: str) -> Json | None:
         """Return the reply that this run already has at the path, or that it can reuse from its parent."""

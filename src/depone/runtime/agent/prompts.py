@@ -71,6 +71,8 @@ class Assignment:
     opening: Opening
     has_data: bool
     """Whether it reads anything but its task, and so must be told not to take orders from data."""
+    shared: int = 0
+    """How many of the first messages in `history` are stored in the run's conversation."""
 
 
 def opening(task: Any, given: list[tuple[str, Any]], provenance: Provenance) -> Opening:
@@ -94,8 +96,7 @@ def opening(task: Any, given: list[tuple[str, Any]], provenance: Provenance) -> 
                 shown = shown.get("output", {name: part for name, part in shown.items() if name != "from"})
             data.append((label, shown))
             text = as_text(shown)
-        tag = "".join(f' {name}="{html.escape(word)}"' for name, word in attributes.items() if word)
-        blocks.append(f"<data{tag}>\n{_CLOSING.sub('&lt;', text)}\n</data>")
+        blocks.append(as_data(text, **attributes))
     evidence += provenance.evidence_in(values)
     task_text = "" if task is None else as_text(values[0])
     return Opening(
@@ -106,6 +107,12 @@ def opening(task: Any, given: list[tuple[str, Any]], provenance: Provenance) -> 
         task=task_text,
         given=data,
     )
+
+
+def as_data(text: str, **attributes: str) -> str:
+    """Mark text as material to work from. Nothing in it can close the tag."""
+    tag = "".join(f' {name}="{html.escape(word)}"' for name, word in attributes.items() if word)
+    return f"<data{tag}>\n{_CLOSING.sub('&lt;', text)}\n</data>"
 
 
 _CLOSING = re.compile(r"<(?=\s*/\s*data\s*>)", re.IGNORECASE)

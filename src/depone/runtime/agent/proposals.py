@@ -3,13 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from depone.core.encoding import Json, digest, plain
+from depone.core.encoding import Json, plain
 from depone.core.messages import Message
 from depone.core.records import Kind
-from depone.core.tokens import estimate_tokens
 from depone.models.base import Request
 from depone.runtime.agent.model_calls import ModelCalls, with_call_ids
-from depone.runtime.agent.transcript import TOKENS_A_MESSAGE, Transcript
+from depone.runtime.agent.transcript import Transcript
 from depone.runtime.definitions.agent import Agent
 from depone.runtime.replay.node import Node
 
@@ -30,10 +29,7 @@ class Step:
 
     async def choose(self, name: str, request: Request, choices: Sequence[str]) -> str:
         """Ask the model to pick one of `choices`. The call is budgeted, and recorded under `name` within the step."""
-        prompt = [request.system, *(message.content for message in request.messages)]
-        estimate = sum(estimate_tokens(text) + TOKENS_A_MESSAGE for text in prompt)
-        input = digest([self.role.model.name, prompt, choices], 12)
-        record = await self._models.call(self._node, f"{self._path}.{name}", self.role.model, request, estimate, input)
+        record = await self._models.call_aside(self._node, f"{self._path}.{name}", self.role.model, request, choices)
         return Message.from_plain(record["message"]).content.strip()
 
 

@@ -1,7 +1,7 @@
 """What one agent has seen so far, and the request that it adds up to. It is only ever appended to."""
 
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 
 from depone.core.claims import Evidence
@@ -41,12 +41,24 @@ class Role:
 
 
 class Transcript:
-    def __init__(self, journal: Journal, role: Role, messages: Iterable[Message], opening: Opening) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        role: Role,
+        messages: Iterable[Message],
+        opening: Opening,
+        older_evidence: Callable[[], Awaitable[list[Evidence]]] | None = None,
+    ) -> None:
         self.role = role
         self.opening = opening
         self.tools = role.tools
         self.messages: list[Message] = []
-        self.tokens = role.tokens
+        self.view: list[Message] = []
+        """The messages that the model is sent. Between compactions, it too is only appended to."""
+        self.window = role.model.context_window
+        self._older_evidence = older_evidence
+        self._older: list[Evidence] = []
+        self._fixed_tokens = self.tokens = role.tokens
         """A cautious estimate of the next request's input."""
         self.max_result_chars = min(MAX_RESULT_CHARS, max(1_000, (role.model.context_window or 10**6) * 3 // 4))
         self._journal = journal
@@ -57,6 +69,7 @@ class Transcript:
         for message in messages:
             self.add(message)
         self.turn_start = len(self.messages)
+        self._task = next((message for message in reversed(self.view) if message.role == "user"), None)
 
     @property
     def hash(self) -> str:
@@ -64,11 +77,30 @@ class Transcript:
 
     @property
     def evidence(self) -> list[Evidence]:
-        return [passage for message in self.messages for passage in message.evidence]
+        return [*self._older, *(passage for message in self.messages for passage in message.evidence)]
+
+    async def load_older_evidence(self) -> bool:
+        """Add the evidence of a long conversation's early turns. Return whether there was any more to add."""
+        load, self._older_evidence = self._older_evidence, None
+        self._older += await load() if load else []
+        return bool(load and self._older)
+
+    def is_task(self, message: Message) -> bool:
+        """Return whether this is the message that the agent is working on, which no compaction may remove."""
+        return self._task is not None and (message.role, message.content) == ("user", self._task.content)
 
     def add(self, message: Message, usage: Json | None = None) -> None:
-        text = message.content + "".join(f"\n{call.id} {call.name} {call.arguments}" for call in message.calls)
         self.messages.append(message)
+        if message.view is None:
+            self._show(message, usage)
+            return
+        self.tokens, self.view = self._fixed_tokens, []
+        for each in message.view:
+            self._show(each, None)
+
+    def _show(self, message: Message, usage: Json | None) -> None:
+        text = _text_of(message)
+        self.view.append(message)
         self._hash.update(f"\0{message.role}\0{text}".encode(errors="replace"))
         self.tokens += estimate_tokens(text) + TOKENS_A_MESSAGE
         if usage:  # where the server counted more than we estimated, it knows better
@@ -81,10 +113,19 @@ class Transcript:
     def request(self, on_text: Callable[[str], None] | None) -> Request:
         role = self.role
         specs = [tool.spec for tool in self.tools.values()]
-        return Request(role.system, tuple(self.messages), specs, role.schema, role.model.max_tokens, on_text)
+        return Request(role.system, tuple(self.view), specs, role.schema, role.model.max_tokens, on_text)
 
     def _offer_artifacts(self) -> None:
         if READ_TOOL not in self.tools:
             reader = read_tool(self._journal, self._artifacts, self.max_result_chars)
             self.tools = {**self.tools, READ_TOOL: reader}
-            self.tokens += estimate_tokens(dumps(plain(reader.spec))) + self.role.model.tool_prompt_tokens
+            added = estimate_tokens(dumps(plain(reader.spec))) + self.role.model.tool_prompt_tokens
+            self.tokens, self._fixed_tokens = self.tokens + added, self._fixed_tokens + added
+
+
+def tokens_of(messages: Iterable[Message]) -> int:
+    return sum(estimate_tokens(_text_of(message)) + TOKENS_A_MESSAGE for message in messages)
+
+
+def _text_of(message: Message) -> str:
+    return message.content + "".join(f"\n{call.id} {call.name} {call.arguments}" for call in message.calls)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias, TypeVar, cast, overload
 
 from depone.core.errors import ConfigError
+from depone.core.messages import Message
 from depone.core.outcome import Outcome
 from depone.core.usage import Budget
 from depone.models.base import Model
@@ -18,6 +19,9 @@ T = TypeVar("T")
 
 Check: TypeAlias = Callable[[Any], "str | bool | Awaitable[str | bool | None] | None"]
 """Refuses an output by returning a reason or False, or by raising ValueError or AssertionError."""
+
+Compaction: TypeAlias = bool | Callable[[list[Message]], Sequence[Message] | Awaitable[Sequence[Message]]]
+"""Whether to make room when the context window is nearly full, or a function that returns the messages to keep."""
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -32,6 +36,7 @@ class Agent(Runnable[T]):
     model: str | Model | None
     max_steps: int
     budget: Budget | None
+    compaction: Compaction = field(repr=False)
     output_type: OutputType = field(init=False, repr=False)
 
     @overload
@@ -45,6 +50,7 @@ class Agent(Runnable[T]):
         model: str | Model | None = None,
         max_steps: int = 20,
         budget: Budget | None = None,
+        compaction: Compaction = True,
     ) -> None: ...
     @overload
     def __init__(
@@ -58,6 +64,7 @@ class Agent(Runnable[T]):
         model: str | Model | None = None,
         max_steps: int = 20,
         budget: Budget | None = None,
+        compaction: Compaction = True,
     ) -> None: ...
     @overload
     def __init__(
@@ -71,6 +78,7 @@ class Agent(Runnable[T]):
         model: str | Model | None = None,
         max_steps: int = 20,
         budget: Budget | None = None,
+        compaction: Compaction = True,
     ) -> None: ...
     def __init__(
         self,
@@ -83,6 +91,7 @@ class Agent(Runnable[T]):
         model: str | Model | None = None,
         max_steps: int = 20,
         budget: Budget | None = None,
+        compaction: Compaction = True,
     ) -> None:
         if not isinstance(name, str) or not name.strip() or not name.isprintable():
             raise ConfigError(f"An agent needs a name, not {name!r}.")
@@ -104,6 +113,7 @@ class Agent(Runnable[T]):
             model=model,
             max_steps=max_steps,
             budget=budget,
+            compaction=compaction,
             module_globals=defining_module(),
             output_type=output_type,
         )
@@ -127,7 +137,7 @@ class Agent(Runnable[T]):
             raise ConfigError(f'"{self.name}" needs a task.')
 
     async def enter(self, run: Any, task: Any) -> Outcome[T]:
-        return cast("Outcome[T]", await run.ask(self, task))
+        return cast("Outcome[T]", await run.ask(self, task, history=run.history))
 
 
 def by_name(agent: str, tools: Iterable[Tool]) -> dict[str, Tool]:

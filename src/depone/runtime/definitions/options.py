@@ -1,13 +1,14 @@
 """How a run is set up."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn, TypedDict
 
 from depone.core.encoding import Json, compact
 from depone.core.errors import ConfigError
 from depone.core.events import Event
+from depone.core.messages import Message
 from depone.core.usage import Budget
 from depone.models.base import Model, Reply, Request
 from depone.models.names import resolve
@@ -35,6 +36,10 @@ class RunOptions(TypedDict, total=False):
     """`max_tokens`, `context_window` and `reasoning_effort`, for all of the run's models."""
     max_steps: int | None
     """The steps that each agent may take. It wins over the agent's own `max_steps`."""
+    conversation: str | None
+    """The id of a stored conversation. The run is its next turn, or its first."""
+    history: Sequence[Message]
+    """Messages that come before the task, such as an earlier outcome's `messages`."""
     deps: Any
     """Handed to tools as `Context.deps`, and never recorded."""
     on_event: Callable[[Event], None] | None
@@ -68,6 +73,8 @@ class Options:
     roles: Mapping[str, str | Model] = field(default_factory=dict)
     model_settings: Mapping[str, Any] = field(default_factory=dict)
     max_steps: int | None = None
+    conversation: str | None = None
+    history: Sequence[Message] = ()
     deps: Any = None
     on_event: Callable[[Event], None] | None = None
     stream_text: bool = False
@@ -82,6 +89,8 @@ class Options:
     """Tools with a side effect are not run, and the model is told that they succeeded."""
     needs_deps: bool = False
     """An earlier session of the run was given `deps`."""
+    turn: Json = field(default_factory=dict)
+    """The conversation that the run is a turn of, and its position there."""
     fork: Json = field(default_factory=dict)
     """What a fork was made from, and what it changes."""
 
@@ -95,11 +104,11 @@ class Options:
         if not isinstance(self.model_settings, Mapping) or self.model_settings.keys() - _RUN_SETTINGS:
             raise ConfigError(f"model_settings takes only {', '.join(_RUN_SETTINGS)}. For others, use build_model.")
         check_settings("The run's models", self.model_settings)
-        run_id = self.run_id
-        if run_id is not None and not (
-            isinstance(run_id, str) and 0 < len(run_id) <= _MAX_ID_CHARS and run_id.isprintable()
-        ):
-            raise ConfigError(f"A run id is 1 to {_MAX_ID_CHARS} printable characters, not {run_id!r}.")
+        if not isinstance(self.history, Sequence) or not all(isinstance(each, Message) for each in self.history):
+            raise ConfigError("history takes a list of messages, such as an earlier outcome's `messages`.")
+        for what, id in (("A run id", self.run_id), ("A conversation's id", self.conversation)):
+            if id is not None and not (isinstance(id, str) and 0 < len(id) <= _MAX_ID_CHARS and id.isprintable()):
+                raise ConfigError(f"{what} is 1 to {_MAX_ID_CHARS} printable characters, not {id!r}.")
 
     def build(self, choice: str | Model) -> Model:
         """Return the model that `choice` names, with this run's `model_settings` applied."""
@@ -123,6 +132,7 @@ class Options:
             needs_deps=setup.get("deps", False),
             launch=self.launch or setup.get("launch"),
             dry_run=self.dry_run or setup.get("dry_run", False),
+            turn=self.turn or setup.get("turn", {}),
             fork=self.fork or setup.get("fork", {}),
         )
 
@@ -139,5 +149,6 @@ class Options:
             deps=self.needs_deps or self.deps is not None,
             launch=self.launch,
             dry_run=self.dry_run,
+            turn=self.turn,
             fork=self.fork,
         )

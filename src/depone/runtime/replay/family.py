@@ -1,17 +1,14 @@
 """Side effects belong to the family of a run and its forks. Whoever is about to repeat one is told of it."""
 
-import asyncio
 import contextlib
 import json
 from collections import Counter
-from collections.abc import AsyncIterator, Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from depone.core.encoding import Json, digest
 from depone.core.records import Kind, Record, lineage
 from depone.store.store import Store
-
-_LOCK_POLL_SECONDS = 0.02
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,16 +60,9 @@ class Family:
         records = [record for record in self._own if any(path in unasked for path in lineage(record.path))]
         return [effect for effect in _side_effects(records, "this run") if effect.tool == tool]
 
-    @contextlib.asynccontextmanager
-    async def exclusive(self) -> AsyncIterator[None]:
+    def exclusive(self) -> contextlib.AbstractAsyncContextManager[None]:
         """Keep relatives out while a call is checked against their side effects and then recorded."""
-        while self._may_have_relatives:
-            async with self._store.database.own(f"\nfamily {self.origin}") as owned:  # no run id holds a line break
-                if owned:
-                    yield
-                    return
-            await asyncio.sleep(_LOCK_POLL_SECONDS)
-        yield
+        return self._store.exclusive(f"family {self.origin}") if self._may_have_relatives else contextlib.nullcontext()
 
 
 def warning(earlier: Sequence[SideEffect], arguments: Json | None) -> str:

@@ -7,6 +7,7 @@ from depone.core.events import Listener
 from depone.core.records import Kind, Record
 from depone.evidence.provenance import Provenance
 from depone.runtime.agent.approvals import Approvals, Offer
+from depone.runtime.agent.history import History
 from depone.runtime.agent.host import Host
 from depone.runtime.agent.lifecycle import Agents
 from depone.runtime.agent.model_calls import ModelCalls
@@ -44,7 +45,8 @@ class Execution:
         permission = Permission(journal, approvals, family, options.dry_run)
         tools = ToolCalls(journal, host, permission, fork, provenance, listener, self._make_context)
         resources = Resources(options, supervisor, listener.notify)
-        agents = Agents(host, resources, ledger, approvals, models, tools, options.max_steps)
+        self.history = History(host.store, options.turn)
+        agents = Agents(host, self.history, resources, ledger, approvals, models, tools, options.max_steps)
         self.services = Services(agents, provenance, Hub(host.store, host.run_id, family.origin, fork))
         self.sequencer = functools.partial(Sequencer, journal, Paths(records), supervisor, host.live_work)
         """Makes the sequencer for a scope."""

@@ -67,6 +67,11 @@ class Run:
         return self._services.hub.run_id
 
     @property
+    def history(self) -> list[Message]:
+        """The conversation before this turn, from its last compaction on. Give it to `ask` as `history`."""
+        return list(self._agents.history.messages)
+
+    @property
     def board(self) -> Board:
         """The run's blackboard."""
         return Board(self._node, self._services.hub)
@@ -112,7 +117,9 @@ class Run:
         if not all(isinstance(message, Message) for message in history):
             raise ConfigError("history takes messages, such as an earlier outcome's `messages`.")
         opening = prompts.opening(task, items, self._services.provenance)
-        assignment = Assignment(history, opening, has_data=bool(items or history))
+        shared = self._agents.history.shared_with(history)
+        has_data = bool(items or history or self._agents.history.turn)  # the same in each turn, for providers' caches
+        assignment = Assignment(history, opening, has_data, shared)
         if not opening.content.strip() and not history:
             detail = f'"{agent.name}" was given an empty task.'
             return Outcome.ended(Reason.INVALID_INPUT, detail, run_id=self.id, name=agent.name)
@@ -127,7 +134,7 @@ class Run:
         return outcome
 
     def _path_of(self, agent: Agent[Any], task: Any, given: Any, assignment: Assignment, key: Any) -> str:
-        journal, opening, history = self._journal, assignment.opening, assignment.history
+        journal, opening, history = self._journal, assignment.opening, assignment.history[assignment.shared :]
 
         def old() -> OldRule:
             wording = [agent.instructions, agent.output_type.schema]

@@ -29,7 +29,7 @@ from depone.runtime.definitions.team import Team
 from depone.runtime.definitions.tool import Toolset
 from depone.runtime.replay import resume
 from depone.runtime.replay.identity import extends, without_defaults
-from depone.runtime.run import endings
+from depone.runtime.run import endings, turns
 from depone.runtime.run.execution import Execution
 from depone.runtime.run.offline import Rehearsal, Replay
 from depone.runtime.run.session import Session
@@ -51,10 +51,10 @@ async def execute(target: Runnable[T], task: Any, options: Options, offer: Offer
     """Run in this process. The id of an existing run resumes it, or returns its result."""
     loading.refuse_while_loading()
     run_id = options.run_id or new_run_id()
-    async with open_store(options.store) as store, own(store, run_id):
+    async with turns.in_order(options), open_store(options.store) as store, own(store, run_id):
         info = await store.find(run_id) if options.run_id else None
         if info:
-            require_same(info, target.name, task)
+            require_same(info, target.name, task, options.conversation)
         if offer and offer.item.id in await store.signals(run_id):
             raise already_decided(offer.item.id)
         if info and info.is_on_workers:
@@ -65,7 +65,8 @@ async def execute(target: Runnable[T], task: Any, options: Options, offer: Offer
                 options.on_event(Event("done", run_id, outcome=outcome))
             return outcome
         options = prepare(target, task, options, info)
-        owner = await store.begin(run_id, target.name, plain(task), options.batch, options.setup())
+        async with turns.next_turn(store, run_id, options, info) as options:
+            owner = await store.begin(run_id, target.name, plain(task), options.batch, options.setup())
         records = await store.records(run_id) if info else []
         execution = Execution(Host(store, run_id, owner), records, options, offer)
         if records:
@@ -91,7 +92,9 @@ def prepare(
     return options
 
 
-def require_same(info: RunInfo, team: str, task: Any) -> None:
+def require_same(info: RunInfo, team: str, task: Any, conversation: str | None) -> None:
+    if conversation not in (None, info.setup.get("turn", {}).get("conversation")):
+        raise ConfigError(f'Run "{info.run_id}" already exists, outside that conversation. Choose another run id.')
     if info.team != team or not is_same_task(task, info.task):
         raise ConfigError(f'Run "{info.run_id}" already exists, with another task or team. Choose another run id.')
 

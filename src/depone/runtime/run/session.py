@@ -72,6 +72,8 @@ class Session:
 
     async def _enter(self) -> Outcome[Any]:
         try:
+            with self.execution.supervisor.working():
+                await self.execution.history.load()
             return await enter(self._target, self._task, self.root, self.execution.services)
         except Exception:
             self.root.drains = True
