@@ -22,6 +22,8 @@ from depone.tools import calculator
 
 
 def cases_of(record: dict, dice: random.Random) -> Iterator[wordings.Case]:
+    if not tables.states_its_scale(record):
+        return
     rows = list(tables.series(record))
     for cells in dice.sample(rows, min(len(rows), 3)):
         yield from wordings.about_series(cells, record["table"]["table"][cells[0].row], dice)

@@ -39,6 +39,15 @@ def number_of(text: str) -> Decimal:
     return Decimal(text.replace(",", ""))
 
 
+def states_its_scale(record: dict) -> bool:
+    """A few answers are labelled with a scale that stands nowhere in their record, so no claim could cite it."""
+    is_scaled = any(question["scale"] in POWERS for question in record["questions"])
+    text = f"{record['table']['table']} {[each['text'] for each in record['paragraphs']]}"
+    return (
+        not is_scaled or re.search(r"(?i)thousand|illion|(?<![\d,])000|[$€£D] ?[mb]n?\b|\d[mb]n?\b", text) is not None
+    )
+
+
 def year_columns(table: list[list[str]]) -> dict[int, int]:
     """Return each column's year, if one row gives every year once and no later row gives others."""
     rows = [

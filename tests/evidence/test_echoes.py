@@ -17,3 +17,8 @@ from depone.evidence.echoes import without_echoes
 )
 def test_a_repeat_of_an_argument_is_cut_out_and_the_rest_is_kept(text, arguments, pieces):
     assert without_echoes(text, arguments) == pieces
+
+
+def test_echoes_are_found_wherever_they_fall_in_a_long_text():
+    pieces = without_echoes("some text, then the boss\\nlied " * 5_000, {"q": "the boss lied"})
+    assert {piece.strip() for piece in pieces} == {"some text, then"} and len(pieces) == 5_000

@@ -168,6 +168,8 @@ def _attempts(quote: str, passages: list[Evidence]) -> Iterator[tuple[str, bool,
     trimmed = re.sub(r"(?m)^\s*\d+\| ", "", quote).strip(" \n.,;:…\"'“”")
     joined = _joined(passages)
     yield trimmed if quotes.is_substantial(trimmed) else quote, True, passages + joined
+    if (unmarked := re.sub(r"(?<=[^\W\d]) ?(?:\(\w\))+", "", quote)) != quote:  # a raised footnote mark, typed flat
+        yield unmarked, True, passages
 
 
 def _joined(passages: list[Evidence]) -> list[Evidence]:

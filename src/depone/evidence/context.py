@@ -177,6 +177,8 @@ def _header_above(above: list[str], lines: list[str]) -> str:
         before = above[: len(above) + 1 - len(rows)]
         rule = next((index for index, row in enumerate(rows[:TOP_ROWS]) if is_rule(row)), 0)
         grid = [read_cells(row) for row in rows[:TOP_ROWS] if not is_rule(row)]
+        # Without outer bars, a row whose first and last cells are blank looks as if it had them.
+        grid = [["", *cells, ""] if len(cells) == len(read_cells(line)) - 2 else cells for cells in grid]
         start, end = find_header(grid)
         if any(": " in cell for cell in grid[0]) and all(": " in cell for cell in grid[-1]):
             return ""  # Each cell names itself, as in the rows of a query's result.

@@ -17,7 +17,7 @@ _HIDDEN = "\u00ad\u200b\ufeff\ufffe\x02"
 _FOLD = str.maketrans({char: group[0] for group in _SAME for char in group} | dict.fromkeys("\u00ad\u200b\ufeff"))
 # Scripts written without spaces: two characters weigh about as much as a word.
 _UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|\d+(?:\.\d+|,\d{{3}}(?!\d))*|[^\W{_UNSPACED}]+(?:'\w+)?")
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|(?:\d{{1,3}}(?:,\d{{3}}(?!\d))+|\d+)(?:\.\d+)*|[^\W{_UNSPACED}]+(?:'\w+)?")
 _LETTER = rf"[^\W_{_UNSPACED}]"
 _TOKEN = re.compile(rf"{_LETTER}+|\S")
 _LIGATURES = {"ffi": "ﬃ", "ffl": "ﬄ", "ff": "ﬀ", "fi": "ﬁ", "fl": "ﬂ", "st": "ﬅﬆ"}

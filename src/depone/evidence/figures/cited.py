@@ -119,8 +119,7 @@ def _prose(offer: Offer, text: str, style: Style, quote: str, notes: str) -> lis
         spaced = text if re.search(r"\d \d{3}\b", text) else text.replace(",", ";")
         figures += [figure for figure in read_figures(spaced, style) if figure.text not in known]
     offer.others += [figure for figure in figures if figure.kind != "quantity" or figure.name]
-    if items := len(re.findall(r"[,;、]\s*(?!and\b|or\b)|\b(?:and|or|und|et)\b", text.rpartition(":")[2])):
-        offer.counts.add(items + 1)
+    offer.counts |= _lengths_of_lists(text)
     found: list[Cited] = []
     noted = scales_in(text) + scales_in(notes)
     for figure in figures:
@@ -138,6 +137,17 @@ def _prose(offer: Offer, text: str, style: Style, quote: str, notes: str) -> lis
             cited.open_scale = bool(key) and not noted
         found.append(cited)
     return found
+
+
+def _lengths_of_lists(text: str) -> set[int]:
+    """Return how many items a sentence may be listing. An "and" may part two items, or stand inside one."""
+    listed = text.rpartition(":")[2].strip(" \n.;,")
+    lengths = set()
+    for separator in (r"[,;、]\s*(?:and |or )?|\s(?:and|or|und|et)\s", r"[,;、]\s*"):
+        items = re.split(separator, listed)
+        if len(items) > 1 and all(len(item.split()) <= 6 for item in items[1:-1]):
+            lengths.add(len(items))
+    return lengths
 
 
 class _Table:
@@ -256,6 +266,8 @@ class _Table:
         exceptions = {word[:5] for word in re.findall(r"[a-z]{3,}", note.lower().partition("except")[2])}
         is_excepted = any(word in labels.lower() for word in exceptions - {"and", "for", "the", "amoun", "data"})
         may_be_unscaled = has_cents or is_excepted or _PER_ITEM.search(labels) or _UNSCALED.search(labels)
+        if scales[1:] and "shares" in labels.lower() and "shares" in note.lower().partition("except")[2]:
+            return scales[1:]
         others = scales[1:] if is_excepted or _COUNTED.search(labels) or cited.figure.readings[0].unit is None else []
         return [scales[0], *others, *([0] if may_be_unscaled or not self._is_noted_here else [])]
 

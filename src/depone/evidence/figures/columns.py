@@ -9,7 +9,7 @@ from depone.evidence.figures.notes import scales_in
 from depone.evidence.figures.periods import is_respective
 
 _CLAUSE = re.compile(
-    r"(?i);|,\s|\b(?:and|but|versus|vs|than|against|compared|while|whereas|from|of which|including|und|et)\b"
+    r"(?i);|,\s(?!\d{4}\b)|\b(?:and|but|versus|vs|than|against|compared|while|whereas|from|of which|including|und|et)\b"
 )
 _QUARTERS = {"first": "q1", "second": "q2", "third": "q3", "fourth": "q4", "1st": "q1", "2nd": "q2", "3rd": "q3"}
 _SAME_WORD = {"3": "three", "6": "six", "9": "nine", "12": "twelve", "4th": "fourth"}

@@ -78,6 +78,10 @@ class Figure:
     """It may be no figure at all, as in "one of" or "a third party", so it is never refused."""
 
     @property
+    def is_duration(self) -> bool:
+        return any(each.unit and each.unit.dimension == "duration" for each in self.readings[:1])
+
+    @property
     def years(self) -> set[int]:
         return {moment.year for moment in self.moments if moment.year}
 

@@ -10,7 +10,9 @@ _BREAK = re.compile(
     r"(?i)[;]|[,.]\s|\b(?:and|or|but|from|to|versus|vs|than|against|compared|over|while|whereas|since|until|after"
     r"|before|above|below|up|down|und|von|gegenüber|nach|als|et|contre|which|that|when)\b"
 )
-_LEADS_TO_YEAR = re.compile(r"(?i)\s*(?:\(|(?:[a-z]+\s){0,2}(?:in|for|at|as of|as at|during|on|im|zum|en|pour|au)\s)")
+_LEADS_TO_YEAR = re.compile(
+    r"(?i)\s*(?:\(|(?:[a-z]+\s){0,2}(?:in|for|at|as of|as at|during|on|by|im|zum|en|pour|au)\s)"
+)
 _RELATIVE = re.compile(
     r"(?i)\b(?:earlier|prior|previous\w*|preceding|before|last year|ago|later|following|next|beginning|start\w*|open\w+"
     r"|began|entered|vorjahr\w*|zuvor|précédente?|auparavant|plus tôt)\b|上年|去年|同期"

@@ -29,7 +29,8 @@ _NOT_NAMES = re.compile(
 )
 _WORD_BEFORE = re.compile(r"(?:(?<![\w&])([^\W\d][\w&]*)(\.?)[ \u00a0]|([§#第]+) ?)$")
 _NOUN = re.compile(
-    r"\s(?:(?:new|full-time|more|other|additional|[a-z]{3,}ed)\s)?([a-z]{2,}[a-hj-rtv-z]s|people|staff)\b"
+    r"\s(?:(?:new(?: [a-z]+[^s\W])?|full-time|more|other|additional|[a-z]{3,}ed)\s)?"
+    r"([a-z]{2,}[a-hj-rtv-z]s|people|staff)\b"
 )
 _NOT_NOUNS = re.compile(
     "does|times|points|means|remains|includes|exceeds|equals|represents|reflects|compares|shows|says|states|towards"
@@ -44,11 +45,11 @@ _SIGN = re.compile(
 )
 _POWER = re.compile(r"\s?[×x·]\s?10(?:\^\{?([-+]?\d\d?)\}?|([⁻⁰¹²³⁴⁵⁶⁷⁸⁹]{1,3}))")
 _RANGE = re.compile(r"(?i)\s*(?:[-–—~至到]|to|and|or|bis|und|à|et|,|, and|±|vs\.?)\s*")
+_COUNTS = {"a": 1, "an": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "seven": 7, "nine": 9}
+_PARTS = {"third": 3, "quarter": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
 _FRACTIONS = re.compile(
-    r"(?i)\b(?:(?P<count>an?|one|two|three|four)[ -](?P<part>third|quarter|fifth|tenth)s?(?= of\b)|half)\b(?!-)"
+    rf"(?i)\b(?:(?P<count>{'|'.join(_COUNTS)})[ -](?P<part>{'|'.join(_PARTS)})s?(?= of\b)|half)\b(?!-)"
 )
-_COUNTS = {"a": 1, "an": 1, "one": 1, "two": 2, "three": 3, "four": 4}
-_PARTS = {"third": 3, "quarter": 4, "fifth": 5, "tenth": 10}
 
 
 def read_figures(text: str, style: Style | None = None, *, spaces_group: bool = True) -> list[Figure]:
@@ -253,8 +254,8 @@ def _share_units(text: str, figures: list[Figure]) -> None:
             continue
         left, right = first.readings[0], second.readings[0]
         has_suffix = not text[first.end - 1].isdigit() and bool(left.scale or left.unit)
-        if not has_suffix and (left.unit is None or left.unit == right.unit):
-            shared = tuple(Quantity(each.number, right.scale, right.unit) for each in first.readings)
+        if not has_suffix and (left.unit is None or right.unit in (None, left.unit)):
+            shared = tuple(Quantity(each.number, right.scale, right.unit or left.unit) for each in first.readings)
             is_alike = left.number < right.number * 100 or not right.scale
             if is_alike:  # The number may also stand for itself, as in "from $500 to $2 million".
                 first.readings = shared + first.readings

@@ -68,14 +68,11 @@ def _all_negative(cited: Cited) -> bool:
 
 def _has_own_sign(cited: Cited) -> bool:
     """Whether a cell's sign is part of its meaning. Accounts also put brackets around amounts that they subtract."""
-    if (
-        not cited.is_cell
-        or not _all_negative(cited)
-        or _is_change(cited)
-        or (cited.figure.sign < 0 and not cited.years)
-    ):
+    is_plain_number = cited.figure.sign < 0 and not cited.years and not cited.readings[0].scale
+    if not cited.is_cell or is_plain_number or not _all_negative(cited) or _is_change(cited):
         return True
-    return _SIGNED_BY_NATURE.search(cited.row_label) is not None or cited.figure.text.endswith(("%", "%)"))
+    label = f"{cited.row_label} {' '.join(cited.labels[-1:])}"
+    return _SIGNED_BY_NATURE.search(label) is not None or cited.figure.text.endswith(("%", "%)"))
 
 
 def _calculated_sign(figure: Figure, text: str, cited: Cited) -> int:
@@ -189,9 +186,7 @@ def contradictions(amounts: list[Figure]) -> Iterator[tuple[Figure, Figure]]:
         is_compared = end is first and not end.role and is_pair  # "It was 5, up from 4."
         is_signed = any(each.sign or each.bracketed or each.polarity < 0 for each in (start, end))
         is_alike = before.unit == after.unit and bool(before.scale) == bool(after.scale) and not is_signed
-        may_be_rank = (
-            not before.unit and not before.scale and not end.noun and before.number % 1 == 0 and before.number < 100
-        )
+        may_be_rank = not (before.unit or before.scale or end.noun) and start.text.isdigit() and before.number < 100
         is_reversed = (after.value - before.value) * start.direction < 0
         if start.role == "from" and (is_move or is_compared) and is_alike and is_reversed and not may_be_rank:
             yield start, end

@@ -177,6 +177,8 @@ class _Judge:
                 self._doubt(figure.text, "is not a figure in the cited text")
         elif self._is_count(figure):
             judgement.has_figures = True
+            if figure.readings[0].number not in self._grounds.counts and not figure.is_duration:
+                self._doubt(figure.text, "is taken for a count of what is cited or listed")
         elif best:
             judgement.faults += best.faults
         elif any(not fit(figure, cited).mismatch for cited in self._asked_quantities):
@@ -263,10 +265,11 @@ class _Judge:
         if cited.steps:
             return
         years = self._years.get(figure, self._default_years)
-        is_change = figure.role == "by" and figure.direction
+        # "The three months" names a period, and is not another amount that the claim gives.
+        amounts = [each for each in self._amounts if each is figure or not each.is_duration]
         rival = (
-            (None if is_change and not cited.is_cell else columns.rival_by_year(years, cited, offered))
-            or columns.rival_by_label(self._text, self._labels, figure, self._amounts, cited, offered)
+            columns.rival_by_year(years, cited, offered)
+            or columns.rival_by_label(self._text, self._labels, figure, amounts, cited, offered)
             or columns.rival_by_noun(self._text, figure, self._amounts, cited)
         )
         if rival:

@@ -26,7 +26,7 @@ _SCALE_WORDS = {
 _SCALES = {word: power for power, words in _SCALE_WORDS.items() for word in words.split()}
 _SCALE_LETTERS = {"m": 6, "mm": 6, "b": 9, "t": 12}
 _SCALE = re.compile(
-    rf"[\s-]{{0,2}}({'|'.join(sorted([*_SCALES, *_SCALE_LETTERS], key=len, reverse=True))})"
+    rf"(?!-[a-z]\b)[\s-]{{0,2}}({'|'.join(sorted([*_SCALES, *_SCALE_LETTERS], key=len, reverse=True))})"
     r"(?:(?<![a-z])|(?![a-zà-ÿ\d&²³]|-[a-z]{1,2}\b))(?:(?<=mio|mrd|tsd)\.)?",
     re.IGNORECASE,
 )

@@ -35,9 +35,11 @@ _BOUNDS = {
     "nearly": r"nearly|almost|(?:just|slightly|a little) (?:under|below|short of|less than)|fast|knapp|nahezu|beinahe"
     r"|près de|presque|将?近",
     "over": r"(?:just |slightly |well |a little )?(?:(?:more|greater|higher|larger) than|over|above)|at least"
-    r"|in excess of|exceed\w*|topp\w+|surpass\w*|upwards of|[>≥]|mehr als|über|mindestens|gut|plus de|au moins"
+    r"|in excess of|exceed\w*|(?:topp\w+|(?:sur)?pass\w+|cross\w+)(?: the)?|upwards of|[>≥]"
+    r"|mehr als|über|mindestens|gut|plus de|au moins"
     r"|超过|至少",
-    "under": r"(?:well )?(?:(?:less|fewer|lower|smaller) than|under|below)|at most|up to|[<≤]|weniger als|unter"
+    "under": r"(?:well )?(?:(?:less|fewer|lower|smaller) than|under|below)|at most|(?<!went )(?<!gone )(?<!ed )up to"
+    r"|[<≤]|weniger als|unter"
     r"|bis zu|höchstens|moins de|jusqu['’]à|不到|低于|最多",
 }
 _BOUND = re.compile(
@@ -53,7 +55,7 @@ _OTHER_SUBJECT = re.compile(
 )
 _LOSS = r"loss(?:es)?|deficit|outflows?|shortfall|\w*verlust|fehlbetrag|perte|déficit"
 _PROFIT = r"profit|income|earnings|gains?|surplus|inflows?|\w*gewinn|\w*überschuss|bénéfice"
-_POLARITY = re.compile(rf"(?i)\b(?:(?P<loss>{_LOSS})|{_PROFIT})\b(?!\s+tax)")
+_POLARITY = re.compile(rf"(?i)\b(?:(?P<loss>{_LOSS})|{_PROFIT})\b(?!\s+(?:tax|carr|and credit|reserve))")
 _POLARITY_BEFORE = re.compile(
     rf"(?i)(?:\b(?:(?P<loss>{_LOSS})|{_PROFIT})(?:\s+(?:per (?:\w+ )?share|(?:for|in) (?:the year|\d{{4}})))?"
     r"\s+(?:of|was|were|is|total+ed|totall?ing|came to|von|de|betrug)|\b(?P<lost>lost)|(?P<zh>亏损)|\bearned)\s*$"
@@ -64,7 +66,7 @@ _NEGATIVE = re.compile(
     r"|expenses?|charges?|costs?"
     r"|pa(?:id|y\w*)|spen[dt]\w*|repa\w+|(?:re)?purchas\w+|bought|buybacks?|returned|invested|deduct\w+|less|drag"
     r"|unfavou?rabl\w+|adverse\w*|headwind|offset\w*|writ\w+|impair\w+|subtract\w+|owe[ds]?|overdra\w+|liabilit\w+|red"
-    r"|unter|aufwand)\b|亏|负|零下|支出|流出"
+    r"|depreciation|amorti\w+|short|missing|fewer|unter|aufwand)\b|亏|负|零下|支出|流出"
 )
 _ASIDE = re.compile(r"/?\s?\([^()\d]*\)/?")
 
@@ -104,7 +106,7 @@ def _describe_change(figure: Figure, before: str, after: str, previous: Figure |
             # These follow a noun, as in "an increase in sales of 5", and after a verb they belong to something else.
             is_near = is_near and (not gap.strip() or re.match(r"\s+in\s[^,]*$", gap) is not None)
         is_either = re.search(r"(?i)(?:/|\bor)\s*$", lead[: word.start()])
-        is_negated = NEGATION.search(" ".join(lead[: word.start()].split()[-3:]))
+        is_negated = NEGATION.search(" ".join(re.sub(r"\S*-\S*", "", lead[: word.start()]).split()[-3:]))
         if (is_near or _FILLER.fullmatch(gap)) and not is_either and not is_negated:
             figure.direction, figure.role = 1 if word["up"] else -1, role or "by"  # type: ignore[assignment]
     elif previous and previous.direction:
@@ -121,6 +123,8 @@ def directions_in(text: str) -> set[int]:
 
 def polarity_of_label(label: str) -> int:
     """Return what a positive figure means under a label: 1 for "Net income (loss)", and -1 for "Net loss"."""
+    if re.search(r"(?i)allowance|provision", label):
+        return 0
     found = {-1 if match["loss"] else 1 for match in _POLARITY.finditer(_ASIDE.sub(" ", label))}
     return found.pop() if len(found) == 1 else 0
 
