@@ -93,7 +93,7 @@ def test_arithmetic_done_by_hand_is_sent_to_the_calculator():
 
 def test_no_mixture_of_marks_and_words_breaks_the_checks():
     pieces = [
-        *"0159.,-−()$€%/:| \n^{}e万年月٣²",
+        *"0159.,-−()$€%/:| \n^{}e万年月٣²\ud800",
         "2021",
         "000",
         "1e99",

@@ -59,7 +59,7 @@ def test_a_wrong_column_is_answered_with_the_right_cell(report):
         ("4630 - 4210", "They fell by $420 million.", "They rose by $420 million.", "direction"),
         ("4210 - 4630", "The change was -$0.42 billion.", "The change was -$420 billion.", "scale"),
         ("4210 / 4630 - 1", "They were down 9.1%.", "They were up 9.1%.", "direction"),
-        ("1875 / 4210 * 100", "That is 44.5%.", "That is 0.445%.", "scale"),
+        ("1875 / 4210 * 100", "That is 44.5%.", "That is 0.445%.", "unit"),
         ("(4210 + 4630 + 1875) / 3", "The mean is $3.57 billion.", "The mean is €3.57 billion.", "currency"),
     ],
 )

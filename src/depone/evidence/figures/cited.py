@@ -75,7 +75,12 @@ def _add_citation(offer: Offer, citation: Citation, elsewhere: list[str]) -> int
     is_csv = bool(header) and delimiter != "|"
     shown = f"{citation.passage}\n{citation.header}".split("\n")
     style = style_of("\n".join(cell for line in shown for cell in (read_cells(line, delimiter) if is_csv else [line])))
-    around = [*citation.heading.split(" > "), *captions, *(cell for row in header for cell in row), citation.sheet]
+    around = [
+        *citation.heading.split(" > "),
+        *captions,
+        *(cell for row in header for cell in row),
+        citation.sheet or "",
+    ]
     around = list(dict.fromkeys(text for text in around if text and not text.startswith((ELSEWHERE, PRINTED))))
     name = re.sub(r"[_./\\]", " ", citation.source)
     offer.passages += f"\n{citation.passage}\n{citation.header}"

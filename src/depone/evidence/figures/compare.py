@@ -138,9 +138,9 @@ def rounds_to(value: Decimal, written: Decimal, bound: str = "") -> bool:
         return abs(gap) * 2 <= (coarse if is_round else step)
     near = max(step / 2, min(coarse * (Decimal("2.5") if significant.digits[-1] == 5 else 1), written * _HEDGE))
     far = max(step, min(coarse * 5, written / 2))
-    low, high = {"over": (0, far), "under": (-far, 0), "nearly": (-near, step / 2), "either": (-far, far)}.get(
-        bound, (-near, near)
-    )
+    zero = Decimal(0)
+    ranges = {"over": (zero, far), "under": (-far, zero), "nearly": (-near, step / 2), "either": (-far, far)}
+    low, high = ranges.get(bound, (-near, near))
     return low <= gap <= high and (abs(gap) != step or bound != "about" or step < coarse)
 
 

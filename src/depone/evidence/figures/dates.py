@@ -43,8 +43,9 @@ def _year(digits: str | None) -> int | None:
 def _date(match: re.Match[str]) -> list[Moment]:
     parts = match.groupdict()
     month = _months()[parts["name"].lower()] if parts.get("name") else parts.get("month") and int(parts["month"])
-    days = [int(parts[name]) for name in ("day", "last") if parts.get(name)] or [None]
-    return [Moment(_year(parts.get("year")), month or None, day) for day in days]
+    days = [int(parts[name]) for name in ("day", "last") if parts.get(name)]
+    whole_month = Moment(_year(parts.get("year")), month or None)
+    return [whole_month._replace(day=day) for day in days] or [whole_month]
 
 
 def _day_and_month(match: re.Match[str]) -> list[Moment]:

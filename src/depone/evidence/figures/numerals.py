@@ -93,7 +93,7 @@ class _Token:
     end: int
 
     def text(self) -> str:
-        return self.word
+        return self.word if self.word.isalpha() else ","  # text2num panics on a lone surrogate
 
     def nt_separated(self, previous: object) -> bool:
         return False

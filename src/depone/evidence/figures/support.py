@@ -128,7 +128,7 @@ class _Judge:
         figure.readings = tuple(
             Quantity(each.number, scale, unit)
             for each in figure.readings
-            for unit in units or [each.unit]
+            for unit in (units if units else (each.unit,))
             for scale in ([0] if unit and unit.dimension == "ratio" else [*([each.scale] if is_exempt else []), *noted])
         ) + tuple(each for each in figure.readings if units and is_exempt and not all(u.currencies for u in units))
 
