@@ -12,7 +12,8 @@ import depone.patterns
 PUBLIC = {
     "depone": """
         Agent AlreadyDecidedError Artifact Budget Citation Claim ConfigError Context DeponeError Entry Envelope Event
-        Evidence Message Outcome Pending Reason Run RunBusyError RunOptions Runnable StaleWriteError Status StoreError
+        Evidence Message
+        Middleware Outcome Pending Reason Run RunBusyError RunOptions Runnable StaleWriteError Status StoreError
         Team Tool ToolCall ToolError ToolResult ToolSpec Toolset UnknownEffectError UnwrapError Usage team tool
     """,
     "depone.distributed": "Fleet dead_letters publish subscribe",

@@ -21,6 +21,7 @@ from depone.guided import propose
 from depone.runtime.agent.proposals import use_proposer
 from depone.runtime.comms.artifacts import Artifact
 from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.middleware import Middleware
 from depone.runtime.definitions.options import RunOptions
 from depone.runtime.definitions.runnable import Runnable, use_starter
 from depone.runtime.definitions.team import Team, team
@@ -50,6 +51,7 @@ __all__ = [
     "Event",
     "Evidence",
     "Message",
+    "Middleware",
     "Outcome",
     "Pending",
     "Reason",

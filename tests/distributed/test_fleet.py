@@ -131,7 +131,7 @@ async def test_a_single_slot_is_enough(case, fleet, workers):
 
 async def test_a_conversation_continues_on_workers(fleet, model):
     for _ in range(3):
-        outcome = await fleet.run(cases.cases, "handoff", conversation="on-workers")
+        outcome = await fleet.run(cases, "handoff", conversation="on-workers")
     assert outcome.status == "completed"
     assert [message.role for message in await runs.messages("on-workers")].count("user") == 3
     assert [results for _, results in model.asked] == [0, 1, 1, 1]  # only the first turn is handed off

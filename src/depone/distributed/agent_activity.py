@@ -95,6 +95,7 @@ async def _supervise(
     deadline = asyncio.get_running_loop().time() + spec["deadline"] - time.time()
     limits = tuple(Limit(**limit) for limit in spec["limits"])
     node = Node(sequencer, job.path, agent.name, limits, deadline=deadline)
+    node.middleware = (*code.team.middleware, *agent.middleware)
 
     async def follow_orders() -> None:
         state, cancelled = await part.store.database.read(jobs.orders(part.run_id, job.number))

@@ -167,6 +167,9 @@ class Dispatcher:
             or await self._part.execution.family.relatives()
         ):
             return False
+        # A worker knows the middleware of the team and of the agent, but not of what lies between them.
+        if any(above.middleware for above in node.lineage()[1:-1]):
+            return False
         # Under a `write` the driver could not park, because the tool would have to be entered again.
         if any(journal.get(above.path, Kind.INTENT) for above in node.lineage()):
             return False

@@ -92,7 +92,7 @@ async def _conclude(
     reports = [Report.of(label, shown) for label, outcome in results if (shown := _shown(outcome)) is not None]
     failures = _failures(results)
     spent = sum((outcome.usage for _, outcome in results), Usage())
-    overhead = estimate_tokens(lead.instructions + as_text(plain([task, failures])))
+    overhead = estimate_tokens(lead.description + as_text(plain([task, failures])))
     while True:
         # Merging reads everything, so it helps only where the context is smaller than the budget.
         if size(reports) > limit and await _affordable(run, spent) > limit and not await run.is_guided(lead):

@@ -1,9 +1,11 @@
 """The agents and teams that a pattern is given."""
 
+import asyncio
+import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
-from depone import Agent, ConfigError, Outcome, Reason, Run, Team
+from depone import Agent, ConfigError, Context, Outcome, Reason, Run, Team
 from depone.helpers import as_text, plain
 
 Member: TypeAlias = Agent[Any] | Team[Any]
@@ -34,7 +36,7 @@ def by_name(pattern: str, members: Iterable[M]) -> dict[str, M]:
 
 def role_of(member: Member) -> str:
     """What others are told about it: the first paragraph of an agent's instructions, or of a team's docstring."""
-    text = member.instructions if isinstance(member, Agent) else member.__doc__ or ""
+    text = member.description if isinstance(member, Agent) else member.__doc__ or ""
     return " ".join(text.strip().split("\n\n")[0].split())[:400]
 
 
@@ -46,7 +48,15 @@ def reads_files(agent: Agent[Any]) -> bool:
 
 def briefed(agent: Agent[Any], rules: str, **changes: Any) -> Agent[Any]:
     """The agent, with a pattern's rules after its own instructions."""
-    return agent.replace(instructions=f"{agent.instructions}\n\n{rules}", **changes)
+    if isinstance(own := agent.instructions, str):
+        return agent.replace(instructions=f"{own}\n\n{rules}", **changes)
+
+    async def instructions(context: Context) -> str:
+        text = await asyncio.to_thread(own, context)
+        return f"{await text if inspect.isawaitable(text) else text}\n\n{rules}"
+
+    instructions.__doc__ = agent.description
+    return agent.replace(instructions=instructions, **changes)
 
 
 def too_weak(agent: Agent[Any], duty: str) -> Outcome[Any]:

@@ -26,7 +26,7 @@ class _Chat(Team[Any]):
     """A chat that keeps the budget, notes and start-up checks of the team that it wraps."""
 
     def __init__(self, function: Any, team: Runnable[Any]) -> None:
-        super().__init__(function, name=f"chat with {team.name}", agents=team.agents)
+        super().__init__(function, name=f"chat with {team.name}", agents=team.agents, middleware=team.middleware)
         self.budget, self.notes = getattr(team, "budget", None), getattr(team, "notes", ())
         self._team = team
 

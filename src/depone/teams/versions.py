@@ -72,7 +72,7 @@ def agent_hash(agent: Agent[Any]) -> str:
 
 
 def _wording_hash(agent: Agent[Any]) -> str:
-    return digest([agent.instructions, agent.output_type.schema])
+    return digest([agent.description, agent.output_type.schema])
 
 
 @functools.lru_cache(16)

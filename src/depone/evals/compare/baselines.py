@@ -58,7 +58,7 @@ def one_call(team: Runnable[Any], options: Options, model: Model) -> Team[Any]:
     async def answer(run: Run, task: Any) -> Outcome[Any]:
         query, window = as_text(plain(task)), model.context_window or UNKNOWN_WINDOW
         window -= min(model.max_tokens, window // 4)
-        prompt = estimate_tokens(agent.instructions + query) + _PROMPT_TOKENS
+        prompt = estimate_tokens(agent.description + query) + _PROMPT_TOKENS
         room = max(_MIN_TOKENS, min(window, (await run.remaining()).tokens // _CALLS, MAX_TOKENS) - prompt)
         while True:
             passages: list[Evidence] = []
@@ -109,7 +109,7 @@ def _solo_agent(team: Runnable[Any], name: str, means: str, options: Options) ->
     # If the team turns its writer's claims into prose, the baseline writes claims too, and gets the same checks.
     writes_claims = team.output is str and last.output == list[Claim]
     output = last.output if team.output is Any or writes_claims else team.output
-    roles = {f'<role name="{agent.name}">\n{agent.instructions.strip()}\n</role>': None for agent in members(team)}
+    roles = {f'<role name="{agent.name}">\n{agent.description.strip()}\n</role>': None for agent in members(team)}
     return Agent(
         name,
         ALONE.format(means=means, roles="\n\n".join(roles)),

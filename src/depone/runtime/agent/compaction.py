@@ -51,7 +51,7 @@ async def reply_within_window(
         may_compact = False
         await _compact(models, node, path, agent, transcript)
     try:
-        return await models.next_reply(node, path, transcript)
+        return await models.next_reply(node, path, transcript, hold_text=agent.hold_text)
     except Ending as ending:
         if ending.reason is not Reason.CONTEXT_LIMIT or not may_compact:
             raise
@@ -59,7 +59,7 @@ async def reply_within_window(
         transcript.window = transcript.tokens * 3 // 4
         if not await _compact(models, node, path, agent, transcript):
             raise
-    return await models.next_reply(node, path, transcript)
+    return await models.next_reply(node, path, transcript, hold_text=agent.hold_text)
 
 
 async def _compact(models: ModelCalls, node: Node, path: str, agent: Agent[Any], transcript: Transcript) -> bool:

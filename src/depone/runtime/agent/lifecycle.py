@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import inspect
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +11,7 @@ from pydantic_core import ValidationError
 
 from depone.core.claims import Claim
 from depone.core.encoding import Json, compact, plain
-from depone.core.errors import Ending
+from depone.core.errors import ConfigError, Ending
 from depone.core.messages import Message
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
@@ -47,7 +48,7 @@ class Agents:
     tools: ToolCalls
     max_steps: int | None
     """If set, it overrides each agent's own."""
-    _roles: dict[tuple[Agent[Any], bool | str], Role] = dataclasses.field(default_factory=dict)
+    _roles: dict[tuple[Agent[Any], str | tuple[str, bool]], Role] = dataclasses.field(default_factory=dict)
 
     async def run(self, node: Node, agent: Agent[Any], assignment: Assignment) -> None:
         """Continue the agent from whatever is recorded, until it has an outcome record."""
@@ -99,7 +100,10 @@ class Agents:
         recorded = journal.get(node.path, Kind.AGENT)
         # Once a model has replied, the agent keeps its instructions, schemas and task, or its history would not fit.
         start = recorded if journal.get(f"{node.path}/1", Kind.REPLY) else None
-        role = await self._role(node, agent, start["definition"] if start else assignment.has_data)
+        if kept := recorded if callable(agent.instructions) else start:
+            role = await self._role(node, agent, kept["definition"])
+        else:
+            role = await self._role(node, agent, (await self._instructions(node, agent), assignment.has_data))
         if recorded is None:
             self.ledger.admit(node.limits, node.path)
         if not start or start["definition"] != role.definition or node.path not in journal.started.get(scope, ()):
@@ -114,8 +118,16 @@ class Agents:
         older = self.history.older_evidence if assignment.shared else None
         return Transcript(journal, role, [*assignment.history, *first], opening, older)
 
-    async def _role(self, node: Node, agent: Agent[Any], basis: str | bool) -> Role:
-        """`basis` is the hash of a recorded definition or, for a new start, whether the agent is given data.
+    async def _instructions(self, node: Node, agent: Agent[Any]) -> str:
+        if isinstance(agent.instructions, str):
+            return agent.instructions
+        text = await asyncio.to_thread(agent.instructions, self.models.make_context(node))
+        if not isinstance(text := await text if inspect.isawaitable(text) else text, str):
+            raise ConfigError(f'The instructions function of "{agent.name}" must return text, not {text!r:.80}.')
+        return text
+
+    async def _role(self, node: Node, agent: Agent[Any], basis: str | tuple[str, bool]) -> Role:
+        """`basis` is the hash of a recorded definition or, for a new start, the instructions and `has_data`.
 
         Either way the agent gets today's model, and today's code behind its tools.
         """
@@ -126,7 +138,7 @@ class Agents:
                 system, schema, specs = recorded["system"], recorded["schema"], recorded["tools"]
                 tools = {spec["name"]: dataclasses.replace(tools.get(spec["name"], REMOVED), **spec) for spec in specs}
             else:
-                system = system_prompt(agent.instructions, agent.output_type, reads_data=basis or bool(tools))
+                system = system_prompt(basis[0], agent.output_type, reads_data=basis[1] or bool(tools))
                 schema = agent.output_type.schema
             self._roles[agent, basis] = Role.of(node.journal, model, system, tools, schema)
         return self._roles[agent, basis]

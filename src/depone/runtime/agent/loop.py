@@ -57,6 +57,8 @@ class Loop:
             if isinstance(decision, Execute):
                 decision = await self._run_tools(reply, decision, steps_left=max_steps - step)
             if isinstance(decision, Complete):
+                if self._agent.hold_text and not decision.by_tool:
+                    self._models.emit_text(self._node, reply.path, reply.message.content)
                 return decision
             self._apply(decision, step)
         raise Ending(Reason.STEP_BUDGET, f'"{self._agent.name}" used all of its {max_steps} steps (max_steps).')

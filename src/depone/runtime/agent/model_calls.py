@@ -2,9 +2,11 @@
 
 import asyncio
 import dataclasses
+import functools
 import math
 import random
 from collections import Counter
+from collections.abc import Callable
 from typing import NamedTuple
 
 from depone.core.encoding import Json, compact, digest, plain
@@ -18,7 +20,9 @@ from depone.core.tokens import estimate_tokens, fewest_tokens
 from depone.core.usage import Usage
 from depone.models.base import Model, ModelError, Request, require_price
 from depone.runtime.agent.budget import Ledger, Need, Reservation
+from depone.runtime.agent.middleware import Exchange
 from depone.runtime.agent.transcript import TOKENS_A_MESSAGE, Transcript
+from depone.runtime.definitions.tool import BaseContext
 from depone.runtime.replay.fork import Fork
 from depone.runtime.replay.node import Node
 from depone.store.charges import at_reservation, charge
@@ -61,17 +65,19 @@ class ModelCalls:
     fork: Fork
     listener: Listener
     stream_text: bool
+    make_context: Callable[[Node], BaseContext]
 
-    async def next_reply(self, node: Node, path: str, transcript: Transcript) -> Json:
+    async def next_reply(self, node: Node, path: str, transcript: Transcript, *, hold_text: bool) -> Json:
         """Return the record of the model's reply to an agent's transcript."""
         if recorded := self.journal.get(path, Kind.REPLY):
             return recorded
-
-        def on_text(text: str) -> None:
-            self.listener.emit("text", path, data={"agent": node.name}, text=text)
-
-        request = transcript.request(on_text if self.stream_text else None)
+        on_text = functools.partial(self.emit_text, node, path) if self.stream_text and not hold_text else None
+        request = transcript.request(on_text)
         return await self.call(node, path, transcript.role.model, request, transcript.tokens, transcript.hash)
+
+    def emit_text(self, node: Node, path: str, text: str) -> None:
+        if self.stream_text:
+            self.listener.emit("text", path, data={"agent": node.name}, text=text)
 
     async def call_aside(self, node: Node, path: str, model: Model, request: Request, *extra: object) -> Json:
         """Make a call that is not part of an agent's transcript. `extra` is whatever else decides its reply."""
@@ -132,31 +138,24 @@ class ModelCalls:
         journal = self.journal
         cost = compact(cost=reservation.cost)
         reserve = {"agent": node.name, "input": estimate, "output": request.max_tokens, **cost}
-        was_sent = False
+        exchange, layers = Exchange(model, request), node.all_middleware()
         journal.add(path, Kind.RESERVE, reserve)
         try:
             await journal.flush()
-            was_sent = True
-            reply = await model.complete(request)
-        except ModelError as error:
-            if error.usage or error.uncounted or error.kind == "interrupted":
-                # After a broken connection the server may have gone on writing, as far as the cap.
-                bill = _bill(model, reservation, error.usage, error.uncounted, filled=error.kind == "interrupted")
-            else:
-                bill = _Bill(Usage(calls=1), ignored_cap=False)
-            journal.add(path, Kind.ERROR, {"error": error.kind, "detail": str(error), **charge(node.name, bill.usage)})
-            _enforce_cap(node, model, reservation, bill)
-            raise
+            reply = await (exchange.through(layers, self.make_context(node)) if layers else exchange.send(request))
         except asyncio.CancelledError:
-            spent = at_reservation(reserve) if was_sent else charge(node.name, Usage())
+            spent = at_reservation(reserve) if exchange.was_sent else charge(node.name, Usage())
             journal.add(path, Kind.ERROR, {"error": "cancelled", "detail": "The call was abandoned.", **spent})
             raise
+        except Exception as error:
+            if isinstance(error, ModelError) or exchange.reply or exchange.error or not exchange.was_sent:
+                kind = error.kind if isinstance(error, ModelError) else "exception"
+                bill = _bill_for(model, reservation, exchange)
+                journal.add(path, Kind.ERROR, {"error": kind, "detail": str(error), **charge(node.name, bill.usage)})
+                _enforce_cap(node, model, reservation, bill)
+            raise
 
-        message = with_call_ids(reply.message, path, model.name)
-        written = reply.uncounted
-        if reply.usage is None and not written:
-            written = message.content + "".join(call.name + call.arguments for call in message.calls)
-        bill = _bill(model, reservation, reply.usage, written, filled=reply.stop == "length" and reply.usage is None)
+        message, bill = with_call_ids(reply.message, path, model.name), _bill_for(model, reservation, exchange)
         spent = charge(node.name, bill.usage)
         if reply.stop == "end" and not message.calls and not message.content.strip():
             empty = ModelError("empty", f"{model.name} gave an empty reply.")
@@ -205,6 +204,18 @@ def _need(node: Node, model: Model, max_tokens: int, estimate: int) -> Need:
         return Need(estimate, max_tokens)
     total = model.price(Usage(input_tokens=estimate, cache_write_tokens=estimate, output_tokens=max_tokens)) or 0.0
     return Need(estimate, max_tokens, input_cost, (total - input_cost) / max_tokens)
+
+
+def _bill_for(model: Model, reservation: Reservation, exchange: Exchange) -> _Bill:
+    if reply := exchange.reply:
+        written = reply.uncounted
+        if reply.usage is None and not written:
+            written = reply.message.content + "".join(call.name + call.arguments for call in reply.message.calls)
+        return _bill(model, reservation, reply.usage, written, filled=reply.stop == "length" and reply.usage is None)
+    if (error := exchange.error) and (error.usage or error.uncounted or error.kind == "interrupted"):
+        # After a broken connection the server may have gone on writing, as far as the cap.
+        return _bill(model, reservation, error.usage, error.uncounted, filled=error.kind == "interrupted")
+    return _Bill(Usage(calls=int(exchange.was_sent)), ignored_cap=False)
 
 
 def _bill(model: Model, reservation: Reservation, reported: Usage | None, uncounted: str, *, filled: bool) -> _Bill:

@@ -20,6 +20,7 @@ from depone.core.tasks import shielded
 from depone.evidence.provenance import Provenance
 from depone.runtime.agent.artifacts import shorten_result
 from depone.runtime.agent.host import Host
+from depone.runtime.agent.middleware import call_through
 from depone.runtime.agent.permission import Permission
 from depone.runtime.agent.tool_results import failure, success
 from depone.runtime.definitions.tool import BaseContext, Invocation, Tool
@@ -40,8 +41,8 @@ class ToolCalls:
     fork: Fork
     provenance: Provenance
     listener: Listener
-    make_context: Callable[[str, Callable[[], Node]], BaseContext]
-    """Takes the call's idempotency key, and a function that opens its child scope."""
+    make_context: Callable[..., BaseContext]
+    """Takes the caller's node, the call's idempotency key, and a function that opens its child scope."""
 
     async def call_all(
         self, node: Node, step: str, calls: Sequence[Invocation | str], reuse: bool, max_chars: int
@@ -96,11 +97,13 @@ class ToolCalls:
     async def _run(self, node: Node, path: str, call: Invocation, key: str) -> Json:
         tool, scope = call.tool, _ChildScope(node, path)
         self.listener.emit("tool", path, data={"agent": node.name, "tool": tool.name, "arguments": call.arguments})
-        context = {tool.context: self.make_context(key, scope.open)} if tool.context else {}
+        context = {tool.context: self.make_context(node, key, scope.open)} if tool.context else {}
         started = time.perf_counter()
         try:
             async with asyncio.timeout(tool.timeout) as timer:
-                value = await scope.call(tool.function, call.keywords | context)
+                run = functools.partial(scope.call, tool.function, call.keywords | context)
+                layers = node.all_middleware()
+                value = await (call_through(layers, self.make_context(node, key), call, run) if layers else run())
         except UnknownEffectError:
             raise
         except asyncio.CancelledError:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeAlias, TypeVar, cast, overload
@@ -11,6 +12,7 @@ from depone.core.messages import Message
 from depone.core.outcome import Outcome
 from depone.core.usage import Budget
 from depone.models.base import Model
+from depone.runtime.definitions.middleware import Middleware, as_middleware
 from depone.runtime.definitions.runnable import Runnable, defining_module
 from depone.runtime.definitions.schemas import OutputType
 from depone.runtime.definitions.tool import Tool, ToolLike, Toolset, tool
@@ -20,6 +22,8 @@ T = TypeVar("T")
 Check: TypeAlias = Callable[[Any], "str | bool | Awaitable[str | bool | None] | None"]
 """Refuses an output by returning a reason or False, or by raising ValueError or AssertionError."""
 
+Instructions: TypeAlias = str | Callable[[Any], str | Awaitable[str]]
+"""Text, or a function of the Context that is called once, when the agent starts."""
 Compaction: TypeAlias = bool | Callable[[list[Message]], Sequence[Message] | Awaitable[Sequence[Message]]]
 """Whether to make room when the context window is nearly full, or a function that returns the messages to keep."""
 
@@ -29,7 +33,7 @@ class Agent(Runnable[T]):
     """A model with a role: instructions, tools, and the type of its answer. One agent can serve many runs at once."""
 
     name: str
-    instructions: str = field(repr=False)
+    instructions: Instructions = field(repr=False)
     tools: tuple[Tool | Toolset, ...] = field(repr=False)
     output: Any
     checks: tuple[Check, ...] = field(repr=False)
@@ -37,13 +41,16 @@ class Agent(Runnable[T]):
     max_steps: int
     budget: Budget | None
     compaction: Compaction = field(repr=False)
+    middleware: tuple[Middleware, ...] = field(repr=False)
+    hold_text: bool = field(repr=False)
+    """Whether a stream gets the answer's text only once it has passed its checks."""
     output_type: OutputType = field(init=False, repr=False)
 
     @overload
     def __init__(
         self: Agent[str],
         name: str,
-        instructions: str,
+        instructions: Instructions,
         *,
         tools: Iterable[ToolLike] = (),
         checks: Iterable[Check] = (),
@@ -51,12 +58,14 @@ class Agent(Runnable[T]):
         max_steps: int = 20,
         budget: Budget | None = None,
         compaction: Compaction = True,
+        middleware: Iterable[Middleware] = (),
+        hold_text: bool = False,
     ) -> None: ...
     @overload
     def __init__(
         self,
         name: str,
-        instructions: str,
+        instructions: Instructions,
         *,
         tools: Iterable[ToolLike] = (),
         output: type[T],
@@ -65,12 +74,14 @@ class Agent(Runnable[T]):
         max_steps: int = 20,
         budget: Budget | None = None,
         compaction: Compaction = True,
+        middleware: Iterable[Middleware] = (),
+        hold_text: bool = False,
     ) -> None: ...
     @overload
     def __init__(
         self: Agent[Any],
         name: str,
-        instructions: str,
+        instructions: Instructions,
         *,
         tools: Iterable[ToolLike] = (),
         output: object,
@@ -79,11 +90,13 @@ class Agent(Runnable[T]):
         max_steps: int = 20,
         budget: Budget | None = None,
         compaction: Compaction = True,
+        middleware: Iterable[Middleware] = (),
+        hold_text: bool = False,
     ) -> None: ...
     def __init__(
         self,
         name: str,
-        instructions: str,
+        instructions: Instructions,
         *,
         tools: Iterable[ToolLike] = (),
         output: Any = str,
@@ -92,11 +105,13 @@ class Agent(Runnable[T]):
         max_steps: int = 20,
         budget: Budget | None = None,
         compaction: Compaction = True,
+        middleware: Iterable[Middleware] = (),
+        hold_text: bool = False,
     ) -> None:
         if not isinstance(name, str) or not name.strip() or not name.isprintable():
             raise ConfigError(f"An agent needs a name, not {name!r}.")
-        if not isinstance(instructions, str):
-            raise ConfigError(f'Agent "{name}": instructions must be text.')
+        if not isinstance(instructions, str) and not callable(instructions):
+            raise ConfigError(f'Agent "{name}": instructions must be text, or a function that takes a Context.')
         if not isinstance(max_steps, int) or max_steps < 1:
             raise ConfigError(f'Agent "{name}": max_steps must be a whole number, 1 or more.')
         if not isinstance(tools, Iterable) or not isinstance(checks, Iterable):
@@ -114,6 +129,8 @@ class Agent(Runnable[T]):
             max_steps=max_steps,
             budget=budget,
             compaction=compaction,
+            middleware=as_middleware(name, middleware),
+            hold_text=hold_text,
             module_globals=defining_module(),
             output_type=output_type,
         )
@@ -126,6 +143,11 @@ class Agent(Runnable[T]):
     @property
     def agents(self) -> tuple[Agent[Any], ...]:
         return (self,)
+
+    @property
+    def description(self) -> str:
+        """Its instructions or, if a function makes those, that function's docstring."""
+        return self.instructions if isinstance(self.instructions, str) else inspect.getdoc(self.instructions) or ""
 
     @property
     def cites(self) -> bool:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack
 from depone.core.errors import ConfigError, suggest
 from depone.core.events import Event
 from depone.core.outcome import Outcome
+from depone.runtime.definitions.middleware import Middleware
 from depone.runtime.definitions.options import Options, RunOptions
 
 T = TypeVar("T")
@@ -30,6 +31,7 @@ class Runnable(ABC, Generic[T]):
     """An agent or a team: something that can be run on a task."""
 
     name: str
+    middleware: tuple[Middleware, ...]
     module_globals: dict[str, Any]
     """The globals of the module that defined it, if Python code did."""
 

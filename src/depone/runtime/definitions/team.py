@@ -10,6 +10,7 @@ from typing import Any, TypeVar, overload
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.runtime.definitions.agent import Agent
+from depone.runtime.definitions.middleware import Middleware, as_middleware
 from depone.runtime.definitions.runnable import Runnable, defining_module
 
 T = TypeVar("T")
@@ -29,6 +30,7 @@ class Team(Runnable[T]):
         name: str | None = None,
         agents: Iterable[Agent[Any]] = (),
         output: Any = None,
+        middleware: Iterable[Middleware] = (),
     ) -> None:
         self.name = name or str(getattr(function, "__name__", "team"))
         if not inspect.iscoroutinefunction(function):
@@ -41,6 +43,7 @@ class Team(Runnable[T]):
         self._task_parameter = parameters[1] if len(parameters) > 1 else None
         self._agents = tuple(agents)
         self._output = output
+        self.middleware = as_middleware(self.name, middleware)
         self.module_globals = defining_module()
 
     @property
@@ -76,7 +79,7 @@ def team(function: Callable[[Any, Any], Awaitable[Outcome[T]]], /) -> Team[T]: .
 def team(function: Callable[[Any, Any], Awaitable[T]], /) -> Team[T]: ...
 @overload
 def team(
-    *, name: str | None = None, agents: Iterable[Agent[Any]] = ()
+    *, name: str | None = None, agents: Iterable[Agent[Any]] = (), middleware: Iterable[Middleware] = ()
 ) -> Callable[[Callable[[Any, Any], Awaitable[Any]]], Team[Any]]: ...
 def team(function: Any = None, /, **options: Any) -> Any:
     """Make a Team from `async def name(run: Run, task)`.

@@ -11,6 +11,7 @@ from typing import Any
 from depone.core.encoding import Json
 from depone.core.records import Kind
 from depone.core.usage import Budget, Limit
+from depone.runtime.definitions.middleware import Middleware
 from depone.runtime.replay.identity import OldRule
 from depone.runtime.replay.sequencer import Sequencer, Work
 from depone.runtime.replay.supervisor import Supervisor
@@ -29,6 +30,8 @@ class Node:
     """On the event loop's clock."""
     start: Json | None = None
     """A team's or scope's record, written when something under it first does live work."""
+    middleware: tuple[Middleware, ...] = ()
+    """That of the agent or team here. It also applies to everything below."""
     ended: bool = False
     drains: bool = False
     """It ended early, and lets model calls in flight be recorded."""
@@ -87,6 +90,10 @@ class Node:
             known = node.written.get(entry.key)
             if node.sequencer is self.sequencer and (known is None or known.version < entry.version):
                 node.written[entry.key] = entry
+
+    def all_middleware(self) -> list[Middleware]:
+        """Return the middleware around a call from here, outermost first."""
+        return list({id(layer): layer for node in reversed(self.lineage()) for layer in node.middleware}.values())
 
     def is_draining(self) -> bool:
         return any(node.drains for node in self.lineage())

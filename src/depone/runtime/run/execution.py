@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 
+from depone.core.errors import ConfigError
 from depone.core.events import Listener
 from depone.core.records import Kind, Record
 from depone.evidence.provenance import Provenance
@@ -41,7 +42,7 @@ class Execution:
         self.family = family = Family(host.store, host.run_id, options.fork, records)
 
         fork, provenance = Fork(journal, options.fork), Provenance()
-        models = ModelCalls(journal, ledger, fork, listener, options.stream_text)
+        models = ModelCalls(journal, ledger, fork, listener, options.stream_text, self._make_context)
         permission = Permission(journal, approvals, family, options.dry_run)
         tools = ToolCalls(journal, host, permission, fork, provenance, listener, self._make_context)
         resources = Resources(options, supervisor, listener.notify)
@@ -70,5 +71,11 @@ class Execution:
         self.count(record)
         self.listener.emit(record.kind, record.path, data=record.body)
 
-    def _make_context(self, key: str, open_scope: Callable[[], Node]) -> Context:
-        return Context(key, self.options.deps, functools.cache(lambda: Run(open_scope(), self.services)))
+    def _make_context(self, node: Node, key: str = "", open_scope: Callable[[], Node] | None = None) -> Context:
+        @functools.cache
+        def open_run() -> Run:
+            if open_scope is None:
+                raise ConfigError("Only a tool can use context.run. Middleware and instructions cannot.")
+            return Run(open_scope(), self.services)
+
+        return Context(key, self.options.deps, open_run, self.host.run_id, node.name)

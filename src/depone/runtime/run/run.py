@@ -124,6 +124,7 @@ class Run:
             detail = f'"{agent.name}" was given an empty task.'
             return Outcome.ended(Reason.INVALID_INPUT, detail, run_id=self.id, name=agent.name)
         node = self._node.child(agent.name, self._path_of(agent, task, items, assignment, key), agent.budget, timeout)
+        node.middleware = agent.middleware
 
         async def work() -> None:
             await self._agents.run(node, agent, assignment)
@@ -137,7 +138,7 @@ class Run:
         journal, opening, history = self._journal, assignment.opening, assignment.history[assignment.shared :]
 
         def old() -> OldRule:
-            wording = [agent.instructions, agent.output_type.schema]
+            wording = [agent.description, agent.output_type.schema]
             return old_paths.for_ask(journal, wording, task, [given, history], opening, has_key=key is not None)
 
         inputs = [task, given, [message.content for message in history if message.role != "tool"]]
@@ -305,11 +306,14 @@ class Run:
 class Context(BaseContext):
     """Given to a tool that has a parameter of this type. The model never sees that parameter."""
 
-    def __init__(self, key: str, deps: Any, open_run: Callable[[], Run]) -> None:
+    def __init__(self, key: str, deps: Any, open_run: Callable[[], Run], run_id: str = "", agent: str = "") -> None:
         self.key = key
         """An idempotency key: the same whenever this call is made again."""
         self.deps = deps
         """Whatever the caller passed as `deps=`, such as a database pool. It is never recorded."""
+        self.run_id = run_id
+        self.agent = agent
+        """The name of the agent, or of the team for a call from team code."""
         self._open_run = open_run
 
     @property
@@ -324,7 +328,7 @@ class Context(BaseContext):
 
 async def enter(target: Runnable[T], task: Any, node: Node, services: Services) -> Outcome[T]:
     """Run an agent's or a team's code at this node, and turn what it returns into an outcome."""
-    run = Run(node, services)
+    run, node.middleware = Run(node, services), target.middleware
     return endings.from_value(await target.enter(run, task), run._last, services.provenance)  # noqa: SLF001
 
 
