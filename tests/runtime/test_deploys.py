@@ -1,9 +1,10 @@
 """Code changes while a run is parked."""
 
 from dataclasses import dataclass
+from secrets import token_hex
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from depone import Agent, Budget, ConfigError, Context, Team, patterns, runs, tool
 from depone.testing import ScriptedModel, call, prompt_text
@@ -331,3 +332,41 @@ async def test_a_lower_step_limit_does_not_strand_a_recorded_call(desk):
     assert (stopped.reason, desk.paid) == ("step_budget", ["A1"])
     resumed = await runs.resume(run_id, team=clerk.replace(max_steps=1), model=desk.model, max_steps=3)
     assert resumed.output == "Done."
+
+
+async def test_a_task_with_a_generated_id_may_gain_fields_even_generated_ones(desk):
+    class Old(BaseModel):
+        id: str = Field(default_factory=token_hex)
+        urgent: bool = False
+
+    class Plain(BaseModel):
+        urgent: bool = False
+
+    class New(Old):
+        locale: str = "en"
+
+    def version(kind):
+        async def flow(run, task: kind):
+            return await run.ask(desk.clerk, task)
+
+        return team_of(flow)
+
+    for before, after in ((Old, New), (Plain, Old)):
+        run_id = await desk.park(version(before), before())
+        assert (await desk.approve(run_id, version(after))).status == "completed"
+
+
+async def test_a_default_list_that_was_filled_in_place_is_data(desk):
+    class Basket(BaseModel):
+        items: list[str] = []
+
+    def version(item):
+        async def flow(run, task):
+            basket = Basket()
+            basket.items.append(item)
+            return await run.ask(desk.clerk, basket)
+
+        return team_of(flow)
+
+    outcome = await desk.approve(await desk.park(version("lamp")), version("sofa"))
+    assert (outcome.reason, desk.paid) == ("diverged", [])

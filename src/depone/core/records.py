@@ -11,7 +11,7 @@ from enum import StrEnum
 
 from depone.core.encoding import Json
 
-SEGMENT = re.compile(r"(?P<name>[^/]*)-(?P<hashes>[0-9a-f]{8}(?:_[0-9a-f]{8})?)(?P<count>\.\d+)?(?=/|$)")
+SEGMENT = re.compile(r"(?P<name>[^/]*)-(?P<hashes>[0-9a-f]{8}(?:_[0-9a-f]{8}){0,2})(?P<count>\.\d+)?(?=/|$)")
 """The part of a path that names something that team code asked for."""
 
 

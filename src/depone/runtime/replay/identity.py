@@ -5,6 +5,7 @@ instructions and schemas, is recorded beside it and is never part of its path.
 """
 
 import dataclasses
+import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping
@@ -20,7 +21,7 @@ from depone.core.records import SEGMENT, Kind, Record, is_within, join, lineage,
 RULE = 2
 """The rule that makes paths today. Each session records it. Sessions that name none used rule 1."""
 
-_SECOND_HASH = re.compile(r"(?<=-[0-9a-f]{8})_[0-9a-f]{8}(?=(\.\d+)?$)")
+_LATER_HASHES = re.compile(r"(?<=-[0-9a-f]{8})(_[0-9a-f]{8})+(?=(\.\d+)?$)")
 _UNSAFE = re.compile(r"[^\w.-]+")
 
 
@@ -52,19 +53,20 @@ class Paths:
             is_old = is_old and not (record.kind == Kind.SESSION and "rule" in record.body)
             self._has_old_rule |= is_old and bool(record.path)
             if record.kind == Kind.INHERITED:
-                self._inherited.update((_SECOND_HASH.sub("", path), path) for path in lineage(record.path))
+                self._inherited.update((_LATER_HASHES.sub("", path), path) for path in lineage(record.path))
             elif record.kind != Kind.PATCH:
                 self._index(record.path, is_old)
 
     def assign(self, parent: str, name: str, inputs: Any, old: Callable[[], OldRule] | None = None) -> str:
         """The name, a hash of the inputs, and a count among identical siblings.
 
-        Where the inputs have fields at their defaults, a second hash leaves those out. Either hash identifies the
+        Where the inputs have fields at their defaults, further hashes leave those out. Any of them identifies the
         request, so a type can gain an optional field, or change a default, while a run is parked.
         """
         stem = _stem(parent, name)
         full, essential = plain(inputs), without_defaults(inputs)
-        hashes = [digest([name, value], 8) for value in ([full] if essential == full else [full, essential])]
+        forms = [full] if essential == full else [full, without_defaults(inputs, keep_generated=True), essential]
+        hashes = list(dict.fromkeys(digest([name, form], 8) for form in forms))
         count = self._count(stem + hashes[0])
         path = stem + "_".join(hashes) + count
         if not self._by_hash and not self._inherited:
@@ -121,26 +123,42 @@ def _stem(parent: str, name: str) -> str:
     return join(parent, f"{_UNSAFE.sub('_', name)[:40]}-")
 
 
-def without_defaults(value: Any) -> Any:
-    """The value as JSON types, leaving out each field of a model or dataclass that has its default value."""
+def without_defaults(value: Any, *, keep_generated: bool = False) -> Any:
+    """Return the value as JSON types, leaving out each field of a model or dataclass that has its default value.
+
+    A generated default, such as a new id, looks as if it had been set once its model has been stored and read back.
+    `keep_generated` gives the form that is the same before and after that.
+    """
     if value is None or type(value) in (str, int, float, bool):
         return value
+    strip = functools.partial(without_defaults, keep_generated=keep_generated)
     if isinstance(value, list | tuple):
-        return [without_defaults(item) for item in value]
+        return [strip(item) for item in value]
     if isinstance(value, Outcome):
-        return plain(dataclasses.replace(value, output=without_defaults(value.output)))
+        return plain(dataclasses.replace(value, output=strip(value.output)))
     if isinstance(value, Envelope):
-        return plain(dataclasses.replace(value, body=without_defaults(value.body)))
+        return plain(dataclasses.replace(value, body=strip(value.body)))
     if hasattr(type(value), "__plain__"):
         return plain(value)
     if isinstance(value, Mapping):
-        return {str(plain(key)): without_defaults(item) for key, item in value.items()}
+        return {str(plain(key)): strip(item) for key, item in value.items()}
     if isinstance(value, BaseModel):
-        return plain(value.model_dump(by_alias=True, round_trip=True, exclude_defaults=True, exclude_unset=True))
+        dump = functools.partial(value.model_dump, by_alias=True, round_trip=True, exclude_defaults=True)
+        return plain(dump()) if keep_generated else _without_generated(plain(dump()), plain(dump(exclude_unset=True)))
     if dataclasses.is_dataclass(value):
         fields = ((field, getattr(value, field.name)) for field in dataclasses.fields(value))
-        return {field.name: without_defaults(item) for field, item in fields if not _is_default(field, item)}
+        return {field.name: strip(item) for field, item in fields if not _is_default(field, item)}
     return plain(value)
+
+
+def _without_generated(value: Any, explicit: Any) -> Any:
+    """Leave out the fields that `explicit` lacks. Lists and objects stay, as they can be filled without being set."""
+    if isinstance(value, dict) and isinstance(explicit, dict):
+        kept = (name for name, item in value.items() if name in explicit or isinstance(item, list | dict))
+        return {name: _without_generated(value[name], explicit.get(name)) for name in kept}
+    if isinstance(value, list) and isinstance(explicit, list):
+        return list(map(_without_generated, value, explicit))
+    return value
 
 
 def _is_default(field: dataclasses.Field[Any], value: Any) -> bool:

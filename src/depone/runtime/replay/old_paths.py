@@ -4,6 +4,7 @@ That rule hashed an agent's instructions, its output schema and the whole text o
 cannot be made again once any of those is reworded, so these functions compare a request with what was recorded.
 """
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,9 +26,16 @@ def for_ask(
             return int(_op(journal, path) == "ask")
         recorded = start.get("opening", {}).get("content", "")
         if recorded == opening.content:
+            return 3
+        then, now = recorded.split("\n"), opening.content.split("\n")
+        if len(then) == len(now) and all(map(_is_same_line, now, then)):
             return 2
-        has_same_task = has_key or not isinstance(task, str) or recorded.endswith(task.strip("\n"))
-        return int(has_same_task and not journal.may_be_outdated(path))
+        # Depone's own wording of passages and claims may have changed, so beside those only the task is compared.
+        has_same_task = (
+            recorded.endswith(task.strip("\n")) if isinstance(task, str) else _is_same_line(now[-1], then[-1])
+        )
+        fits = has_key or (bool(opening.evidence) and (has_same_task or task is None))
+        return int(fits and not journal.may_be_outdated(path))
 
     return OldRule([digest(wording), task, *rest], likeness)
 
@@ -51,6 +59,14 @@ def for_call(journal: Index, arguments: Json) -> OldRule:
 def in_order(inputs: Any) -> OldRule:
     """For an effect whose inputs were not recorded, and which is recorded as soon as it is asked for."""
     return OldRule(inputs, lambda path: 1)
+
+
+def _is_same_line(line: str, recorded: str) -> bool:
+    """A typed value is written as one line of JSON, and its type may have gained fields."""
+    try:
+        return line == recorded or extends(json.loads(line), json.loads(recorded))
+    except ValueError:
+        return False
 
 
 def _op(journal: Index, path: str) -> str | None:
