@@ -81,3 +81,13 @@ def test_the_advice_after_an_agents_own_limit_works(depone, server):
     stopped = depone("approve", "r")
     assert '"clerk" used all of its 1 steps' in stopped.err and "depone resume r --max-steps N" in stopped.err
     assert depone("resume", "r", "--max-steps", 3).code == 0
+
+
+def test_check_does_not_pass_because_it_found_no_runs_under_a_new_name_or_in_a_mistyped_store(depone, server):
+    assert depone("run", "team.yaml", "Refund A1", "--run-id", "parked", server=server).code == 5
+    mistyped = depone("check", "team.yaml", "--waiting", "--store", "typo.db")
+    assert mistyped.code == 2 and not Path("typo.db").exists()
+
+    edit("name: desk", "name: counter")
+    checked = depone("check", "team.yaml", "--waiting")
+    assert checked.code == 1 and '"desk", has been renamed to "counter"' in checked.out

@@ -140,3 +140,18 @@ async def test_of_two_answers_given_at_once_one_is_accepted_and_the_other_is_tol
         assert outcome.output == text
     with pytest.raises(AlreadyDecidedError):
         await runs.answer(parked.run_id, "late", pending=parked.pending[0].id, team=asks, model=model())
+
+
+@pytest.mark.parametrize("is_rejected", [True, False])
+async def test_a_fork_asks_about_a_call_that_its_parent_was_not_allowed_to_make(is_rejected):
+    paid = []
+    parked = await clerk(paid, approval=True).run("go", model=model("A1"))
+    if is_rejected:
+        await runs.reject(parked.run_id, team=clerk(paid, approval=True), model=model("A1"))
+    changed = clerk(paid, description="Reworded, and no longer in need of approval.")
+
+    fork = await runs.fork(parked.run_id, team=changed, model=model("A1"))
+
+    assert (fork.reason, paid) == ("approval", [])
+    assert (await runs.approve(fork.run_id, team=changed, model=model("A1"))).status == "completed"
+    assert len(paid) == 1

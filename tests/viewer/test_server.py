@@ -165,3 +165,13 @@ async def test_a_run_that_ran_out_names_the_limit_to_raise(store):
     await Agent("a", "Say.").run("Hi.", model=ScriptedModel([]), budget=Budget(calls=0), run_id="r")
     async with client(store) as session:
         assert (await get(session, "run", run="r"))["command"].endswith("--max-calls N")
+
+
+async def test_a_run_that_needs_deps_keeps_its_question(store, tmp_path):
+    model = ScriptedModel(clerk)
+    parked = await shop.run(str(tmp_path / "ledger"), model=model, run_id="r", deps=object())
+    async with client(store) as session:
+        decision = {"run": "r", "pending": parked.pending[0].id, "decision": "approve"}
+        refused = await session.post("/api/decide", json=decision)
+        assert refused.status >= 400 and "pass deps= again" in await refused.text()
+    assert (await runs.approve("r", model=model, deps=object())).status == "completed"

@@ -1,6 +1,5 @@
 """`depone runs` and `depone show`."""
 
-import os
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +10,7 @@ from depone import control
 from depone.cli import options as o
 from depone.cli import showing
 from depone.cli.printing import describe
-from depone.cli.running import with_store
+from depone.cli.running import is_missing, with_store
 from depone.cli.terminal import STATUS_STYLES, console, one_line, print_json, styled, table, tell
 from depone.core.encoding import Json, as_text, plain
 from depone.core.errors import ConfigError
@@ -38,7 +37,7 @@ def runs(
     states = [*Status, RUNNING, INTERRUPTED]
     if status and status not in states:
         raise ConfigError(f'There is no status "{status}". Choose from: {", ".join(states)}.')
-    if _is_missing(store):
+    if is_missing(store):
         tell(f"There is no store at {store}, and so no runs.")
         if as_json:
             print_json([])
@@ -86,14 +85,9 @@ def show(
         raise ConfigError("Choose one of --board, --messages, --diagnose and --html.")
     if step is not None and (board or diagnose or html):
         raise ConfigError("--board, --diagnose and --html cover the whole run, so they take no STEP.")
-    if _is_missing(store):
+    if is_missing(store):
         raise ConfigError(f'There is no store at {store}, and so no run "{run_id}".')
     with_store(store, look)
-
-
-def _is_missing(store: str | None) -> bool:
-    """Opening a mistyped path would leave an empty store there."""
-    return bool(store and "://" not in store and not os.path.lexists(os.path.expanduser(store)))  # noqa: PTH111
 
 
 async def _rows(store: Store, status: str | None, team: str | None, batch: str | None, limit: int) -> list[Json]:

@@ -106,6 +106,11 @@ def with_store(location: Location, work: Callable[[Store], Awaitable[T]]) -> T:
     return asyncio.run(main())
 
 
+def is_missing(store: str | None) -> bool:
+    """Opening a mistyped path would leave an empty store there."""
+    return bool(store and "://" not in store and not os.path.lexists(os.path.expanduser(store)))  # noqa: PTH111
+
+
 def tracing() -> contextlib.AbstractContextManager[Callable[[Event], None] | None]:
     if not any(name.startswith("OTEL_") for name in os.environ):
         return contextlib.nullcontext()

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
@@ -10,9 +11,10 @@ import typer
 
 from depone import control
 from depone.cli import options as o
-from depone.cli.running import with_store
+from depone.cli.running import is_missing, with_store
 from depone.cli.terminal import console, print_json, styled, table
-from depone.core.encoding import plain
+from depone.core.encoding import Json, plain
+from depone.core.errors import ConfigError
 from depone.runtime.definitions.runnable import Runnable
 from depone.store.store import RunInfo
 
@@ -101,19 +103,24 @@ def check(
 
 def _check_waiting(reference: str, name: str, location: str | None, *, as_json: bool) -> NoReturn:
     """Exits with 1 if any run would diverge, so that it can gate a deploy."""
-    from depone.teams import catalog, from_launch
+    from depone.teams import catalog, from_launch, launch
 
+    file = _file_of(launch(reference))
     load = functools.cache(lambda stored: from_launch(json.loads(stored)))
 
     def code_for(info: RunInfo) -> Runnable[Any] | None:
         was = info.setup.get("launch") or {}
-        is_built_in = was.get("team") in catalog.BUILT_IN  # a copy from `depone init` has the same name
-        if info.team != (f"chat with {name}" if was.get("chat") else name) or is_built_in != (
-            reference in catalog.BUILT_IN
-        ):
-            return None
-        return load(json.dumps(control.relaunch(info, reference)))
+        if (was.get("team") in catalog.BUILT_IN) != (reference in catalog.BUILT_IN):
+            return None  # a copy from `depone init` has the same name
+        if info.team == (f"chat with {name}" if was.get("chat") else name):
+            return load(json.dumps(control.relaunch(info, reference)))
+        # A run of another team in the same file is not ours to check, unless that team is no longer there.
+        if _file_of(was) == file and (today := load(json.dumps(was)).name) != info.team:
+            raise ConfigError(f'Its team, "{info.team}", has been renamed to "{today}". Restore the name.')
+        return None
 
+    if is_missing(location):
+        raise ConfigError(f"There is no store at {location}.")
     problems = with_store(location, lambda store: control.check_waiting(store, code_for))
     diverged = {run_id: problem for run_id, problem in problems.items() if problem}
     if as_json:
@@ -127,6 +134,10 @@ def _check_waiting(reference: str, name: str, location: str | None, *, as_json: 
         summary = f"{len(problems) - len(diverged)} of {len(problems)} unfinished runs of {name} would resume."
         out.print(styled(summary if problems else f"{name} has no unfinished runs in this store."))
     raise typer.Exit(1 if diverged else 0)
+
+
+def _file_of(launch: Json) -> Path:
+    return Path(re.sub(r":\w+$", "", launch.get("team", ""))).resolve()
 
 
 def _worst_case(report: "Audit") -> str:

@@ -128,14 +128,17 @@ async def apply(offer: Offer, team: Runnable[Any] | None, options: Options, *, t
 async def wait_until_recorded(offer: Offer, applying: asyncio.Task[Any]) -> None:
     """For a server that calls `apply` in the background: return once the decision is stored, or raise why it is not.
 
-    If the team, its model or a key is missing here, the decision is stored for a later resume.
+    If the team, its model or a key is missing here, the decision is stored for a later `depone resume`. That command
+    has no `deps` either, so a run that needs them keeps its question.
     """
     while offer.won is None and not applying.done():
         await asyncio.wait([applying], timeout=_POLL_SECONDS)
-    if offer.won is None and not applying.cancelled() and not applying.exception():
-        outcome = applying.result()
+    if offer.won is None and not applying.cancelled():
+        outcome = None if (error := applying.exception()) else applying.result()
         if outcome and outcome.reason is Reason.DIVERGED:
             raise ConfigError(outcome.detail)
+        if not outcome and Options().over((await offer.store.get(offer.run_id)).setup).needs_deps:
+            raise error or ConfigError(runner.NEEDS_DEPS)
     await offer.record()
 
 

@@ -44,7 +44,7 @@ def confirmed_result(answer: Json) -> Json:
 
 
 def already_decided(id: str) -> AlreadyDecidedError:
-    return AlreadyDecidedError(f"Someone else has just settled {id}. Their decision stands.")
+    return AlreadyDecidedError(f"Someone else has just decided {id}. Their decision stands.")
 
 
 @dataclass(slots=True)

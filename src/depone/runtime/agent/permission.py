@@ -1,7 +1,7 @@
 """Whether a tool call may start. What the journal holds about a call outranks what its tool declares today."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from depone.core.encoding import Json, digest
 from depone.core.errors import Ending
@@ -54,6 +54,8 @@ class Permission:
         attempt = journal.get(path, Kind.ATTEMPT)
         key = attempt["key"] if attempt else digest([family.origin, path, arguments])
         is_write = self.is_write(path, tool)
+        if not tool.approval and await family.withholds_approval(tool.name, arguments):
+            tool = replace(tool, approval=True)
         if tool.effect == "read" and not is_write:
             return None if self._needs_approval(node, path, tool, arguments, []) else key
 

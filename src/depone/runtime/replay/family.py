@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from depone.core.encoding import Json, digest
 from depone.core.records import Kind, Record, lineage
+from depone.core.status import Reason
 from depone.store.store import Store
 
 
@@ -54,6 +55,17 @@ class Family:
             new = [record for record in records if (record.path, record.at) not in self._inherited_at]
             found += _side_effects(new, f'the related run "{run_id}"')
         return [effect for effect in found if effect.tool == tool]
+
+    async def withholds_approval(self, tool: str, arguments: Json) -> bool:
+        """Return whether this is a fork, and a relative put this very call to a person who has not approved it."""
+        for run_id in await self.relatives() if self.origin != self._run_id else ():
+            records = await self._store.records(run_id, kinds=(Kind.PENDING, Kind.ANSWER))
+            approved = {record.path for record in records if record.body.get("decision") == "approve"}
+            asked = (record.body for record in records if record.path not in approved)
+            call = {"kind": Reason.APPROVAL, "tool": tool, "arguments": arguments}
+            if any(call.items() <= body.items() for body in asked):
+                return True
+        return False
 
     def abandoned(self, tool: str, unasked: Collection[str]) -> list[SideEffect]:
         """What this tool did in this run, on a way through the team that is no longer being taken."""

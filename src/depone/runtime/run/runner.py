@@ -40,6 +40,10 @@ from depone.store.store import RunInfo, Store
 
 T = TypeVar("T")
 
+NEEDS_DEPS = (
+    "This run was started with deps=, which are never stored, and its tools need them. "
+    "Resume or decide it from Python, and pass deps= again."
+)
 _OWNERSHIP_TRIES = 4
 
 
@@ -142,10 +146,7 @@ def _busy(run_id: str) -> RunBusyError:
 def preflight(target: Runnable[Any], options: Options, *, here: bool = True) -> None:
     """Refuse what is known to be misconfigured, before a run exists. Only a run `here` needs keys and sources."""
     if here and options.needs_deps and options.deps is None:
-        raise ConfigError(
-            "This run was started with deps=, which are never stored, and its tools need them. "
-            "Resume or decide it from Python, and pass deps= again."
-        )
+        raise ConfigError(NEEDS_DEPS)
     names = [agent.name for agent in target.agents]
     for role in options.roles:
         if names and role not in names and (hint := suggest(role, names)):
