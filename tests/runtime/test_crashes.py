@@ -132,7 +132,8 @@ async def test_crashes_deploys_and_forks_repeat_no_effect_unasked_run_no_rejecte
             if decision == "reject" and item.id not in await store.signals(run_id):
                 world.rejected.discard((run_id, item.arguments["label"]))  # the crash came before it was stored
             if outcome and outcome.status != "waiting" and outcome.reason != "store_error":
-                assert outcome.status == "completed", (process, outcome.detail)
+                # A call from team code that was rejected raises there, and so ends the team.
+                assert outcome.status == "completed" or "rejected this call" in outcome.detail, (process, outcome)
                 unfinished.remove(run_id)
 
     assert {label: n for label, n in world.writes.items() if n > 1 + world.accepted[label]} == {}
