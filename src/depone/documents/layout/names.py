@@ -56,6 +56,8 @@ def header_cells(lines: Sequence[Line], columns: Sequence[Extent], sheet: Sheet,
             home, below = homes[index], under.get(homes[index][len(homes[index]) // 2])
             if below and _is_same_cell(phrase, below, sheet):
                 span = below.columns
+            elif _is_note_for_all(line, columns, under):
+                span = range(1, len(columns))
             elif len(drawn[index]) > 1:
                 span = drawn[index]
             else:
@@ -116,6 +118,13 @@ def _homes(line: Line, columns: Sequence[Extent]) -> list[range]:
     if len(values) == len(columns) - 1 and len(set(homes)) == len(homes):
         return homes[: len(homes) - len(values)] + [range(at, at + 1) for at in range(1, len(columns))]
     return homes
+
+
+def _is_note_for_all(line: Line, columns: Sequence[Extent], under: dict[int, _Name]) -> bool:
+    """Whether a line is only a note of scale, centred over all the figures."""
+    phrase, values = line.phrases[0], range(1, len(columns))
+    is_note = len(line.phrases) == 1 and phrase.text.startswith("(") and is_scale_note(phrase.text)
+    return is_note and len(values) > 1 and _is_centred(phrase, values, columns, under)
 
 
 def _is_close(phrase: Phrase, below: Phrase, sheet: Sheet) -> bool:

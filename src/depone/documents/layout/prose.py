@@ -21,6 +21,7 @@ _ENDING = re.compile(
     r"(?:[a-z]{0,3}(?:tion|sion|ment|ture|ance|ence|ity|ities|ize|ized|ous|tive|ible)|ing|able|ness|ful|ly|ally|ed|er)s?"
 )
 _CONJUNCTION = re.compile(r"(?:and|or|to|und|oder|bzw\.) ")
+_MID_SENTENCE = re.compile(r" (?:an?|the|of|in|to|for|from|with|by)$")
 _NUMBERING = re.compile(r"\d+((?:\.\d+)*)\.? ")
 _MAX_HEADING_CHARS = 160
 
@@ -78,7 +79,8 @@ def join_broken(passages: Iterable[Passage], is_word: IsWord) -> list[Passage]:
     joined: list[Passage] = []
     for passage in passages:
         last = joined[-1] if joined else None
-        may_run_on = passage.kind == "paragraph" and (passage.text[0].islower() or UNSPACED.match(passage.text))
+        starts_small = passage.text[0].islower() or UNSPACED.match(passage.text)
+        may_run_on = passage.kind == "paragraph" and (starts_small or (last and _MID_SENTENCE.search(last.text[-9:])))
         if last and may_run_on and last.kind != "heading" and len(last.text) > 30 and not _has_ended(last.text):
             last.text = join_lines([last.text, passage.text], is_word)
             last.words += passage.words
