@@ -26,6 +26,12 @@ def test_blank_cells_keep_their_columns(tmp_path):
     assert rows(tmp_path, content) == ["| Entry | Debit | Credit |", "| Alpha | 300 |  |", "| Bravo |  | 300 |"]
 
 
+def test_cells_that_stand_as_close_as_words_are_parted_where_other_rows_show_the_column(tmp_path):
+    cells = ("", "June 2022", "June 2021"), ("Americas", "10", "20"), ("Asia", "3", "4")
+    content = table(700, *cells, columns=(72, 117, 166))
+    assert rows(tmp_path, content) == ["|  | June 2022 | June 2021 |", "| Americas | 10 | 20 |", "| Asia | 3 | 4 |"]
+
+
 def test_signs_join_their_figures_and_dots_that_lead_to_them_are_dropped(tmp_path):
     content = table(
         700,

@@ -79,7 +79,7 @@ def test_a_minus_sign_is_kept_and_one_with_no_unicode_map_is_marked(tmp_path):
     content = "BT /F 10 Tf 72 {} Td (Keep at ) Tj /{} 10 Tf ({}) Tj /F 10 Tf (18 degrees.) Tj ET\n"
     found, problems = read(write_pdf(tmp_path, content.format(700, "J", "G") + content.format(600, "M", r"\003")))
     assert found == ["Keep at −18 degrees.", "Keep at [unreadable]18 degrees."]
-    assert problems == ["text on page 1, where the font does not say which characters it draws"]
+    assert problems == ["text on page 1, in a font that does not say which characters it draws"]
 
 
 def test_text_in_a_font_with_no_unicode_map_is_neither_indexed_nor_served(tmp_path):

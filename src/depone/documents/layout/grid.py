@@ -5,14 +5,14 @@ from __future__ import annotations
 import bisect
 import itertools
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from depone.documents.headers import is_figure, is_scale_note
+from depone.documents.layout.cells import join_labels
 from depone.documents.layout.geometry import Sheet, Word
 from depone.documents.layout.names import Extent, header_cells
-from depone.documents.layout.phrases import YEAR, Line, Phrase, attach_signs, is_amount
+from depone.documents.layout.phrases import YEAR, Line, Phrase, is_amount
 from depone.documents.layout.prose import IsWord, join_lines
 from depone.documents.layout.rows import Row, certain_rows, join_wrapped_rows
 from depone.documents.tables import Cell
@@ -56,7 +56,7 @@ class Table:
 
 
 def read_table(lines: Sequence[Line], sheet: Sheet, is_word: IsWord) -> Table:
-    rows = certain_rows(_part_tight_cells(_join_labels(lines), sheet), sheet)
+    rows = certain_rows(join_labels(lines), sheet)
     count = _count_header_rows(rows)
     names = [line for row in rows[:count] for line in row.lines]
     is_named = count > 0
@@ -114,52 +114,6 @@ def _column_of(phrase: Phrase, columns: Sequence[Extent]) -> int:
     return min(range(len(columns)), key=lambda at: columns[at].distance(phrase.right - phrase.size / 2))
 
 
-def _join_labels(lines: Sequence[Line]) -> list[Line]:
-    """Join the pieces of a label that a somewhat wide space has parted, where no other row has a cell."""
-    starts = Counter(round(phrase.left) for line in lines for phrase in line.phrases)
-    joined = []
-    for line in lines:
-        label, *rest = line.phrases
-        while rest and rest[0].text[0].islower() and starts[round(rest[0].left)] == 1:
-            if rest[0].left - label.right > 0.8 * label.size or is_amount(rest[0].text):
-                break
-            label = label.joined(rest.pop(0))
-        joined.append(Line([label, *rest]))
-    return joined
-
-
-def _part_tight_cells(lines: Sequence[Line], sheet: Sheet) -> list[Line]:
-    """Cut the phrases in which two cells stand as close as words do, where other rows show the edge of a column."""
-    pairs = [pair for line in lines for pair in itertools.pairwise(line.phrases)]
-    starts = sorted(right.left for _, right in pairs)
-    figure_ends = sorted(phrase.right for pair in pairs for phrase in pair if is_figure(phrase.text))
-
-    def is_near(edges: list[float], x: float, slack: float) -> bool:
-        return bisect.bisect(edges, x - slack) < bisect.bisect(edges, x + slack)
-
-    def opens_cell(before: Word, word: Word) -> bool:
-        if word.left - before.right < 0.18 * word.size or word.shift or before.text.endswith(","):
-            return False
-        if not any(map(str.isalnum, word.text)) or word.text.endswith(","):
-            return False
-        if sheet.ocr:
-            return is_figure(word.text) and is_figure(before.text) and is_near(figure_ends, before.right, word.size / 2)
-        is_typed = word.gap == "typed" and word.order == before.order + 1
-        return (word.starts_run and not is_typed) and (
-            is_near(starts, word.left, 0.1)
-            or (is_figure(before.text) and is_near(figure_ends, before.right, 0.1))
-            or (is_figure(word.text) and is_near(figure_ends, word.right, 0.1) and before.text[-1:].isalpha())
-        )
-
-    def parted(phrase: Phrase) -> list[Phrase]:
-        words = phrase.words
-        cuts = [at for at in range(1, len(words)) if opens_cell(words[at - 1], words[at])]
-        pieces = [Phrase(words[start:end]) for start, end in itertools.pairwise([0, *cuts, len(words)])] if cuts else []
-        return [piece for piece in pieces if piece.text] or [phrase]
-
-    return [Line(attach_signs([piece for phrase in line.phrases for piece in parted(phrase)])) for line in lines]
-
-
 def _find_columns(body: Sequence[Line], names: Sequence[Line]) -> list[Extent]:
     cuts = _cuts(body)
     inside = [
@@ -211,6 +165,10 @@ def _cuts(lines: Sequence[Line]) -> list[float]:
 
 def _are_distinct(one: Extent, other: Extent, body: Sequence[Line], names: Sequence[Line]) -> bool:
     """Whether two columns that no row fills together are two, like debit and credit, or one that is unevenly set."""
+    texts = [[each.text for line in body for each in line.phrases if side.overlaps(each)] for side in (one, other)]
+    is_label = any(len(text) > 20 for text in texts[0]) and not any(map(is_amount, texts[0]))
+    if is_label and all(map(is_figure, texts[1])):
+        return True  # Labels, and figures that are centred between their lines.
     if names:
         pairs = (pair for line in names for pair in itertools.pairwise(line.phrases))
         return any(
@@ -219,8 +177,7 @@ def _are_distinct(one: Extent, other: Extent, body: Sequence[Line], names: Seque
             and right.left < other.right
             for left, right in pairs
         )
-    phrases = [phrase for line in body for phrase in line.phrases if is_figure(phrase.text)]
-    return all(any(map(column.overlaps, phrases)) for column in (one, other))
+    return all(any(map(is_figure, side)) for side in texts)
 
 
 def _with_empty_columns(columns: list[Extent], names: Sequence[Line]) -> list[Extent]:

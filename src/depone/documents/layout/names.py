@@ -54,7 +54,7 @@ def header_cells(lines: Sequence[Line], columns: Sequence[Extent], sheet: Sheet,
         taken = {at for span, home in zip(drawn, homes, strict=True) for at in span or home}
         for index, phrase in enumerate(line.phrases):
             home, below = homes[index], under.get(homes[index][len(homes[index]) // 2])
-            if below and _is_same_cell(phrase, below, sheet):
+            if below and _is_same_cell(phrase, line, below, sheet):
                 span = below.columns
             elif _is_note_for_all(line, columns, under):
                 span = range(1, len(columns))
@@ -132,10 +132,11 @@ def _is_close(phrase: Phrase, below: Phrase, sheet: Sheet) -> bool:
     return below.baseline - phrase.baseline < 1.45 * phrase.size and not is_ruled
 
 
-def _is_same_cell(phrase: Phrase, below: _Name, sheet: Sheet) -> bool:
+def _is_same_cell(phrase: Phrase, line: Line, below: _Name, sheet: Sheet) -> bool:
     """Whether a phrase is an earlier line of the name below it: the two were drawn one after the other."""
     top = below.phrases[0]
-    return sheet.ordered and top.first == phrase.last + 1 and phrase.overlaps(top) and _is_close(phrase, top, sheet)
+    is_only_one_above = [each for each in line.phrases if each.overlaps(top)] == [phrase]
+    return sheet.ordered and top.first == phrase.last + 1 and is_only_one_above and _is_close(phrase, top, sheet)
 
 
 def _drawn_span(phrase: Phrase, line: Line, columns: Sequence[Extent], sheet: Sheet) -> range:

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from depone.documents.blocks import Block, Outline
 from depone.documents.cells import read_cells, write_row
 from depone.documents.headers import is_scale_note
+from depone.documents.layout.cells import part_tight_cells
 from depone.documents.layout.columns import text_boxes, text_columns
 from depone.documents.layout.geometry import Sheet, Word
 from depone.documents.layout.grid import Table, read_table
@@ -83,7 +84,7 @@ def _parts(sheet: Sheet, is_word: IsWord) -> Iterator[tuple[Table | None, list[P
     prose = functools.partial(read_prose, body_size=statistics.median_low(sizes or [0]), is_word=is_word)
     pending: list[Passage] = []
     for region in text_columns(phrases, sheet):
-        lines = find_lines(region)
+        lines = part_tight_cells(find_lines(region), sheet)
         margin = max(line.right for line in lines)
         done = 0
         for found in table_ranges(lines, sheet):

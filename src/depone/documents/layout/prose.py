@@ -117,6 +117,8 @@ def _continues(group: list[Line], line: Line, margin: float, pitch: float) -> bo
     has_ended = _has_ended(last.text)
     if line.text[0].islower() and not has_ended and not _opens_item(line):
         return True
+    if len(last.phrases) > 1 and len(line.phrases) > 1:
+        return False
     first = line.words[0]
     next_word = size if UNSPACED.match(first.text) else first.right - first.left
     is_full = last.right + next_word + 2 * size > margin and last.right - last.left > 10 * size

@@ -99,8 +99,8 @@ def page_problems(states: Mapping[int, PageState]) -> list[str]:
     problems = []
     for state, problem in (
         ("scan", "scanned {pages}; {advice}"),
-        ("unmapped", "{pages}, where the font does not say which characters it draws; {advice}"),
-        ("partly_unmapped", "text on {pages}, where the font does not say which characters it draws"),
+        ("unmapped", "{pages}, in a font that does not say which characters it draws; {advice}"),
+        ("partly_unmapped", "text on {pages}, in a font that does not say which characters it draws"),
     ):
         if numbers := sorted(number for number in states if states[number] == state):
             listed = ", ".join(map(str, numbers[:10])) + ", ..." * (len(numbers) > 10)
