@@ -15,12 +15,13 @@ PUBLIC = {
         Evidence Message
         Middleware Outcome Pending Reason Run RunBusyError RunOptions Runnable StaleWriteError Status StoreError
         Team Tool ToolCall ToolError ToolResult ToolSpec Toolset UnknownEffectError UnwrapError Usage team tool
+        CitedDocument LeftOut Objection save_answer
     """,
     "depone.distributed": "Fleet dead_letters publish subscribe",
     "depone.evals": "Calibration Case Comparison Finding Plan calibrate compare",
     "depone.helpers": """
         as_text claims_in digest estimate_tokens json_schema map_claims plain return_type suggest typed
-        typed_if_possible
+        typed_if_possible for_review statements_in
     """,
     "depone.models": """
         AnthropicModel ChatModel ErrorKind Model ModelError OllamaModel Reply Request ResponsesModel Settings

@@ -1,6 +1,7 @@
 """Depone runs teams of LLM agents: cited, bounded, durable and measured."""
 
 from depone.core.claims import Citation, Claim, Evidence
+from depone.core.document import CitedDocument, LeftOut, Objection
 from depone.core.envelope import Envelope
 from depone.core.errors import (
     AlreadyDecidedError,
@@ -17,6 +18,7 @@ from depone.core.messages import Message, ToolCall, ToolSpec
 from depone.core.outcome import Outcome, Pending, UnwrapError
 from depone.core.status import Reason, Status
 from depone.core.usage import Budget, Usage
+from depone.evidence.document.export import save_answer
 from depone.guided import propose
 from depone.runtime.agent.proposals import use_proposer
 from depone.runtime.comms.artifacts import Artifact
@@ -42,6 +44,7 @@ __all__ = [
     "Artifact",
     "Budget",
     "Citation",
+    "CitedDocument",
     "Claim",
     "ConfigError",
     "Context",
@@ -50,8 +53,10 @@ __all__ = [
     "Envelope",
     "Event",
     "Evidence",
+    "LeftOut",
     "Message",
     "Middleware",
+    "Objection",
     "Outcome",
     "Pending",
     "Reason",
@@ -72,6 +77,7 @@ __all__ = [
     "UnknownEffectError",
     "UnwrapError",
     "Usage",
+    "save_answer",
     "team",
     "tool",
 ]

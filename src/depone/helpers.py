@@ -3,6 +3,7 @@
 from depone.core.encoding import as_text, digest, plain
 from depone.core.errors import suggest
 from depone.core.tokens import estimate_tokens
+from depone.evidence.document.reviewing import for_review, statements_in
 from depone.evidence.walk import claims_in, map_claims
 from depone.runtime.definitions.schemas import json_schema, return_type, typed, typed_if_possible
 
@@ -11,10 +12,12 @@ __all__ = [
     "claims_in",
     "digest",
     "estimate_tokens",
+    "for_review",
     "json_schema",
     "map_claims",
     "plain",
     "return_type",
+    "statements_in",
     "suggest",
     "typed",
     "typed_if_possible",

@@ -29,7 +29,7 @@ def test_ask_prints_the_answer_its_citations_the_review_and_the_usage(depone, ha
         done = depone("ask", QUESTION, "--from", handbook, server=server)
     assert done.code == 0
     assert done.out.startswith(
-        'Refunds take 5 business days. [1]\n\n[1] policies/refunds.md:3\n    "paid within 5 business days"\n'
+        'Refunds take 5 business days. [1]\n\n[1] policies/refunds.md:3 · Refunds\n    "Refunds are paid within 5'
     )
     assert "Approved by the critic." in done.out
     assert [line.split()[:2] for line in done.out.splitlines()[-5:-1]] == [
@@ -140,10 +140,10 @@ def test_a_models_text_stays_text_in_a_terminal_and_in_markdown(depone, handbook
 
 
 def test_a_calculated_number_is_shown_with_its_working(depone, handbook):
-    hours = {**TRUE, "text": "That is 120 hours."}
-    script = team_script(researcher=[[*SEARCH, call("calculator", expression="5 * 24")], [hours]], writer=[[hours]])
+    twice = {**TRUE, "text": "Twice that is 10 days."}
+    script = team_script(researcher=[[*SEARCH, call("calculator", expression="5 * 2")], [twice]], writer=[[twice]])
     with ScriptedServer(script) as server:
-        assert "Calculated: 5 * 24 = 120" in depone("ask", QUESTION, "--from", handbook, server=server).out
+        assert "Calculated: 5 * 2 = 10" in depone("ask", QUESTION, "--from", handbook, server=server).out
 
 
 @pytest.mark.parametrize("question", [QUESTION, QUESTION * 20])

@@ -85,7 +85,7 @@ async def test_the_critic_is_not_paid_for_a_draft_that_fails_its_checks():
 async def test_a_review_cut_short_keeps_its_draft_and_goes_on_with_more_budget():
     with ScriptedModel({"RESEARCH": ["Notes."], "WRITE": ["Draft."], "JUDGE": [APPROVE]}) as model:
         stopped = await reviewing().run("go", model=model, run_id="r", budget=Budget(calls=2))
-        assert (stopped.reason, stopped.output, stopped.approved) == ("call_budget", "Draft.", False)
+        assert (stopped.reason, stopped.output, stopped.approved) == ("call_budget", "Draft.", None)
         assert (await reviewing().run("go", model=model, run_id="r", budget=Budget(calls=3))).approved
 
 

@@ -75,7 +75,11 @@ def test_check_shows_who_sees_and_does_what_and_the_worst_case(depone):
     report = json.loads(depone("check", "research", "--json").out)
     researcher, writer, _ = report["agents"]
     assert researcher["can"] == ["files", "calculator"]
-    assert writer == {"name": "writer", "sees": ["the task", "the findings", "the critic's defects"], "can": []}
+    assert writer == {
+        "name": "writer",
+        "sees": ["the task", "the findings", "the critic's defects"],
+        "can": ["calculator"],
+    }
     assert report["max_calls"] == 20 + 2 * (4 + 3)
     assert "Worst case: 34 model calls" in depone("check", "research").out
 

@@ -61,6 +61,7 @@ def show(
     messages: Annotated[bool, typer.Option("--messages", help="Messages and events. STEP is a message's id.")] = False,
     diagnose: Annotated[bool, typer.Option("--diagnose", help="What went wrong or was wasted.")] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the viewer's page as one file.")] = None,
+    output: o.AnswerFile = None,
     store: o.StoreOption = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -70,6 +71,8 @@ def show(
         await opened.get(run_id)
         if html:
             await showing.write_page(opened, run_id, html)
+        elif output:
+            await showing.write_answer(opened, run_id, output)
         elif diagnose:
             await showing.show_diagnosis(opened, run_id, as_json)
         elif board:
@@ -81,10 +84,10 @@ def show(
         else:
             await showing.show_run(opened, run_id, as_json, store)
 
-    if board + messages + diagnose + bool(html) > 1:
-        raise ConfigError("Choose one of --board, --messages, --diagnose and --html.")
-    if step is not None and (board or diagnose or html):
-        raise ConfigError("--board, --diagnose and --html cover the whole run, so they take no STEP.")
+    if board + messages + diagnose + bool(html) + bool(output) > 1:
+        raise ConfigError("Choose one of --board, --messages, --diagnose, --html and --output.")
+    if step is not None and (board or diagnose or html or output):
+        raise ConfigError("--board, --diagnose, --html and --output cover the whole run, so they take no STEP.")
     if is_missing(store):
         raise ConfigError(f'There is no store at {store}, and so no run "{run_id}".')
     with_store(store, look)

@@ -23,6 +23,9 @@ StoreOption = Annotated[
     str | None, typer.Option("--store", metavar="PATH|URL", help="Where runs are kept. Also DEPONE_STORE.")
 ]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
+AnswerFile = Annotated[
+    Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save the answer as .md, .html or .docx.")
+]
 
 SETUP = "sources setting effort"
 BUDGET = "max_tokens max_cost max_calls max_seconds max_agents"

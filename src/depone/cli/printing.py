@@ -1,20 +1,20 @@
 """An outcome as terminal text, Markdown or JSON."""
 
-import re
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
-from depone.cli.terminal import STATUS_STYLES, console, print_json, printable, styled, table, tell
+from depone.cli.terminal import STATUS_STYLES, console, one_line, print_json, printable, styled, table, tell
 from depone.control.advice import decide_command, needs_edit, resume_command, run_arguments
 from depone.core.encoding import as_text
 from depone.core.outcome import Outcome, Pending
 from depone.core.status import RESUMABLE, Reason
 from depone.core.usage import Usage
-from depone.viewer.layout import Bullets, Document, Grid, Heading, Paragraph
+from depone.evidence.document import markdown
+from depone.evidence.document.export import markdown_parts, save_answer
+from depone.evidence.document.layout import Page
 
 Format: TypeAlias = Literal["text", "markdown", "json"]
-
-_MARKUP = re.compile(r"[\\`*<>|]|(?<!\w)_|_(?!\w)|&(?=#?\w+;)|\[(?!\d+\](?![(:]))|^[#~=]", re.MULTILINE)
 
 
 def print_outcome(outcome: Outcome[Any], format: Format = "text", store: str | None = None) -> None:
@@ -48,14 +48,6 @@ def describe(item: Pending) -> str:
     return f"{item.kind.replace('_', ' ').capitalize()}, from {item.agent}: {item.question}{call}"
 
 
-def review_line(outcome: Outcome[Any]) -> str | None:
-    checked = sum(bool(claim.checks) for claim in outcome.claims)
-    quotes = "Every quote was found in its source." if checked and checked == len(outcome.claims) else ""
-    if outcome.approved is None:
-        return f"{quotes} No critic reviewed this, so it is not approved." if quotes else None
-    return f"{quotes} {'Approved' if outcome.approved else 'Not approved'} by the critic.".strip()
-
-
 def usage_rows(usage: Usage) -> tuple[list[str], list[list[str]]]:
     shows_cost = any(spent.cost for spent in (usage, *usage.by_agent.values()))
     named = [*usage.by_agent.items(), *([("total", usage)] if len(usage.by_agent) != 1 else [])]
@@ -78,28 +70,10 @@ def _usage_notes(usage: Usage) -> Iterator[str]:
 
 
 def _print_text(outcome: Outcome[Any]) -> None:
-    out, document = console(), Document(outcome)
-    for block in document.blocks:
-        match block:
-            case Heading(level, text):
-                out.print(styled(text, "bold" if level == 1 else "italic"))
-                continue
-            case Paragraph(text):
-                out.print(styled(text))
-            case Bullets(items):
-                out.print(styled("\n".join(f"- {item}" for item in items)))
-            case Grid(columns, rows):
-                out.print(_table(columns, rows))
-        out.print()
-    for citation, number in document.citations.items():
-        out.print(styled(f"[{number}] {citation.place}", "cyan"))
-        out.print(styled(f'    "{" ".join(citation.quote.split())}"'))
-    for calculation in outcome.calculations:
-        out.print(styled(f"Calculated: {calculation}"))
-    if document.citations:
-        out.print()
-    if line := review_line(outcome):
-        out.print(styled(line + "\n", {True: "green", False: "yellow", None: ""}[outcome.approved]))
+    from depone.cli.page import print_page  # It loads Rich, which --json does not need.
+
+    out = console()
+    print_page(out, Page(outcome), {True: "green", False: "yellow", None: ""}[outcome.approved])
     if outcome.usage.by_agent:
         columns, rows = usage_rows(outcome.usage)
         out.print(_table(columns, rows, right=tuple(columns[1:])))
@@ -120,39 +94,20 @@ def _table(columns: list[str], rows: list[list[str]], right: tuple[str, ...] = (
 
 
 def _markdown(outcome: Outcome[Any]) -> Iterator[str]:
-    document = Document(outcome)
     if outcome.reason:
-        yield f"**{outcome.status}: {outcome.reason}.** {_escape(outcome.detail)}"
-    for block in document.blocks:
-        match block:
-            case Heading(level, text):
-                yield f"{'#' * (level + 1)} {_cell(text)}"
-            case Paragraph(text):
-                yield _escape(text)
-            case Bullets(items):
-                yield "\n".join(f"- {_cell(item)}" for item in items)
-            case Grid(columns, rows):
-                yield _markdown_table(columns, rows)
-    if document.citations:
-        yield "## Sources"
-        yield "\n".join(f'{n}. {_cell(c.place)}: "{_cell(c.quote)}"' for c, n in document.citations.items())
-    yield from (f"Calculated: {_cell(calculation)}" for calculation in outcome.calculations)
-    if line := review_line(outcome):
-        yield line
+        yield f"**{outcome.status}: {outcome.reason}.** {markdown.escape(outcome.detail)}"
+    yield from markdown_parts(Page(outcome), footnotes=False)
     if outcome.usage.by_agent:
-        yield _markdown_table(*usage_rows(outcome.usage))
+        columns, rows = usage_rows(outcome.usage)
+        yield markdown.table([list(map(markdown.one_line, row)) for row in (columns, *rows)])
     yield from _usage_notes(outcome.usage)
-    yield f"Run {_cell(outcome.run_id)}: {state_of(outcome)}"
+    yield f"Run {markdown.one_line(outcome.run_id)}: {state_of(outcome)}"
 
 
-def _markdown_table(columns: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(map(_cell, row))} |" for row in [columns, ["---"] * len(columns), *rows])
-
-
-def _escape(text: str) -> str:
-    """So that a model's or a file's text cannot become a link, an image or HTML."""
-    return _MARKUP.sub(r"\\\g<0>", text)
-
-
-def _cell(text: str) -> str:
-    return _escape(" ".join(text.split()))
+def save(outcome: Outcome[Any], path: Path, task: Any) -> None:
+    """Write the answer to a file, under its task as the title. A run without an answer leaves the file alone."""
+    if outcome.output is None:
+        tell(f"There is no answer, so {path} was not written.")
+        return
+    save_answer(outcome, path, title=one_line(task, 300) if isinstance(task, str) else "")
+    tell(f"Wrote {path}.")

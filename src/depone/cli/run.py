@@ -15,6 +15,7 @@ from depone.cli.running import finish
 from depone.cli.terminal import print_json, printable, tell
 from depone.control.advice import run_arguments
 from depone.core.errors import ConfigError
+from depone.evidence.document.export import SUFFIXES, check_destination
 from depone.runtime.run.runner import parse_task
 
 commands = typer.Typer()
@@ -28,6 +29,7 @@ def ask(
     context: typer.Context,
     question: Annotated[str, typer.Argument(metavar="QUESTION", help="In quotes. - reads stdin.")],
     flags: o.Flags,
+    output: o.AnswerFile = None,
 ) -> None:
     """Answer a question from your files, with checked citations."""
     if not flags.sources:
@@ -36,7 +38,8 @@ def ask(
     if not (question := _read(question)).strip():
         raise ConfigError("The question is empty.")
     team, options = flags.load("research", paths)
-    finish(functools.partial(control.start, team, question), options, flags, team)
+    _check_output(output, [*flags.sources, *paths])
+    finish(functools.partial(control.start, team, question), options, flags, team, output=output, task=question)
 
 
 @commands.command(context_settings=_MORE_PATHS)
@@ -50,13 +53,17 @@ def run(
     input: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Run once for each row of a CSV, XLSX or JSON Lines file.")
     ] = None,
-    output: Annotated[Path | None, typer.Option(metavar="FILE", help="Where a batch's results go.")] = None,
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Save the answer as .md, .html or .docx, or a batch's results.")
+    ] = None,
     temporal: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on Temporal workers.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="With --temporal: submit, and do not wait.")] = False,
 ) -> None:
     """Run a team on a task, or on every row of a spreadsheet."""
-    if not input and (output or flags.total.explicit):
-        raise ConfigError("--output and --max-total-* are for batches, so they need --input.")
+    if not input and flags.total.explicit:
+        raise ConfigError("--max-total-* are for batches, so they need --input.")
+    if not input and output and (detach or output.suffix.lower() not in SUFFIXES):
+        raise ConfigError("--output saves a finished answer as .md, .html or .docx. A batch's results need --input.")
     if detach and not temporal:
         raise ConfigError("--detach needs --temporal.")
     if input and flags.as_markdown:
@@ -76,7 +83,17 @@ def run(
         print_json({"run_id": run_id, "status": "running"}) if flags.as_json else print(printable(run_id))
         tell(f"Submitted. To wait for its outcome: depone resume {run_arguments(run_id)}")
     else:
-        finish(functools.partial(control.start, team, parse_task(team, task), workers=workers), options, flags, team)
+        _check_output(output, [*(flags.sources or ()), *paths])
+        start = functools.partial(control.start, team, parse_task(team, task), workers=workers)
+        finish(start, options, flags, team, output=output, task=task)
+
+
+def _check_output(output: Path | None, sources: list[Path]) -> None:
+    """Refuse a file that could not be written, or that the run reads, before anything is paid for."""
+    if output:
+        check_destination(output)
+        if any(output.resolve() == source.resolve() for source in sources):
+            raise ConfigError(f"--output would replace {output}, which is one of the sources. Choose another name.")
 
 
 def _task_and_paths(first: str, more: list[str], flags: o.Flags) -> tuple[str, list[Path]]:

@@ -8,13 +8,14 @@ import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any, NoReturn, TypeAlias, TypeVar
 
 import typer
 
 from depone import control
 from depone.cli.options import Flags
-from depone.cli.printing import describe, print_outcome
+from depone.cli.printing import describe, print_outcome, save
 from depone.cli.progress import is_live, progress
 from depone.cli.terminal import tell
 from depone.control import chats
@@ -41,12 +42,22 @@ _PROMPTS = {
 }
 
 
-def finish(start: Start, options: Options, flags: Flags, team: Runnable[Any] | None = None) -> NoReturn:
-    """Run to an outcome, print it, and exit with its status's code."""
+def finish(
+    start: Start,
+    options: Options,
+    flags: Flags,
+    team: Runnable[Any] | None = None,
+    *,
+    output: Path | None = None,
+    task: str = "",
+) -> NoReturn:
+    """Run to an outcome, print it, save it to any `output` file, and exit with its status's code."""
     outcome = attend(start, options, quiet=flags.quiet)
     while outcome.status is Status.WAITING and not flags.as_json and ask_now(outcome, options):
         outcome = attend(functools.partial(control.resume, outcome.run_id, team), options, quiet=flags.quiet)
     print_outcome(outcome, flags.format, flags.store)
+    if output:
+        save(outcome, output, task)
     raise typer.Exit(outcome.status.exit_code)
 
 

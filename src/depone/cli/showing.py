@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from depone.cli.printing import print_outcome
+from depone.cli.printing import print_outcome, save
 from depone.cli.terminal import STATUS_STYLES, console, one_line, print_json, styled, tell
 from depone.control import open_pending
 from depone.core.claims import Evidence
@@ -47,6 +47,13 @@ async def show_run(store: Store, run_id: str, as_json: bool, location: str | Non
     elif state == INTERRUPTED:
         ended = Outcome.ended(Reason.CANCELLED, "Its process is gone.", run_id=run_id, usage=trace.root.usage)
         print_outcome(ended, "text", location)
+
+
+async def write_answer(store: Store, run_id: str, path: Path) -> None:
+    info = await store.get(run_id)
+    if not info.summary or info.status == RUNNING or info.summary["output"] is None:
+        raise ConfigError(f'Run "{run_id}" has no answer to save.')
+    save(Outcome.from_json(info.summary), path, info.task)
 
 
 async def show_step(store: Store, run_id: str, name: str, as_json: bool) -> None:

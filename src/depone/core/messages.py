@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
-from depone.core.claims import Evidence
-from depone.core.encoding import Json, compact
+from depone.core.claims import Claim, Evidence
+from depone.core.encoding import Json, compact, plain
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +48,8 @@ class Message:
     """Set on the marker that a compaction leaves: what the model is sent in place of all earlier messages."""
     agent: str = ""
     """For such a marker: the agent that held the conversation."""
+    findings: tuple[tuple[str, Claim], ...] = ()
+    """The checked claims that `content` introduces, each with its id."""
     encoded: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """Each wire's encoding of this message, by model, so that a long history is encoded once."""
 
@@ -64,6 +66,7 @@ class Message:
             private=self.private,
             view=[message.__plain__() for message in self.view or ()],
             agent=self.agent,
+            findings=plain(dict(self.findings)),
         )
 
     @classmethod
@@ -77,6 +80,8 @@ class Message:
             fields["artifacts"] = tuple(data["artifacts"])
         if "view" in data:
             fields["view"] = tuple(map(Message.from_plain, data["view"]))
+        if "findings" in data:
+            fields["findings"] = tuple((id, Claim.model_validate(claim)) for id, claim in data["findings"].items())
         return cls(**fields)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar, cast
 
 from depone.core.claims import Claim, Evidence
+from depone.core.document import CitedDocument, LeftOut, Objection
 from depone.core.encoding import Json, compact, plain
 from depone.core.errors import DeponeError
 from depone.core.messages import Message
@@ -52,6 +53,12 @@ class Outcome(Generic[T_co]):
     """The agent or team."""
     path: str = field(default="", repr=False)
     """Its position in the run's tree."""
+    document: CitedDocument | None = field(default=None, repr=False)
+    """Where a team gives a document's text as its output: the document itself."""
+    left_out: list[LeftOut] = field(default_factory=list)
+    """The statements that still failed their checks after the last correction."""
+    objections: list[Objection] = field(default_factory=list)
+    """What the critic objected to in any round, and what became of it."""
 
     @classmethod
     def ended(cls, reason: Reason | str, detail: str, **fields: Any) -> "Outcome[Any]":
@@ -85,7 +92,13 @@ class Outcome(Generic[T_co]):
             "claims": plain(self.claims),
             "usage": {**plain(self.usage), "by_agent": plain(self.usage.by_agent)},
             **compact(detail=self.detail, pending=plain(self.pending)),
+            **self.answer_notes(),
         }
+
+    def answer_notes(self) -> Json:
+        """Return `document`, `left_out` and `objections` as JSON, where they add to `output` and `claims`."""
+        document = self.document if self.document and not self.document.is_plain else None
+        return compact(document=plain(document), left_out=plain(self.left_out), objections=plain(self.objections))
 
     @classmethod
     def from_json(cls, data: Json) -> "Outcome[Any]":
@@ -100,6 +113,7 @@ class Outcome(Generic[T_co]):
             pending=[Pending.from_plain(item) for item in data.get("pending", ())],
             usage=Usage.from_plain(data["usage"]),
             run_id=data["run_id"],
+            **read_answer_notes(data),
         )
 
     def __plain__(self) -> Json:
@@ -115,6 +129,15 @@ class Outcome(Generic[T_co]):
             unchecked_notes=said,
             sources_read=list(dict.fromkeys(passage.source for passage in self.evidence)),
         )
+
+
+def read_answer_notes(data: Json) -> Json:
+    """The reverse of `Outcome.answer_notes`, as arguments for an Outcome."""
+    return {
+        "document": CitedDocument.model_validate(data["document"]) if "document" in data else None,
+        "left_out": [LeftOut(**item) for item in data.get("left_out", ())],
+        "objections": [Objection(**item) for item in data.get("objections", ())],
+    }
 
 
 class UnwrapError(DeponeError):

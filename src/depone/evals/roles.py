@@ -6,7 +6,7 @@ from typing import Any
 from depone import Agent, ConfigError, Message, Runnable, Usage
 from depone.core.encoding import dumps
 from depone.models.base import Model, Reply, Request
-from depone.patterns.review import Verdict
+from depone.patterns.critique import Verdict
 from depone.teams.members import agents_of
 
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from depone.core.document import is_document
 from depone.core.encoding import Json
 from depone.evidence.quotes import fold
 
@@ -59,7 +60,7 @@ def plain_claims(value: Any) -> Iterator[Json]:
 
 def prose(value: Any) -> str:
     """Return the text of a JSON value, without its field names or citations."""
-    if is_claim(value):
+    if is_claim(value) or is_document(value):
         return str(value["text"])
     if isinstance(value, dict | list):
         return "\n".join(filter(None, map(prose, value.values() if isinstance(value, dict) else value)))

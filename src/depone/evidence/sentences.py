@@ -6,7 +6,7 @@ Where a full stop is ambiguous the text is left joined, since two sentences read
 import re
 from collections.abc import Iterator
 
-_END = re.compile(r"""(?<![.!?])[.!?]+["'”’“»«)\]]*(?=\s+(\S))|[。！？।؟]+[”’」』）]*(?=\s*(\S))""")
+_END = re.compile(r"""(?<![.!?])[.!?]+["'”’“»«)\]]*(?=\s+(\S\S?))|[。！？।؟]+[”’」』）]*(?=\s*(\S))""")
 _LAST_WORD = re.compile(r"[\w.]*$")
 _INITIALS = re.compile(r"(?:[^\W\d_]{1,2}\.)*[^\W\d_]")
 _ABBREVIATIONS = re.compile(
@@ -26,8 +26,13 @@ def sentence_ends(text: str) -> Iterator[int]:
     """Yield the offset just after each sentence except the last."""
     for match in _END.finditer(text):
         following, before = match[1], text[max(0, match.start() - _LOOK_BACK) : match.start()]
-        if following is None or not (following.islower() or (match[0] == "." and _is_abbreviated(before))):
+        if following is None or not (_continues(following) or (match[0] == "." and _is_abbreviated(before))):
             yield match.end()
+
+
+def _continues(start: str) -> bool:
+    """A small letter goes on with the sentence, except in a name such as eBay."""
+    return start[0].islower() and not start[-1].isupper()
 
 
 def _is_abbreviated(before: str) -> bool:

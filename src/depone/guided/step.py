@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
 from depone.core.claims import Claim
+from depone.core.document import CitedDocument
 from depone.core.encoding import Json, dumps, plain
 from depone.core.errors import ConfigError, Ending
 from depone.core.messages import Message, ToolCall
@@ -32,6 +33,7 @@ _QUERY_NAMES = ("query", "question", "q", "keywords")
 class GuidedStep:
     def __init__(self, step: Step) -> None:
         self._step = step
+        self._is_document = step.agent.output is CitedDocument
         self._results = [message for message in step.turn if message.role == "tool"]
         self._was_refused = any(message.role == "assistant" and not message.calls for message in step.turn)
 
@@ -44,7 +46,8 @@ class GuidedStep:
                 raise self._too_weak("has to turn what its tools find into a typed output")
             # Nothing is to be cited, so the model writes the reply itself, held to the schema if there is one.
             return dataclasses.replace(step.request, schema=shapes.bounded(schema, insist=self._was_refused))
-        places = shapes.places(schema) if schema else []
+        # A document's writer may also reply with a list of claims, which is read as one paragraph.
+        places = [shapes.Place((), "claims")] if self._is_document else shapes.places(schema) if schema else []
         if other := next((place for place in places if place.holds == "other"), None):
             raise self._too_weak(f'has to write "{".".join(other.keys)}" in its own words')
 
@@ -54,14 +57,15 @@ class GuidedStep:
             return Message("assistant", calls=self._calls(searches, questions))
         if self._results and all(result.is_error for result in self._results):
             raise Ending(Reason.TOOL_ERROR, f"The search failed. {self._results[0].content}")
-        text = dumps(await self._output(brief, places, questions)) if schema else await self._text(brief)
+        text = dumps(await self._output(brief, places, questions)) if step.agent.cites else await self._text(brief)
         return Message("assistant", text)
 
     def _searches(self, tools: Iterable[Tool]) -> list[Tool]:
         """Other tools that only read can be left alone. To ignore one that acts would pass undone work off as done."""
         searches = [tool for tool in tools if _is_search(tool)]
         for tool in tools:
-            if not searches or tool.effect != "read" or tool.final:
+            is_spare = tool.name == "calculator" and self._step.agent.cites and self._step.opening.evidence
+            if not (searches or is_spare) or tool.effect != "read" or tool.final:
                 raise self._too_weak(f'has to use the tool "{tool.name}"')
         return searches
 

@@ -2,51 +2,29 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
-from pydantic import BaseModel, Field, model_validator
-
-from depone import Agent, Claim, ConfigError, Outcome, Reason, Run
+from depone import Agent, CitedDocument, Claim, ConfigError, LeftOut, Objection, Outcome, Reason, Run
 from depone.helpers import as_text, claims_in, map_claims, plain, typed
+from depone.patterns.critique import Verdict, judge
 from depone.patterns.nesting import pattern
-
-CRITIQUE = """\
-Review the draft against the task below and the material that you were given. Where it makes claims, code has \
-confirmed that each quote is real, but not that the quote supports its claim: judge that. Approve unless there is a \
-defect that would mislead the reader, leave the task unmet, or break a stated rule. For each defect, copy the \
-sentence at fault and say exactly how to mend it. Matters of taste are not defects.
-
-The task was:
-{task}"""
+from depone.patterns.objections import after_review, after_revision
 
 REVISE = """\
-Revise your draft. Mend each defect that is listed, keep what was not faulted, and reply with the whole new draft.
+Revise your draft. Fix each defect that is listed, keep what was not faulted, and reply with the whole new draft.
 
 The task was:
 {task}"""
 
+FOLLOW_UP = """\
+A reviewer of the answer to the task below has the questions above. Find the answers to those questions only.
+
+The task was:
+{task}"""
+
+NOTHING_MORE = "The researcher looked for the answers to the critic's questions, and found none."
+
 _NOTHING = re.compile(r"\W*(none|nothing|n/a|no (notes|findings|evidence|facts))?\W*", re.IGNORECASE)
-
-
-class Defect(BaseModel):
-    """One fault in a draft, and its fix."""
-
-    sentence: str = Field(min_length=1, description="The sentence at fault. For an omission, the one nearest to it.")
-    fix: str = Field(min_length=1, description="What is wrong with it, and exactly what to change.")
-
-
-class Verdict(BaseModel):
-    """A critic's judgment of a draft."""
-
-    approved: bool
-    defects: list[Defect] = []
-
-    @model_validator(mode="after")
-    def _is_actionable(self) -> Self:
-        if not self.approved and not self.defects:
-            raise ValueError("a rejection must list at least one defect, with its sentence and its fix")
-        return self
 
 
 @pattern
@@ -60,10 +38,11 @@ async def review(
     rounds: int = 2,
     rules: str | None = None,
 ) -> Outcome[Any]:
-    """A draft, written from the researcher's findings and reviewed up to `rounds` times.
+    """Write a draft from the researcher's findings, and have it reviewed up to `rounds` times.
 
-    The critic's output is always a Verdict. `rules` go to the writer and the critic. The board gets `findings`,
-    `draft` and `verdict`. A draft that is never approved ends as `blocked: not_approved`, and is kept as the output.
+    The critic's output is always a Verdict, and a question in it goes back to the researcher. `rules` go to the writer
+    and the critic. The board gets `findings`, `draft` and `verdict`. A draft that is never approved ends as
+    `blocked: not_approved`, and is kept as the output.
     """
     if rounds < 1:
         raise ConfigError("A review needs at least one round.")
@@ -77,7 +56,10 @@ async def review(
         findings = await _post(run, "findings", research.unwrap(), researcher.output)
     if is_empty(findings, researcher):
         return nothing_found()
-    return await write_and_review(run, task, findings, writer=writer, critic=critic, rounds=rounds, rules=rules)
+    outcome = await write_and_review(
+        run, task, findings, writer=writer, critic=critic, rounds=rounds, rules=rules, researcher=researcher
+    )
+    return dataclasses.replace(outcome, left_out=[*research.left_out, *outcome.left_out])
 
 
 async def write_and_review(
@@ -89,51 +71,120 @@ async def write_and_review(
     critic: Agent[Any],
     rounds: int = 2,
     rules: str | None = None,
+    researcher: Agent[Any] | None = None,
 ) -> Outcome[Any]:
-    """The second half of `review`, for findings that were gathered some other way."""
-    house = {"rules": rules} if rules else {}
-    written = await run.ask(writer, task, given={**house, "findings": findings}, key=["draft", findings])
-    draft = await _post(run, "draft", written.unwrap(), writer.output)
-    if is_empty(draft, writer):
-        return nothing_found()
-    if await run.is_guided(critic):
-        return Outcome(output=draft)  # such a model judges at chance, so only code's checks have reviewed this
+    """The second half of `review`, for findings that were gathered some other way.
 
-    for round in range(1, rounds + 1):
-        judged = await judge(run, task, draft, critic=critic, notes=findings, rules=rules)
+    A `researcher` is asked only the questions that the critic raises.
+    """
+    if writer.output is CitedDocument and not await run.patched("cited-document"):
+        # This run began when the writer gave a list of claims, and its board holds that list.
+        listing = writer.replace(output=list[Claim])
+        outcome = await _Review(run, task, findings, listing, critic, researcher, rules).conduct(rounds)
+        return dataclasses.replace(outcome, output=outcome.output and CitedDocument.model_validate(outcome.output))
+    return await _Review(run, task, findings, writer, critic, researcher, rules).conduct(rounds)
+
+
+@dataclasses.dataclass
+class _Review:
+    run: Run
+    task: Any
+    findings: Any
+    writer: Agent[Any]
+    critic: Agent[Any]
+    researcher: Agent[Any] | None
+    rules: str | None
+    draft: Any = None
+    further: list[Any] = dataclasses.field(default_factory=list)
+    """What the researcher found in answer to the critic's questions."""
+    left_out: list[LeftOut] = dataclasses.field(default_factory=list)
+    objected: list[Objection] = dataclasses.field(default_factory=list)
+
+    async def conduct(self, rounds: int) -> Outcome[Any]:
+        await self._write()
+        if is_empty(self.draft, self.writer):
+            return nothing_found()
+        if await self.run.is_guided(self.critic):
+            return self._ended(Outcome())  # Such a model judges at chance, so only code has checked the draft.
+        for round in range(1, rounds + 1):
+            can_ask = self.researcher is not None and round < rounds
+            judged = await self._judge(can_ask)
+            if judged.output is None:
+                return self._ended(judged)  # A critic that gave no verdict has neither approved nor rejected.
+            if judged.output.approved:
+                self.draft = map_claims(self.draft, _mark_reviewed)
+                return self._ended(Outcome(approved=True))
+            if round < rounds:
+                await self._research(judged.output)
+                if failure := await self._revise(judged.output):
+                    return self._ended(dataclasses.replace(failure, approved=False))
+                if is_empty(self.draft, self.writer):
+                    return dataclasses.replace(nothing_found(), objections=self.objected)
+        fixes = (item.objection for item in self.objected if item.result == "open")
+        return self._ended(
+            Outcome.ended(Reason.NOT_APPROVED, f"The critic still objects: {' '.join(fixes)}", approved=False)
+        )
+
+    async def _write(self) -> None:
+        written = await self.run.ask(self.writer, self.task, given=self._material(), key=["draft", self.findings])
+        self.left_out = written.left_out
+        findings = [claim for claim in claims_in(self.findings) if claim.checks]
+        if self.writer.output is CitedDocument and written.reason is Reason.INVALID_OUTPUT and findings:
+            draft = CitedDocument.model_validate(findings)  # No sentence passed, but the findings still hold.
+        else:
+            draft = written.unwrap()
+        self.draft = await _post(self.run, "draft", draft, self.writer.output)
+
+    async def _judge(self, can_ask: bool) -> Outcome[Verdict]:
+        notes = [self.findings, *self.further] if self.further else self.findings
+        judged = await judge(
+            self.run, self.task, self.draft, critic=self.critic, notes=notes, rules=self.rules, can_ask=can_ask
+        )
         if judged.output is None:
-            return dataclasses.replace(judged, output=draft, approved=False)
-        verdict = await _post(run, "verdict", judged.output, Verdict)
-        if verdict.approved:
-            return Outcome(output=map_claims(draft, _mark_reviewed), approved=True)
-        if round < rounds:
-            given = {**house, "findings": findings, "draft": draft, "defects": verdict.defects}
-            written = await run.ask(
-                writer, REVISE.format(task=as_text(plain(task))), given=given, key=["revise", draft]
-            )
-            if written.reason:
-                return dataclasses.replace(written, output=draft, claims=[], approved=False)
-            draft = await _post(run, "draft", written.output, writer.output)
-            if is_empty(draft, writer):
-                return nothing_found()
-    detail = "The critic still objects: " + " ".join(defect.fix for defect in verdict.defects)
-    return Outcome.ended(Reason.NOT_APPROVED, detail, output=draft, approved=False)
+            return judged
+        verdict = await _post(self.run, "verdict", judged.output, Verdict)
+        is_asked = can_ask and not verdict.approved
+        new = [Objection(d.sentence, d.fix, question=(is_asked and d.question) or "") for d in verdict.defects]
+        if new or self.objected:
+            self.objected = after_review(self.objected, new, self.draft)
+        return dataclasses.replace(judged, output=verdict)
 
+    async def _research(self, verdict: Verdict) -> None:
+        questions = [defect.question for defect in verdict.defects if defect.question]
+        if self.researcher is None or not questions:
+            return
+        found = await self.run.scope("research", share=0.5).ask(
+            self.researcher, self._prompt(FOLLOW_UP), given={"questions": questions}, key=["follow up", questions]
+        )
+        findings = found.claims if found.reason else found.output
+        if not is_empty(findings, self.researcher):
+            self.further.append(findings)
+        else:
+            self.further.append(f"The researcher did not finish ({found.reason})." if found.reason else NOTHING_MORE)
 
-async def judge(
-    run: Run, task: Any, draft: Any, *, critic: Agent[Any], notes: Any = None, rules: str | None = None
-) -> Outcome[Verdict]:
-    """One review. The critic sees the draft and each claim's quotes or, for a draft without claims, the notes."""
-    claims = claims_in(draft)
-    given: dict[str, Any] = {"rules": rules} if rules else {}
-    given["draft"] = without_citations(plain(draft))
-    if claims:
-        given["claims and their quotes"] = _claim_map(claims)
-    elif notes is not None:
-        given["notes"] = notes
-    return await run.ask(
-        critic.replace(output=Verdict), CRITIQUE.format(task=as_text(plain(task))), given=given, key=["critique", draft]
-    )
+    async def _revise(self, verdict: Verdict) -> Outcome[Any] | None:
+        """Replace the draft with a new one, or return the writer's outcome if it gave none."""
+        given = {**self._material(), "draft": self.draft, "defects": verdict.defects}
+        written = await self.run.ask(self.writer, self._prompt(REVISE), given=given, key=["revise", self.draft])
+        if written.reason:
+            return written
+        before, self.draft = self.draft, await _post(self.run, "draft", written.output, self.writer.output)
+        self.objected = after_revision(self.objected, before, self.draft)
+        self.left_out = list(dict.fromkeys([*self.left_out, *written.left_out]))
+        return None
+
+    def _material(self) -> dict[str, Any]:
+        rules = {"rules": self.rules} if self.rules else {}
+        further = {f"further findings {number}": found for number, found in enumerate(self.further, 1)}
+        return {**rules, "findings": self.findings, **further}
+
+    def _prompt(self, template: str) -> str:
+        return template.format(task=as_text(plain(self.task)))
+
+    def _ended(self, outcome: Outcome[Any]) -> Outcome[Any]:
+        said = {claim.text for claim in claims_in(self.draft)}
+        left_out = [item for item in self.left_out if item.text not in said]
+        return dataclasses.replace(outcome, output=self.draft, claims=[], left_out=left_out, objections=self.objected)
 
 
 def is_empty(output: Any, agent: Agent[Any]) -> bool:
@@ -155,22 +206,3 @@ def nothing_found() -> Outcome[Any]:
 
 def _mark_reviewed(claim: Claim) -> Claim:
     return claim.model_copy(update={"checks": [*claim.checks, "critic"]})
-
-
-def without_citations(value: Any) -> Any:
-    """A plain value with each claim as its text, beside any fields that a subclass of Claim adds."""
-    if isinstance(value, dict):
-        value = {key: without_citations(item) for key, item in value.items()}
-        if isinstance(value.get("text"), str) and isinstance(value.get("citations"), list):
-            value = {key: item for key, item in value.items() if key not in Claim.model_fields or key == "text"}
-            return value["text"] if len(value) == 1 else value
-    return [without_citations(item) for item in value] if isinstance(value, list) else value
-
-
-def _claim_map(claims: Sequence[Claim]) -> str:
-    lines: list[str] = []
-    for number, claim in enumerate(claims, 1):
-        lines.append(f"{number}. {claim.text}")
-        lines += [f'   {citation.place}: "{citation.quote}"' for citation in claim.citations]
-        lines += [f"   calculated: {calculation}" for calculation in claim.calculations]
-    return "\n".join(lines)

@@ -19,6 +19,10 @@ def result_message(call_id: str, result: Json) -> Message:
     )
 
 
+def note_message(note: Json) -> Message:
+    return Message.from_plain({"role": "user", "content": note["text"], "findings": note.get("findings", {})})
+
+
 def messages_at(index: Index, path: str, before_step: int | None = None) -> Iterator[Message]:
     """From the agent's task on, without the history it was handed. Every call is followed by a result."""
     if opening := (index.get(path, Kind.AGENT) or {}).get("opening"):
@@ -33,4 +37,4 @@ def messages_at(index: Index, path: str, before_step: int | None = None) -> Iter
         for number, call in enumerate(message.calls):
             yield result_message(call.id, index.get(f"{path}/{step}.{number}", Kind.RESULT) or NOT_RUN)
         if note := index.get(f"{path}/{step}", Kind.NOTE):
-            yield Message("user", note["text"])
+            yield note_message(note)

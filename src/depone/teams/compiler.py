@@ -10,7 +10,7 @@ from typing import Any
 
 from typing_extensions import TypedDict
 
-from depone import Budget, ConfigError, Outcome, Reason, Run, Team, ToolError, ToolResult
+from depone import Budget, CitedDocument, ConfigError, Outcome, Reason, Run, Team, ToolError, ToolResult
 from depone.core.errors import suggest
 from depone.core.status import RETRYABLE
 from depone.evidence.walk import claims_in
@@ -89,13 +89,22 @@ def _steps(spec: TeamFile, root: Place) -> Mapping[str, Step]:
 
 
 def _finished(outcome: Outcome[Any], action: Action) -> Outcome[Any]:
-    """Turn the last step's outcome into the team's. Prose becomes one text, with its claims beside it."""
+    """Turn the last step's outcome into the team's. Prose or a document becomes one text, with its claims beside it."""
     output = with_failures(outcome.output)
+    if action.prose and isinstance(output, CitedDocument):
+        return as_text_outcome(outcome, output)
     if not action.prose or not isinstance(output, list) or output != (claims := claims_in(output)):
         return dataclasses.replace(outcome, output=output)
     if not claims:
         return nothing_found()
     return dataclasses.replace(outcome, output=to_text(claims), claims=claims)
+
+
+def as_text_outcome(outcome: Outcome[Any], document: CitedDocument) -> Outcome[Any]:
+    """Return the outcome with a document's text as its output. A document that cites nothing is no answer."""
+    if not document.claims:
+        return nothing_found()
+    return dataclasses.replace(outcome, output=document.text, claims=document.claims, document=document)
 
 
 def _name_of(file: Path) -> str:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic_core import SchemaError
 
-from depone import Claim, ConfigError
+from depone import CitedDocument, Claim, ConfigError
 from depone.core.errors import suggest
 from depone.runtime.definitions.schemas import adapter_for
 from depone.teams import code
@@ -19,6 +19,8 @@ from depone.teams.document import Place
 
 PROSE = "prose"
 """A list of claims that reads as a text. Only an agent's whole output can be prose."""
+DOCUMENT = "document"
+"""Markdown with citations. It too can only be a whole output, and a file's own type of this name comes first."""
 
 _MAX_DEPTH = 16
 _SIMPLE: dict[str, Any] = {
@@ -49,6 +51,8 @@ class Types:
             self._lookup(name, place / name, 0)
 
     def output(self, written: Any, name: str, place: Place) -> Any:
+        if written == DOCUMENT and DOCUMENT not in self._named:
+            return CitedDocument
         return list[Claim] if written == PROSE else self._type(written, name, place, 0)
 
     def _type(self, written: Any, name: str, place: Place, depth: int) -> Any:
@@ -123,11 +127,11 @@ class Types:
             return self._built[name]
         if simple := _SIMPLE.get(name.removesuffix("s")):  # "list of claims" reads better than "list of claim"
             return simple
-        if name == PROSE:
-            raise place.error('only a whole output can be "prose". Here, write "list of claims".')
+        if name in (PROSE, DOCUMENT):
+            raise place.error(f'only a whole output can be "{name}". Here, write "list of claims".')
         if other := _ALIASES.get(name.lower()):
             raise place.error(f'there is no type "{name}". Did you mean "{other}"?')
-        hint = suggest(name, [*_SIMPLE, PROSE, *self._named, *(f"list of {simple}" for simple in _SIMPLE)])
+        hint = suggest(name, [*_SIMPLE, PROSE, DOCUMENT, *self._named, *(f"list of {simple}" for simple in _SIMPLE)])
         hint = hint or f' The types are {", ".join(_SIMPLE)}, "list of ...", "optional ..." and "one of a, b".'
         raise place.error(f'there is no type "{name}".{hint}')
 

@@ -8,8 +8,9 @@ from depone import Agent, Outcome, Reason, Run, Tool
 from depone.core.encoding import as_text, digest, plain
 from depone.core.errors import suggest
 from depone.patterns import Expert, blackboard, delegate, fan_out, handoff, peers, quarantine, review
+from depone.patterns.critique import Verdict
 from depone.patterns.members import reads_files
-from depone.patterns.review import Verdict, is_empty, nothing_found, write_and_review
+from depone.patterns.review import is_empty, nothing_found, write_and_review
 from depone.teams import code, spec
 from depone.teams.action import Action, AgentOrTeam, Member, StepEnv, authors
 from depone.teams.references import Template, Values, field_types, items_of
@@ -23,17 +24,17 @@ def _review(config: spec.Review, step: spec.Step, task: Template, env: StepEnv) 
     writer, writing = (at / "writer").agent(config.writer)
     critic, judging = (at / "critic").agent(config.critic)
     rules = None if config.rules is None else text_of(config.rules, at.place / "rules")
+    researcher, finding = None, Member(writer, 0, ())
     if config.researcher is not None:
         researcher, finding = (at / "researcher").agent(config.researcher)
-        origin, findings = finding.authors, None
-    else:
-        findings = (at / "findings").reference(config.findings or "")
-        origin, finding = findings.authors, Member(writer, 0, ())
+    findings = None if config.findings is None else (at / "findings").reference(config.findings)
+    origin = finding.authors | (findings.authors if findings else frozenset())
     options: dict[str, Any] = {"writer": writer, "critic": critic, "rounds": config.rounds, "rules": rules}
+    options["researcher"] = researcher
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
         if findings is None:
-            return await review(run, task.fill(values), researcher=researcher, **options, **_keyed(env, values))
+            return await review(run, task.fill(values), **options, **_keyed(env, values))
         # A writer that must cite its sources cannot start from findings that hold no claim.
         if is_empty(findings.value(values), writer):
             return nothing_found()
@@ -41,13 +42,14 @@ def _review(config: spec.Review, step: spec.Step, task: Template, env: StepEnv) 
 
     sees, hears = [*task.inputs, *(["the rules"] if rules else [])], task.authors
     evidence = "its quotes" if writer.cites else "the findings"
+    questions = ["the critic's questions"] if config.rounds > 1 else []
     (verdict,) = judging.seeing(*sees, "the draft", evidence, hears=[writer.name])
     uses = (
-        *finding.seeing(*task.inputs, hears=hears),
+        *finding.seeing(*task.inputs, *questions, hears=hears | ({critic.name} if questions else set())),
         *writing.seeing(*sees, "the findings", "the critic's defects", hears=hears | origin | {critic.name}),
         dataclasses.replace(verdict, agent=critic.replace(output=Verdict), is_critic=True),
     )
-    calls = finding.calls + config.rounds * (writing.calls + judging.calls)
+    calls = (config.rounds - bool(findings)) * finding.calls + config.rounds * (writing.calls + judging.calls)
     return Action(run, writer.output, calls, uses, writing.authors, writing.prose, rules)
 
 

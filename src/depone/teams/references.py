@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeAlias
 import typing_extensions
 from pydantic import BaseModel, ConfigDict
 
-from depone import Claim, Outcome, Reason, Status
+from depone import CitedDocument, Claim, Outcome, Reason, Status
 from depone.core.encoding import as_text, plain
 from depone.core.errors import Ending, suggest
 from depone.core.status import SET_IN_TEAM
@@ -149,7 +149,7 @@ def literal(text: str) -> str:
 
 def to_text(value: Any) -> str:
     """Format a value for use inside a text."""
-    if isinstance(value, Claim):
+    if isinstance(value, Claim | CitedDocument):
         return value.text
     if isinstance(value, list) and value and all(isinstance(item, Claim) for item in value):
         return " ".join(claim.text.strip() for claim in value)

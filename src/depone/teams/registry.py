@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from depone import Agent, ConfigError, Run, tool
+from depone import Agent, CitedDocument, ConfigError, Run, tool
 from depone.core.errors import suggest
 from depone.models import Model, build_model
 from depone.teams import code
@@ -105,7 +105,7 @@ class AgentRegistry:
         except ConfigError as error:
             raise place.error(str(error)) from error
         self.grants[name] = grants
-        if role.output == PROSE:
+        if role.output == PROSE or output is CitedDocument:
             self.prose.add(name)
 
 

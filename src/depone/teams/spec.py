@@ -141,7 +141,7 @@ class Role(Section):
     tools: Entries = Field(default_factory=list)
     """files, calculator, sql, python, web, mcp, remote_agent, ask_user, or `file.py:name`."""
     output: TypeSpec = "text"
-    """text, prose, claim, number, integer, boolean, date, `list of ...`, `one of a, b`, or a mapping of fields."""
+    """text, document, prose, claim, number, integer, boolean, date, `list of ...`, `one of a, b`, or fields."""
     checks: Entries = Field(default_factory=list)
     """Python functions, as `file.py:name`, that may reject the output."""
     model: Annotated[ModelChoice | None, BeforeValidator(_as_choice, json_schema_input_type=ModelChoice | str)] = None
@@ -156,7 +156,7 @@ class Review(Section):
 
     researcher: str | None = None
     findings: str | None = None
-    """An earlier step to write from, instead of a researcher."""
+    """An earlier step to write from. With it, a researcher only answers the critic's questions."""
     writer: str
     critic: str
     rounds: Count = 2
@@ -165,8 +165,8 @@ class Review(Section):
 
     @model_validator(mode="after")
     def _has_one_source_of_findings(self) -> Self:
-        if (self.researcher is None) == (self.findings is None):
-            raise problem('a review takes either "researcher" or "findings".')
+        if self.researcher is None and self.findings is None:
+            raise problem('a review takes "researcher", "findings" or both.')
         return self
 
 

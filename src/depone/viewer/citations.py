@@ -9,9 +9,9 @@ from depone.core.claims import Citation, Claim, Evidence
 from depone.core.encoding import Json
 from depone.core.outcome import Outcome
 from depone.core.records import Kind, Record, lineage
+from depone.evidence.document.layout import Page
 from depone.evidence.quotes import find
 from depone.store.trace import Span, Trace
-from depone.viewer.layout import Document
 from depone.viewer.steps import outcome_at
 
 _MAX_NAMED = 8
@@ -65,7 +65,9 @@ class Readings:
         for claim in outcome.claims:
             for citation in claim.citations:
                 backed[citation].append(claim)
-        return [self._about(citation, backed[citation]) for citation in Document(outcome).citations]
+        # Citations of the same sentence or row share a number, and the first of them is the one that is marked.
+        merged = (list(dict.fromkeys(citations)) for citations in Page(outcome).sources.values())
+        return [self._about(same[0], [claim for each in same for claim in backed[each]]) for same in merged]
 
     def _about(self, citation: Citation, claims: list[Claim]) -> Json:
         citers = self._cited_by.get(citation, {})

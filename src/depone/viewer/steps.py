@@ -5,8 +5,6 @@ Values go to the page as text, since JavaScript would round a large integer and 
 
 import contextlib
 import json
-import re
-import secrets
 import unicodedata
 from typing import Any
 
@@ -15,12 +13,12 @@ from pydantic import ValidationError
 from depone.core.claims import Claim
 from depone.core.encoding import Json, compact, plain
 from depone.core.messages import Message
-from depone.core.outcome import Outcome
+from depone.core.outcome import Outcome, read_answer_notes
 from depone.core.records import Kind, Record, parent_of
 from depone.evals.words import plain_claims
+from depone.evidence.document.layout import Page
 from depone.store.store import Store
 from depone.store.trace import Span, Trace
-from depone.viewer.layout import Bullets, Document, Grid, Heading, Paragraph
 
 
 def pretty(value: Any) -> str:
@@ -32,11 +30,11 @@ def outcome_at(span: Span) -> Outcome[Any] | None:
     if span.ended is None or (body := span.body(Kind.OUTCOME)) is None:
         return None
     claims = []
-    for value in plain_claims([body.get("output"), body.get("claims")]):
+    for value in plain_claims([body.get("output"), body.get("claims"), body.get("document")]):
         with contextlib.suppress(ValidationError):
             claims.append(Claim.model_validate(value))
     cited = [claim for claim in claims if claim.citations]
-    return Outcome(output=body.get("output"), claims=cited, approved=body.get("approved"))
+    return Outcome(output=body.get("output"), claims=cited, approved=body.get("approved"), **read_answer_notes(body))
 
 
 async def details(store: Store, trace: Trace, span: Span, outcome: Outcome[Any] | None) -> Json:
@@ -108,29 +106,6 @@ def _passages(holder: Json) -> list[Json]:
 
 
 def _result(outcome: Outcome[Any]) -> Json:
-    """Return the output as blocks. A line is a list of texts and citation numbers, so text cannot fake a citation."""
-    fence = secrets.token_hex(8)
-    document = Document(outcome, f"{fence}{{}}{fence}")
-
-    def line(text: str) -> list[str | int]:
-        pieces = re.split(rf"{fence}(\d+){fence}", text)
-        return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces) if piece]
-
-    blocks: list[Json] = []
-    for block in document.blocks:
-        match block:
-            case Heading(level, text):
-                blocks.append({"kind": "heading", "level": level, "text": text})
-            case Paragraph(text):
-                blocks.append({"kind": "paragraph", "line": line(text)})
-            case Bullets(items):
-                blocks.append({"kind": "bullets", "items": list(map(line, items))})
-            case Grid(columns, rows):
-                blocks.append({"kind": "grid", "columns": columns, "rows": [list(map(line, row)) for row in rows]})
-    return {
-        "blocks": blocks,
-        "citations": [{"place": citation.place, "quote": citation.quote} for citation in document.citations],
-        "is_checked": bool(outcome.claims) and all(claim.checks for claim in outcome.claims),
-        "approved": outcome.approved,
-        "json": None if isinstance(outcome.output, str | None) else pretty(plain(outcome.output)),
-    }
+    is_text = isinstance(outcome.output, str | None)
+    as_json = None if is_text else pretty(plain(outcome.output))
+    return {**plain(Page(outcome, has_buttons=True)), "approved": outcome.approved, "json": as_json}

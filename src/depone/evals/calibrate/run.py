@@ -13,7 +13,7 @@ from depone.evals.calibrate.report import Calibration, Review, assess
 from depone.evals.roles import critics, members
 from depone.evals.words import names_a_fix, prose
 from depone.evidence.check import check_claims
-from depone.patterns.review import Verdict, judge
+from depone.patterns.critique import Verdict, judge
 from depone.runtime.agent.resources import chosen_model
 from depone.runtime.definitions.runnable import options_from
 from depone.store.connect import open_store

@@ -6,7 +6,21 @@ import typing
 from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Any
 
-from depone import Agent, Claim, Evidence, Outcome, Reason, Run, Runnable, Team, Tool, ToolResult, Toolset, tool
+from depone import (
+    Agent,
+    CitedDocument,
+    Claim,
+    Evidence,
+    Outcome,
+    Reason,
+    Run,
+    Runnable,
+    Team,
+    Tool,
+    ToolResult,
+    Toolset,
+    tool,
+)
 from depone.core.encoding import as_text, plain
 from depone.core.tokens import estimate_tokens
 from depone.evals.passages import best_passages
@@ -15,7 +29,7 @@ from depone.models.base import Model
 from depone.patterns.review import nothing_found
 from depone.runtime.agent.resources import chosen_model
 from depone.runtime.definitions.options import Options
-from depone.teams.compiler import FileTeam
+from depone.teams.compiler import FileTeam, as_text_outcome
 from depone.teams.references import to_text
 from depone.tools import files
 from depone.tools.sources.toolset import Files
@@ -107,7 +121,7 @@ def files_of(team: Runnable[Any]) -> list[Files]:
 def _solo_agent(team: Runnable[Any], name: str, means: str, options: Options) -> Agent[Any]:
     last = author(team)
     # If the team turns its writer's claims into prose, the baseline writes claims too, and gets the same checks.
-    writes_claims = team.output is str and last.output == list[Claim]
+    writes_claims = team.output is str and last.output in (list[Claim], CitedDocument)
     output = last.output if team.output is Any or writes_claims else team.output
     roles = {f'<role name="{agent.name}">\n{agent.description.strip()}\n</role>': None for agent in members(team)}
     return Agent(
@@ -126,6 +140,8 @@ def _rules(team: Runnable[Any]) -> dict[str, str]:
 def _in_team_format(team: Runnable[Any], outcome: Outcome[Any]) -> Outcome[Any]:
     if outcome.output == [] and typing.get_args(author(team).output) == (Claim,):
         return nothing_found()
+    if team.output is str and isinstance(outcome.output, CitedDocument):
+        return as_text_outcome(outcome, outcome.output)
     if team.output is str and isinstance(outcome.output, list):
         return dataclasses.replace(outcome, output=to_text(outcome.output))
     return outcome

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import ValidationError
 
 from depone.core.claims import Claim
+from depone.core.document import LeftOut
 from depone.core.encoding import Json, compact, plain
 from depone.core.errors import ConfigError, Ending
 from depone.core.messages import Message
@@ -19,6 +20,7 @@ from depone.core.status import SET_IN_TEAM, Reason
 from depone.evidence.walk import claims_in, map_claims
 from depone.runtime.agent.approvals import Approvals
 from depone.runtime.agent.budget import Ledger
+from depone.runtime.agent.checking import Answer
 from depone.runtime.agent.history import History
 from depone.runtime.agent.host import Host
 from depone.runtime.agent.loop import Loop
@@ -59,13 +61,13 @@ class Agents:
         try:
             loop = Loop(node, agent, await self._start(node, agent, assignment), self.models, self.tools)
             completed = await _before_deadline(node, loop, self.max_steps or agent.max_steps)
-            body = _completed(agent, completed, loop.claims)
+            body = _completed(agent, completed, loop.answer)
         except Ending as ending:
             if node.supervisor.halted.done():
                 raise
             # A deadline can fall inside a write. The team must not try again before a person says if it took effect.
             await self.approvals.wait_for_abandoned_writes(node.path)
-            claims = compact(claims=plain(loop.claims if loop else []))
+            claims = _checked_claims(loop.answer) if loop else {}
             body = {"name": agent.name, "reason": ending.reason.value, "detail": ending.detail, **claims}
         node.journal.add(node.path, Kind.OUTCOME, body)
 
@@ -78,6 +80,7 @@ class Agents:
             "run_id": self.host.run_id,
             "name": agent.name,
             "path": node.path,
+            "left_out": [LeftOut(**item) for item in body.get("left_out", ())],
         }
         claims = typed(body["claims"], list[Claim]) if "claims" in body else []
         if "reason" in body:
@@ -85,7 +88,7 @@ class Agents:
         try:
             if body.get("reparse"):
                 checked = iter(claims)
-                parsed = agent.output_type.parse(fields["messages"][-1].content)
+                parsed = agent.output_type.parse(body.get("corrected") or fields["messages"][-1].content)
                 output = map_claims(parsed, lambda claim: claim.model_copy(update=dict(next(checked))))
             else:
                 output = typed(body["output"], agent.output) if "output" in body else None
@@ -144,13 +147,18 @@ class Agents:
         return self._roles[agent, basis]
 
 
-def _completed(agent: Agent[Any], completed: Complete, claims: list[Claim]) -> Json:
+def _completed(agent: Agent[Any], completed: Complete, answer: Answer) -> Json:
     if completed.by_tool:
         return {"final": True}
     stored = plain(completed.output)
     # Validators, aliases and secrets can keep a value from surviving JSON. Such an output is parsed from the reply.
     survives = typed_if_possible(stored, agent.output) == completed.output
-    return {"output": stored, **compact(claims=plain(claims), reparse=not survives)}
+    reparse = {} if survives else compact(reparse=True, corrected=answer.corrected)
+    return {"output": stored, **_checked_claims(answer), **reparse}
+
+
+def _checked_claims(answer: Answer) -> Json:
+    return compact(claims=plain(answer.claims), left_out=plain(answer.left_out))
 
 
 async def _before_deadline(node: Node, loop: Loop, max_steps: int) -> Complete:

@@ -7,14 +7,14 @@ again from its first step, and those calls return what was recorded, so it reach
 from dataclasses import dataclass
 from typing import Any
 
-from depone.core.claims import Claim
-from depone.core.encoding import Json
+from depone.core.encoding import Json, compact, plain
 from depone.core.errors import Ending
 from depone.core.messages import Message
 from depone.core.records import Kind
 from depone.core.status import Reason
-from depone.runtime.agent import policy
-from depone.runtime.agent.checking import Answer, check_answer
+from depone.evidence.findings import Findings, findings_in
+from depone.runtime.agent import policy, prompts
+from depone.runtime.agent.checking import Answer, AnswerChecker
 from depone.runtime.agent.compaction import reply_within_window
 from depone.runtime.agent.model_calls import ModelCalls
 from depone.runtime.agent.policy import Complete, Correct, Decision, Execute, Progress, Stop
@@ -23,7 +23,7 @@ from depone.runtime.agent.tool_calls import ToolCalls
 from depone.runtime.agent.transcript import Transcript
 from depone.runtime.definitions.agent import Agent
 from depone.runtime.replay.node import Node
-from depone.store.transcript import result_message
+from depone.store.transcript import note_message, result_message
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,14 +38,15 @@ class Loop:
     def __init__(
         self, node: Node, agent: Agent[Any], transcript: Transcript, models: ModelCalls, tools: ToolCalls
     ) -> None:
-        self.claims: list[Claim] = []
-        """The claims of the latest answer that passed their checks, even if the agent does not complete."""
+        self.answer = Answer()
+        """The latest answer, whose checked claims are kept even if the agent does not complete."""
         self._node = node
         self._journal = node.journal
         self._agent = agent
         self._transcript = transcript
         self._models = models
         self._tools = tools
+        self._checker = AnswerChecker(agent, transcript)
         self._progress = Progress()
 
     async def run(self, max_steps: int) -> Complete:
@@ -53,14 +54,14 @@ class Loop:
         step = 0
         while (step := step + 1) <= max_steps or self._is_recorded(step):
             reply = await self._ask_model(step)
-            decision = await self._decide(reply)
+            decision = await self._decide(reply, steps_left=max_steps - step)
             if isinstance(decision, Execute):
                 decision = await self._run_tools(reply, decision, steps_left=max_steps - step)
             if isinstance(decision, Complete):
                 if self._agent.hold_text and not decision.by_tool:
-                    self._models.emit_text(self._node, reply.path, reply.message.content)
+                    self._models.emit_text(self._node, reply.path, self.answer.corrected or reply.message.content)
                 return decision
-            self._apply(decision, step)
+            self._apply(decision, reply, step)
         raise Ending(Reason.STEP_BUDGET, f'"{self._agent.name}" used all of its {max_steps} steps (max_steps).')
 
     async def _ask_model(self, step: int) -> _Reply:
@@ -73,13 +74,13 @@ class Loop:
         transcript.add(message, record.get("usage"))
         return _Reply(path, message, record.get("stop", "end"), record.get("reused", False))
 
-    async def _decide(self, reply: _Reply) -> Decision:
+    async def _decide(self, reply: _Reply, steps_left: int) -> Decision:
         answer, tools, calls = Answer(), self._transcript.tools, reply.message.calls
         if not calls and reply.stop == "end":
             # A recorded correction stands, even if the checks would now judge the reply otherwise.
             note = self._journal.get(reply.path, Kind.NOTE)
-            answer = await check_answer(self._agent, reply.message.content, self._transcript, with_user_checks=not note)
-            self.claims = self.claims if answer.claims is None else answer.claims
+            is_last = not note and (self._progress.corrections >= policy.MAX_OUTPUT_CORRECTIONS or steps_left < 1)
+            answer = self.answer = await self._checker.check(reply.message.content, is_last, with_user_checks=not note)
             answer = Answer(problems=[note["text"]]) if note and not answer.problems else answer
         decision = policy.decide(self._progress, reply.message, reply.stop, tools, answer)
         self._progress.corrections += isinstance(decision, Correct)
@@ -95,16 +96,29 @@ class Loop:
             self._transcript.add(result_message(call.id, result))
         return policy.review_step(self._progress, plan.calls, results, steps_left)
 
-    def _apply(self, decision: Decision, step: int) -> None:
+    def _apply(self, decision: Decision, reply: _Reply, step: int) -> None:
         """Stop, or add the note that the model reads next. Where the next step is recorded, the journal decides."""
-        path = f"{self._node.path}/{step}"
-        note: Json | None = self._journal.get(path, Kind.NOTE)
-        if isinstance(decision, Stop | Correct) and not self._is_recorded(step + 1):
+        note: Json | None = self._journal.get(reply.path, Kind.NOTE)
+        if not self._is_recorded(step + 1):
             if isinstance(decision, Stop):
                 raise Ending(decision.reason, decision.detail)
-            note = note or self._journal.add(path, Kind.NOTE, {"text": decision.note})
+            note = note or self._record_note(reply, decision.note if isinstance(decision, Correct) else "")
         if note:
-            self._transcript.add(Message("user", note["text"]))
+            self._transcript.add(note_message(note))
+            if not reply.message.calls and reply.stop == "end":
+                is_partial = self.answer.schema and note["text"] == self.answer.correction
+                self._transcript.reply_schema = self.answer.schema if is_partial else self._transcript.role.schema
+
+    def _record_note(self, reply: _Reply, advice: str) -> Json | None:
+        """Record any advice, after the ids of any findings that the step's tools brought to a document's writer."""
+        found = {}
+        if self._agent.output_type.is_document:
+            findings = Findings(self._tools.provenance, findings_in(self._transcript.messages))
+            results = (self._journal.get(f"{reply.path}.{n}", Kind.RESULT) for n in range(len(reply.message.calls)))
+            if listed := findings.introduce([result["value"] for result in results if result]):
+                advice = f"{prompts.NEW_FINDINGS.format(findings=prompts.as_data(listed))}\n\n{advice}".strip()
+                found = plain(dict(findings.new))
+        return self._journal.add(reply.path, Kind.NOTE, {"text": advice, **compact(findings=found)}) if advice else None
 
     def _is_recorded(self, step: int) -> bool:
         return self._journal.get(f"{self._node.path}/{step}", Kind.REPLY) is not None

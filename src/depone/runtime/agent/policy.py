@@ -105,7 +105,7 @@ def decide(progress: Progress, reply: Message, stop: str, tools: Mapping[str, To
         return Stop(Reason.INVALID_OUTPUT, f"The reply was refused {progress.corrections + 1} times. {why}")
     if stop == "length":
         return Correct(prompts.CUT_OFF)
-    return Correct(prompts.REFUSED.format(problems="\n".join(f"- {problem}" for problem in problems[:20])))
+    return Correct(answer.correction or prompts.REFUSED.format(problems="\n".join(f"- {p}" for p in problems[:100])))
 
 
 def review_step(

@@ -10,6 +10,7 @@ from depone.core.claims import Evidence
 from depone.core.encoding import as_text, plain
 from depone.core.messages import Message
 from depone.core.outcome import Outcome
+from depone.evidence.findings import Findings, readable
 from depone.evidence.provenance import Provenance
 from depone.evidence.render import render
 from depone.runtime.agent.artifacts import references_in
@@ -29,7 +30,18 @@ copied exactly from a source that you read or from a quote that you were given, 
 Leave out the line numbers in the margin. Every number in a claim must appear in that claim's own quotes, or come \
 from the calculator. If the sources do not support a statement, leave it out."""
 
-REFUSED = "Your reply was not accepted.\n{problems}\nReply again in full, with that mended."
+DOCUMENT_RULE = """\
+Write your final reply in Markdown, with headings, lists and tables only where they help. End each sentence, list \
+item and table row that states a fact or a conclusion with its citation marks:
+- For a finding that you were given, its id: [F1], or [F1][F4] for several.
+- For a source that you read yourself, its exact name and a few consecutive words or cells, copied exactly: \
+[report.pdf: "words from the sentence or row"].
+Code checks each sentence and cell against what it cites, and adds the list of sources. Every figure must come from \
+the cited sentences and rows or from the calculator, and may be rounded or rescaled. Text without a mark is shown as \
+uncited. If you have nothing to answer from, reply with the one word NONE."""
+
+NEW_FINDINGS = "You can cite these findings by id.\n\n{findings}"
+REFUSED = "Your reply was not accepted.\n{problems}\nReply again in full, with that fixed."
 CUT_OFF = "Your reply was cut off at the output limit. Reply again, more briefly."
 LAST_STEP = "You have one step left. Give your final reply now, from what you have, and say what is missing."
 NOTHING_NEW = "Your last searches found nothing new. Unless you have a different idea, give your final reply now."
@@ -42,7 +54,9 @@ def system_prompt(instructions: str, output: OutputType, *, reads_data: bool) ->
         parts.append(DATA_RULE)
     if output.schema:
         parts.append(OUTPUT_RULE.format(schema=as_text(output.schema)))
-    if output.cites:
+    if output.is_document:
+        parts.append(DOCUMENT_RULE)
+    elif output.cites:
         parts.append(CITATION_RULE)
     return "\n\n".join(filter(None, parts))
 
@@ -75,8 +89,13 @@ class Assignment:
     """How many of the first messages in `history` are stored in the run's conversation."""
 
 
-def opening(task: Any, given: list[tuple[str, Any]], provenance: Provenance) -> Opening:
-    """The message that starts an agent's work: what it was given, marked as data, and then its task."""
+def opening(
+    task: Any, given: list[tuple[str, Any]], provenance: Provenance, findings: Findings | None = None
+) -> Opening:
+    """The message that starts an agent's work: what it was given, marked as data, and then its task.
+
+    With `findings`, the checked claims in what it was given are shown under ids.
+    """
     blocks: list[str] = []
     evidence: list[Evidence] = []
     values = [plain(task)]
@@ -95,7 +114,7 @@ def opening(task: Any, given: list[tuple[str, Any]], provenance: Provenance) -> 
                 attributes["from"] = value.name
                 shown = shown.get("output", {name: part for name, part in shown.items() if name != "from"})
             data.append((label, shown))
-            text = as_text(shown)
+            text = findings.show(shown) if findings else as_text(readable(shown))
         blocks.append(as_data(text, **attributes))
     evidence += provenance.evidence_in(values)
     task_text = "" if task is None else as_text(values[0])
@@ -104,6 +123,7 @@ def opening(task: Any, given: list[tuple[str, Any]], provenance: Provenance) -> 
         "\n\n".join([*blocks, task_text]).strip("\n"),
         evidence=tuple(dict.fromkeys(evidence)),
         artifacts=tuple(references_in(values)),
+        findings=findings.new if findings else (),
         task=task_text,
         given=data,
     )

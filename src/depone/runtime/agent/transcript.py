@@ -55,6 +55,8 @@ class Transcript:
         self.messages: list[Message] = []
         self.view: list[Message] = []
         """The messages that the model is sent. Between compactions, it too is only appended to."""
+        self.reply_schema = role.schema
+        """The form of the next reply. It is not the output's own while only a correction is asked for."""
         self.window = role.model.context_window
         self._older_evidence = older_evidence
         self._older: list[Evidence] = []
@@ -113,7 +115,7 @@ class Transcript:
     def request(self, on_text: Callable[[str], None] | None) -> Request:
         role = self.role
         specs = [tool.spec for tool in self.tools.values()]
-        return Request(role.system, tuple(self.view), specs, role.schema, role.model.max_tokens, on_text)
+        return Request(role.system, tuple(self.view), specs, self.reply_schema, role.model.max_tokens, on_text)
 
     def _offer_artifacts(self) -> None:
         if READ_TOOL not in self.tools:

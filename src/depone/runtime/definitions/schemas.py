@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import ValidationError
 
+from depone.core.document import CitedDocument
 from depone.core.encoding import Json, dumps
 from depone.core.errors import ConfigError
 
@@ -98,14 +99,16 @@ def return_type(function: Callable[..., Any]) -> Any:
 class OutputType:
     annotation: Any
     schema: Json | None = None
-    """None for plain text. Otherwise always an object's, because providers accept nothing else."""
+    """None for plain text and for a document. Otherwise always an object's, because providers accept nothing else."""
     wrapped: bool = False
 
     @classmethod
     def of(cls, annotation: Any) -> "OutputType":
-        if annotation is str:
-            return cls(str)
+        if annotation is str or annotation is CitedDocument:
+            return cls(annotation)
         schema = lean(adapter_for(annotation).json_schema())
+        if {"CitedDocument", "Sentence", "Citation"} <= schema.get("$defs", {}).keys():
+            raise ConfigError("A CitedDocument can only be an agent's whole output. Inside another type, use Claim.")
         if schema.get("type") == "object":
             return cls(annotation, schema)
         definitions = {"$defs": schema.pop("$defs")} if "$defs" in schema else {}
@@ -113,18 +116,26 @@ class OutputType:
         return cls(annotation, {"type": "object", **wrapper, **definitions}, wrapped=True)
 
     @property
+    def is_document(self) -> bool:
+        return self.annotation is CitedDocument
+
+    @property
     def cites(self) -> bool:
-        return "Citation" in (self.schema or {}).get("$defs", ())
+        return self.is_document or "Citation" in (self.schema or {}).get("$defs", ())
 
     def parse(self, text: str) -> Any:
         """Raises ValueError with a reason that the model can act on."""
-        if self.schema is None:
-            return text
+        return text if self.schema is None else self.read(text)[1]
+
+    def read(self, text: str, complete: Callable[[Any], Any] | None = None) -> tuple[Any, Any]:
+        """Return a reply's JSON and its typed value. `complete` makes a whole value of a partial reply."""
         problems: list[str] = []
         for value in _json_values(text):
-            is_wrapped = self.wrapped and isinstance(value, dict) and set(value) == {_WRAPPER}
+            if self.wrapped and isinstance(value, dict) and set(value) == {_WRAPPER}:
+                value = value[_WRAPPER]
+            value = complete(value) if complete else value
             try:
-                return typed(value[_WRAPPER] if is_wrapped else value, self.annotation)
+                return value, typed(value, self.annotation)
             except ValidationError as error:
                 problems.append(explain(error))
         raise ValueError(f"It does not fit the schema: {problems[0]}." if problems else "It is not valid JSON.")

@@ -46,4 +46,4 @@ def from_error(error: BaseException) -> Outcome[Any]:
 def outcome_record(outcome: Outcome[Any]) -> Json:
     reviewed = {} if outcome.approved is None else {"approved": outcome.approved}
     why = compact(reason=outcome.reason and outcome.reason.value, detail=outcome.detail)
-    return {"output": plain(outcome.output), **reviewed, **why}
+    return {"output": plain(outcome.output), **reviewed, **why, **outcome.answer_notes()}

@@ -18,6 +18,7 @@ from depone.core.records import Kind
 from depone.core.status import Reason
 from depone.core.tasks import wait_regardless
 from depone.core.usage import Budget, Limit
+from depone.evidence.findings import Findings, findings_in
 from depone.evidence.provenance import Provenance
 from depone.runtime.agent import approvals, prompts
 from depone.runtime.agent.lifecycle import Agents
@@ -116,7 +117,9 @@ class Run:
         items, history = prompts.labelled(given), list(history)
         if not all(isinstance(message, Message) for message in history):
             raise ConfigError("history takes messages, such as an earlier outcome's `messages`.")
-        opening = prompts.opening(task, items, self._services.provenance)
+        provenance = self._services.provenance
+        findings = Findings(provenance, findings_in(history)) if agent.output_type.is_document else None
+        opening = prompts.opening(task, items, provenance, findings)
         shared = self._agents.history.shared_with(history)
         has_data = bool(items or history or self._agents.history.turn)  # the same in each turn, for providers' caches
         assignment = Assignment(history, opening, has_data, shared)

@@ -18,7 +18,7 @@ from depone.core.encoding import Json, as_text, dumps
 from depone.core.errors import ConfigError, require
 from depone.core.outcome import Outcome
 from depone.core.status import Status
-from depone.patterns.review import without_citations
+from depone.evidence.document.reviewing import without_citations
 from depone.teams.batch.rows import fold_name
 
 NOT_RUN = "not_run"

@@ -1,6 +1,6 @@
 // An output as a document, with citations that open their source.
 
-import { el, empty, fold, section, table } from "./dom.js";
+import { el, empty, fold, section } from "./dom.js";
 import { status } from "./format.js";
 import { currentRoute, here } from "./route.js";
 
@@ -13,33 +13,51 @@ export async function answerView(run) {
     "div.answer",
     isStopped && el("p.ending", { "data-state": state }, status(state, reason), el("span", detail)),
     result?.blocks.length
-      ? [output(result, 0), review(result), sources(result), asJson(result)]
+      ? [output(result, 0), review(result), notes(result), sources(result), asJson(result)]
       : empty(absent[state] ?? "The run gave no output."),
   );
 }
 
+const TAGS = { paragraph: "p", code: "pre", quote: "blockquote", item: "li", row: "tr" };
+const FLAGS = { uncited: "This cites no source.", unchecked: "This has a figure that could not be confirmed." };
+
 /** `step` is the span whose output this is. */
 export function output({ blocks, citations }, step) {
-  const piece = (part) => (typeof part === "number" ? cite("a.cite", step, part, citations[part - 1], part) : part);
-  const line = (parts) => parts.map(piece);
-  const draw = {
-    heading: ({ level, text }) => el(`h${level + 1}`, text),
-    paragraph: (block) => el("p", line(block.line)),
-    bullets: ({ items }) =>
-      el(
-        "ul",
-        items.map((item) => el("li", line(item))),
-      ),
-    grid: ({ columns, rows }) =>
-      table(
-        columns.map((name) => ` ${name}`),
-        rows.map((row) => row.map(line)),
-      ),
+  const sentence = ({ spans, separator = " ", cites, flag, sign }, index) => [
+    index > 0 && separator,
+    flag ? el(`span.${flag}`, { title: FLAGS[flag] }, spans.map(styled), el("sup", sign)) : spans.map(styled),
+    cites.length > 0 && " ",
+    cites.map((number) => cite("a.cite", step, number, citations[number - 1], number)),
+  ];
+  const cells = (tag, row) => row.children.map((cell) => draw(cell, cell.numeric ? `${tag}.number` : tag));
+  const table = ([head, ...rows]) => {
+    const body = rows.map((row) => el("tr", cells("td", row)));
+    return el("div.scrolls", el("table", el("thead", el("tr", cells("th", head))), el("tbody", body)));
   };
+  const draw = (block, tag = tagOf(block)) =>
+    block.kind === "table"
+      ? table(block.children)
+      : el(
+          tag,
+          { start: block.start, dir: block.sentences.length > 0 && "auto" },
+          block.sentences.map(sentence),
+          block.children.map((child) => draw(child)),
+        );
   return el(
     "article.output",
-    blocks.map((block) => draw[block.kind](block)),
+    blocks.map((block) => draw(block)),
   );
+}
+
+function tagOf({ kind, level, start }) {
+  if (kind === "heading") return `h${level + 1}`;
+  if (kind === "list") return start === undefined ? "ul" : "ol";
+  return TAGS[kind];
+}
+
+function styled({ text, code, italic, bold }) {
+  const tags = [code && "code", italic && "em", bold && "b"].filter(Boolean);
+  return tags.reduce((inner, tag) => el(tag, inner), text);
 }
 
 export function asJson({ json }) {
@@ -54,19 +72,13 @@ function cite(selector, step, number, { place }, ...content) {
   return el(selector, { ...attributes, href: here({ cite: key }), "data-key": `${selector}-${key}` }, ...content);
 }
 
-function review({ is_checked, approved }) {
-  const critic = {
-    true: "Approved by the critic.",
-    false: "Not approved by the critic.",
-    null: "No critic reviewed this.",
-  };
-  if (!is_checked && approved === null) return null;
-  return el(
-    "p.review",
-    { "data-approved": String(approved) },
-    is_checked && "Every quote was found in its source. ",
-    critic[approved],
-  );
+function review({ closing, approved }) {
+  return closing && el("p.review", { "data-approved": String(approved) }, closing);
+}
+
+function notes(result) {
+  const note = (line) => el("p.note", { dir: "auto" }, line);
+  return result.notes.map(({ title, lines }) => section(title, lines.map(note)));
 }
 
 function sources({ citations }) {
@@ -78,7 +90,8 @@ function sources({ citations }) {
       citation,
       el("span.cite", index + 1),
       el("code", citation.place),
-      el("q", citation.quote),
+      citation.context && el("span.context", citation.context),
+      el(citation.is_row ? "span.passage-text" : "q.passage-text", { dir: "auto" }, citation.passage),
     );
   return citations.length > 0 && section("Sources", citations.map(source));
 }

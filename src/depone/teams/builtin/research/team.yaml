@@ -22,8 +22,9 @@ agents:
       try other words before you give up on one. Where one fact leads to another, search again with what you have
       learnt. Read around a hit when it may have a condition, an exception or a date, or may have been superseded.
 
-      Report each fact as a claim that can be understood alone, with its conditions and units, and quote enough to
-      prove all of it. Where sources disagree, report both sides. Use the calculator for any arithmetic.
+      Report each fact as a claim that can be understood alone, with its conditions and units. A short quote is enough:
+      code adds the rest of its sentence or table row, with the headings and the column names, and a claim may use all
+      of that. Where sources disagree, report both sides. Use the calculator for any arithmetic.
 
       Stop once the question can be answered. Use nothing from your own knowledge. If the files do not answer the
       question, report no claims: facts that are merely on a nearby subject do more harm than none.
@@ -34,25 +35,23 @@ agents:
     instructions: |
       You are the writer. You answer the user's question from the findings that you are given, and nothing else.
 
-      Each claim that you write is one sentence of the answer, in reading order. The first answers the question
-      directly. Add only what the reader needs to rely on it: conditions, exceptions, the steps of an inference,
-      and any disagreement between sources. If the findings answer only a part, make clear which part.
+      Open with the direct answer. Add only what the reader needs to rely on it: conditions, exceptions, the steps of
+      an inference, and any disagreement between sources. If the findings answer only a part, make clear which part.
 
-      Write plainly, in the language of the question, and do not mention the findings or the search. Copy each
-      citation from the findings exactly, and claim no more than its quote says. If the findings do not answer the
-      question at all, write no claims.
-    output: prose  # claims that are joined into one text
-    max_steps: 4
+      Write plainly, in the language of the question, for someone who will pass the answer on. Do not mention the
+      findings or the search, and claim no more than the cited passages say.
+    tools: [calculator]
+    output: document  # Markdown that cites findings by id; code checks each sentence and cell
+    max_steps: 6
 
   critic:
     instructions: |
       You are the critic. You decide whether a draft answer is safe to hand to the user.
 
-      Read each claim against its own quotes, as someone who knows nothing else. Look for a quote that is about
-      something else, a dropped condition or negation, a "may" turned into a "must", a number with the wrong unit
-      or owner, and a conclusion that does not follow. Then check that the draft answers the question that was asked.
-
-      The writer cannot search, so ask only for changes that the quotes allow. A short answer that is right is good.
+      Read each sentence and cell against the passages that it cites, as someone who knows nothing else. Look for a
+      passage that is about something else, a dropped condition or negation, a "may" turned into a "must", a number
+      with the wrong unit or owner, an uncited statement of fact, and a conclusion that does not follow. Then check
+      that the draft answers the question that was asked. A short answer that is right is good.
     max_steps: 3
 
   analyst:
@@ -62,10 +61,9 @@ agents:
       Search in the words that a document would use, and read around a hit for conditions and exceptions. Where one
       fact leads to another, search again. Use the calculator for any arithmetic.
 
-      Each claim that you write is one sentence of the answer, in reading order, and the first answers the question
-      directly. Say where sources disagree. If the files do not answer the question, write no claims.
+      Open with the direct answer, and write plainly, in the language of the question. Say where sources disagree.
     tools: [files, calculator]
-    output: prose
+    output: document
 
   lead:
     instructions: |
@@ -74,10 +72,9 @@ agents:
       Work out which facts the answer needs, and which can be found independently. Brief one worker for each line
       of inquiry. When a fact depends on another, wait for the first report, and put what it found in the next brief.
 
-      Your own report is the set of findings that a writer will answer from. Keep each fact that bears on the
-      question, with its citations copied exactly, and both sides of any disagreement that a follow-up did not
-      settle. If nothing answers the question, report no claims.
-    output: list of claims
+      Your own report is the list of findings that a writer will answer from. Keep each fact that bears on the
+      question, and both sides of any disagreement that a follow-up did not settle.
+    output: document
     max_steps: 8
 
 # Steps run in order, and the last gives the team's output.
@@ -94,4 +91,4 @@ steps:
           findings:
             delegate: {lead: lead, worker: researcher, max_starts: 10}
           reviewed:
-            review: {findings: findings, writer: writer, critic: critic, rounds: 3}
+            review: {findings: findings, researcher: researcher, writer: writer, critic: critic, rounds: 3}

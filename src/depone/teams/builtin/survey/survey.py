@@ -1,11 +1,15 @@
 """Puts the surveyors' answers into one table."""
 
 from pydantic import BaseModel
+from pydantic.json_schema import SkipJsonSchema
 
 from depone import Claim, tool
 from depone.teams import Failure
 
 SUBJECT = "subject"
+
+Conflict = Claim | SkipJsonSchema[str]
+"""A model is asked for a claim, so that its figures are checked. Runs of earlier versions recorded plain text."""
 
 
 class Question(BaseModel):
@@ -24,7 +28,7 @@ class Answer(BaseModel):
 
 class Report(BaseModel):
     answers: list[Answer]
-    conflicts: list[str]
+    conflicts: list[Conflict]
 
 
 class Doubt(BaseModel):
@@ -53,7 +57,7 @@ def table(
             survey.gaps.append(f"{subject}: the surveyor did not finish ({report.reason}).")
         else:
             cells = {_key(item.column): item.answer for item in report.answers}
-            survey.conflicts += [f"{subject}: {conflict}" for conflict in report.conflicts]
+            survey.conflicts += [f"{subject}: {_with_places(conflict)}" for conflict in report.conflicts]
         for doubt, second in zip(doubts, follow_ups, strict=True):
             if _key(doubt.subject) == _key(subject):
                 survey.conflicts.append(f"{subject}, {doubt.column}: {_settle(cells, _key(doubt.column), second)}")
@@ -68,7 +72,13 @@ def _settle(cells: dict[str, Claim], column: str, second: Report | Failure) -> s
     if isinstance(second, Failure) or not answers:
         return "in doubt, and a follow-up did not settle it."
     cells[column] = answers[0].answer
-    return " ".join(["the table has the follow-up's answer.", *second.conflicts])
+    return " ".join(["the table has the follow-up's answer.", *map(_with_places, second.conflicts)])
+
+
+def _with_places(conflict: Conflict) -> str:
+    if isinstance(conflict, str):
+        return conflict
+    return f"{conflict.text} ({'; '.join(dict.fromkeys(citation.place for citation in conflict.citations))})"
 
 
 def _key(name: str) -> str:

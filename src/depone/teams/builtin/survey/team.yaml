@@ -38,7 +38,7 @@ agents:
       answers:
         - column: text
           answer: claim
-      conflicts: list of text (where the files disagree, and which files)
+      conflicts: list of survey.py:Conflict (claims on where the files disagree, each quoting both sides)
     max_steps: 12
 
   lead:

@@ -1,0 +1,140 @@
+"""Checking each sentence and cell of a document as a claim."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from depone.core.claims import Citation, Claim, Evidence
+from depone.evidence.check import Verdict, check_claims, check_statement, figures_in
+from depone.evidence.document.marks import Mark, Quote, Unknown
+from depone.evidence.document.parse import Written
+from depone.evidence.document.scope import Scope
+
+_YEAR = re.compile(r"\D*(?:19|20)\d\d")
+_MAX_TRIED = 40
+"""How many marks are tried one by one, to find which of them supports a figure."""
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    claim: Claim | None = None
+    flag: Literal["", "uncited", "unchecked"] = ""
+    fault: str = ""
+    """Why a cited sentence cannot stand."""
+    advice: str = ""
+    """What its writer could do about the fault or, if there is none, about the flag."""
+
+
+class Checker:
+    """`uses` maps each mark of the document to a sentence that has it. Quotes are looked up once, in the evidence."""
+
+    def __init__(
+        self, uses: Mapping[Mark, str], findings: Mapping[str, Claim], evidence: Sequence[Evidence], question: str
+    ) -> None:
+        self._question = question
+        self._calculations = list(dict.fromkeys(item.text for item in evidence if item.kind == "calculation"))
+        self._findings = list[Mark](findings)
+        self._citations: dict[Mark, list[Citation]] = {name: claim.citations for name, claim in findings.items()}
+        self._faults: dict[Mark, str] = {}
+        quotes = {mark: text for mark, text in uses.items() if isinstance(mark, Quote)}
+        # A quote that stands in several places is taken from the one that fits its sentence, if any does.
+        unplaced = self._locate(quotes, evidence)
+        self._faults.update(self._locate(dict.fromkeys(unplaced, "Quoted."), evidence).items())
+        self._used = self._valid(uses)
+
+    def _locate(self, quotes: Mapping[Quote, str], evidence: Sequence[Evidence]) -> dict[Quote, str]:
+        """Keep the citation of each quote that supports its text, and return why the others do not."""
+        names = {item.source for item in evidence}
+        claims = [Claim(text=text, citations=[_citation(quote, names)]) for quote, text in quotes.items()]
+        verdicts = dict(zip(quotes, check_claims(claims, evidence, question=self._question).verdicts, strict=True))
+        self._citations.update((quote, v.claim.citations) for quote, v in verdicts.items() if not v.faults)
+        return {quote: _reason(verdict) for quote, verdict in verdicts.items() if verdict.faults}
+
+    def check(self, written: Written, scope: Scope) -> Result:
+        text = written.sentence.text
+        own = [mark for mark in written.marks if not isinstance(mark, Unknown)]
+        figures = [figure for figure in figures_in(text) if not _YEAR.fullmatch(figure)]
+        if own:
+            return self._cited(text, own, scope)
+        if scope.is_label and not figures:
+            return Result()
+        if shared := [mark for mark in scope.shared if not isinstance(mark, Unknown)]:
+            result = self._cited(text, self._narrowed(text, shared, scope) if figures else shared, scope)
+            is_cited_elsewhere = result.fault and figures and not scope.is_cell and self._is_supported(text, scope)
+            if not is_cited_elsewhere:
+                return result
+        elif figures and (nearby := self._valid(scope.nearby)):
+            verdict = self._verdict(text, self._narrowed(text, nearby, scope), scope)
+            if not verdict.faults:
+                return Result(_named(verdict.claim, scope))
+        return self._uncited(written, figures, scope)
+
+    def _cited(self, text: str, marks: Sequence[Mark], scope: Scope) -> Result:
+        faults = [self._faults.get(m, f"There is no finding {m}.") for m in marks if m not in self._citations]
+        if not (valid := self._valid(marks)):
+            return Result(fault=" ".join(faults))
+        verdict = self._verdict(text, valid, scope)
+        if verdict.faults and (others := [mark for mark in self._valid(scope.nearby) if mark not in valid]):
+            verdict = wider if not (wider := self._verdict(text, valid + others, scope)).faults else verdict
+        if not faults and not verdict.faults:
+            return Result(_named(verdict.claim, scope))
+        unused = [name for name in self._findings if name not in valid][:_MAX_TRIED] if not faults else []
+        missing = next((name for name in unused if not self._verdict(text, [*valid, name], scope).faults), None)
+        advice = f"If you mean what {missing} says, cite that too." if missing else ""
+        return Result(fault=" ".join([*faults, _reason(verdict)]).strip(), advice=advice)
+
+    def _uncited(self, written: Written, figures: list[str], scope: Scope) -> Result:
+        text = written.sentence.text
+        unknown = "".join(mark.written for mark in (*written.marks, *scope.shared) if isinstance(mark, Unknown))
+        advice = f"{unknown} is not a citation mark. Cite as you were told." if unknown else ""
+        if not figures_in(text) or self._is_supported(text, scope):
+            return Result(flag="" if scope.is_label else "uncited", advice=advice)
+        if figures and not advice:
+            advice = f"It gives {', '.join(figures)} without a citation. Cite the source, or leave the figure out."
+        return Result(flag="unchecked", advice=advice)
+
+    def _is_supported(self, text: str, scope: Scope) -> bool:
+        """Return whether the passages that the document cites anywhere account for the text's figures."""
+        return not self._verdict(text, self._used, scope).faults
+
+    def _narrowed(self, text: str, marks: Sequence[Mark], scope: Scope) -> Sequence[Mark]:
+        """Of the marks that cover a whole row, return those that support one cell's figure."""
+        if not scope.is_cell or not 1 < len(marks) <= _MAX_TRIED:
+            return marks
+        return [mark for mark in self._valid(marks) if not self._verdict(text, [mark], scope).faults] or marks
+
+    def _valid(self, marks: Iterable[Mark]) -> list[Mark]:
+        return [mark for mark in marks if mark in self._citations]
+
+    def _verdict(self, text: str, marks: Sequence[Mark], scope: Scope) -> Verdict:
+        citations = list(dict.fromkeys(citation for mark in marks for citation in self._citations[mark]))
+        return check_statement(
+            text,
+            citations,
+            question=self._question,
+            labels=(*scope.names, *scope.scale),
+            calculations=self._calculations,
+            counts=(*scope.counts, len(marks)) if marks else scope.counts,
+        )
+
+
+def _citation(quote: Quote, sources: set[str]) -> Citation:
+    """Writers put a page or a line after the source's name, and sometimes a word before it."""
+    if quote.source in sources:
+        return Citation(source=quote.source, quote=quote.words)
+    named = (name for name in sorted(sources) if re.search(rf"(?<![\w./-]){re.escape(name)}(?![\w/-])", quote.source))
+    return Citation(source=max(named, key=len, default=quote.source), quote=quote.words)
+
+
+def _named(claim: Claim, scope: Scope) -> Claim:
+    """Give a cell's claim the names of its row and column, so that it can be understood alone."""
+    return claim.model_copy(update={"text": name_of(claim.text, scope)})
+
+
+def name_of(text: str, scope: Scope) -> str:
+    return f"{', '.join(scope.names)}: {text}" if scope.names else text
+
+
+def _reason(verdict: Verdict) -> str:
+    return " ".join(dict.fromkeys(fault.message for fault in verdict.faults))

@@ -1,0 +1,93 @@
+"""A page as one HTML file, with no script and no request."""
+
+import html
+import importlib.resources
+from collections.abc import Iterable, Iterator
+
+from depone.core.document import Block, Sentence, Span
+from depone.evidence.document.layout import SIGNS, Page
+
+_TAGS = {"paragraph": "p", "code": "pre", "quote": "blockquote", "item": "li", "row": "tr", "cell": "td"}
+_FRAME = """\
+<!doctype html>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+{style}</style>
+<main>
+{body}
+</main>
+"""
+
+
+def to_html(page: Page, title: str) -> str:
+    style = importlib.resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
+    body = "\n".join(_Writer(page).parts(title))
+    return _FRAME.format(title=html.escape(title or "Answer"), style=style, body=body)
+
+
+class _Writer:
+    def __init__(self, page: Page) -> None:
+        self._page = page
+        self._sources = list(page.sources)
+        self._linked: set[int] = set()
+
+    def parts(self, title: str) -> Iterator[str]:
+        page = self._page
+        if title:
+            yield f'<h1 dir="auto">{html.escape(title)}</h1>'
+        if page.warning:
+            yield f'<p class="warning">{html.escape(page.warning)}</p>'
+        yield f"<article>\n{self._blocks(page.blocks)}\n</article>\n<footer>"
+        if self._sources:
+            yield "<h2>Sources</h2>"
+        for numbered in page.groups:
+            first = numbered[0][1]
+            yield f'<p class="place"><b>{html.escape(first.place)}</b> {html.escape(first.context)}</p>'
+            for number, source in numbered:
+                back = f'<a href="#cite-{number}" aria-label="Back to citation {number}">{number}</a>'
+                text = f'<span dir="auto">{html.escape(source.quoted)}</span>'
+                yield f'<p class="source" id="source-{number}" role="doc-footnote">{back} {text}</p>'
+        for name, lines in page.notes.items():
+            items = "".join(f'<li dir="auto">{html.escape(line)}</li>' for line in lines)
+            yield f"<h2>{html.escape(name)}</h2>\n<ul>{items}</ul>"
+        yield f'<p class="closing">{html.escape(page.closing)}</p>\n</footer>'
+
+    def _blocks(self, blocks: Iterable[Block]) -> str:
+        return "\n".join(map(self._block, blocks))
+
+    def _block(self, block: Block, tag: str = "") -> str:
+        if block.kind == "table":
+            header, *rows = block.children
+            head = "".join(self._block(cell, "th") for cell in header.children)
+            table = f"<thead><tr>{head}</tr></thead>\n<tbody>{self._blocks(rows)}</tbody>"
+            return f'<div class="table"><table>{table}</table></div>'
+        attributes = ' class="numeric"' if block.numeric else "" if block.children else ' dir="auto"'
+        if block.kind == "list":
+            tag, attributes = ("ul", ' dir="auto"') if block.start is None else ("ol", f' start="{block.start}"')
+        tag = tag or _TAGS.get(block.kind) or f"h{self._page.depth(block) + 1}"
+        text = "".join((s.separator if at else "") + self._sentence(s) for at, s in enumerate(block.sentences))
+        return f"<{tag}{attributes}>{text}{self._blocks(block.children)}</{tag}>"
+
+    def _sentence(self, sentence: Sentence) -> str:
+        text = "".join(map(_span, sentence.spans))
+        if sentence.flag:
+            return f'<span class="{sentence.flag}">{text}</span><sup>{SIGNS[sentence.flag]}</sup>'
+        links = "".join(map(self._link, self._page.numbers(sentence)))
+        return f"{text}<sup>{links}</sup>" if links else text
+
+    def _link(self, number: int) -> str:
+        source = self._sources[number - 1]
+        anchor = "" if number in self._linked else f' id="cite-{number}"'
+        self._linked.add(number)
+        hint = html.escape(f"{source.place}\n{source.quoted}")
+        return f'<a href="#source-{number}"{anchor} role="doc-noteref" title="{hint}">{number}</a>'
+
+
+def _span(span: Span) -> str:
+    text = html.escape(span.text)
+    for tag, applies in (("code", span.code), ("em", span.italic), ("strong", span.bold)):
+        text = f"<{tag}>{text}</{tag}>" if applies else text
+    return text
