@@ -32,7 +32,8 @@ PUBLIC = {
         quarantine review write_and_review
     """,
     "depone.runs": """
-        answer approve cancel delete diagnose export fork import_ messages pending reject replay resume step_again
+        RunSummary answer approve cancel delete diagnose export follow fork get import_ list messages pending reject
+        replay resume step_again stream sync
     """,
     "depone.serve": "Spans a2a_app mcp_app",
     "depone.teams": "Failure from_launch launch load",

@@ -4,16 +4,23 @@ Where a function needs the team's code, pass `team=`. Without it the team is loa
 which works for built-in teams, team files, and teams at the top level of a module.
 """
 
+import builtins
+import contextlib
+import math
 import os
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from depone import control
+from depone.control import RunSummary
+from depone.control.listing import with_state
+from depone.core.blocking import blocking, blocking_iterator
 from depone.core.errors import ConfigError, RunBusyError
+from depone.core.events import Event, stream_events
 from depone.core.messages import Message
 from depone.core.outcome import Outcome, Pending
 from depone.models.base import Model
@@ -22,37 +29,109 @@ from depone.runtime.definitions.runnable import Runnable, options_from
 from depone.runtime.run import turns
 from depone.store import archive
 from depone.store.connect import Location, open_store
-from depone.store.store import RUNNING
+from depone.store.store import RUNNING, Store
 from depone.store.trace import Trace
 
 if TYPE_CHECKING:
     from depone.evals.diagnosis import Finding
 
 __all__ = [
+    "RunSummary",
     "answer",
     "approve",
     "cancel",
     "delete",
     "diagnose",
     "export",
+    "follow",
     "fork",
+    "get",
     "import_",
+    "list",
     "messages",
     "pending",
     "reject",
     "replay",
     "resume",
     "step_again",
+    "stream",
+    "sync",
 ]
 
 
-async def pending(run_id: str, *, store: Location = None) -> list[Pending]:
+async def list(
+    *,
+    status: str | None = None,
+    tags: Mapping[str, str] | None = None,
+    team: Runnable[Any] | str | None = None,
+    conversation: str | None = None,
+    limit: int | None = None,
+    after: RunSummary | str | None = None,
+    store: Location = None,
+) -> builtins.list[RunSummary]:
+    """Return the runs that match every filter, newest first.
+
+    For the next page, pass the last run of this one, or its id, as `after`.
+    """
+    if limit is not None and not (isinstance(limit, int) and limit >= 1):
+        raise ConfigError(f"limit must be a whole number, 1 or more, not {limit!r}.")
+    found: builtins.list[RunSummary] = []
+    async with open_store(store) as opened:
+        before, before_id = await _position(opened, after)
+        name = team.name if isinstance(team, Runnable) else team
+        matches = control.list_runs(
+            opened, status=status, team=name, conversation=conversation, tags=tags, before=before, before_id=before_id
+        )
+        async with contextlib.aclosing(matches):
+            async for info, state in matches:
+                found.append(await control.summarise(opened, info, state))
+                if len(found) == limit:
+                    break
+    return found
+
+
+async def _position(store: Store, run: RunSummary | str | None) -> tuple[float, str]:
+    if run is None:
+        return math.inf, ""
+    if isinstance(run, RunSummary) and not await store.find(run.run_id):  # it has been deleted since
+        return run.created.timestamp(), run.run_id
+    info = await store.get(run.run_id if isinstance(run, RunSummary) else run)
+    return info.created, info.run_id
+
+
+async def get(run_id: str, *, store: Location = None) -> RunSummary:
+    """Return the run as it stands now."""
+    async with open_store(store) as opened:
+        return await control.summarise(opened, *await with_state(opened, await opened.get(run_id)))
+
+
+async def follow(run_id: str, *, store: Location = None) -> AsyncGenerator[Event, None]:
+    """Yield the run's events from its start, and then as they happen. The last is `done`, when it ends or parks.
+
+    The run may be in any process, and closing the iterator leaves it as it is.
+    """
+    async with open_store(store) as opened, contextlib.aclosing(control.follow(opened, run_id)) as events:
+        async for event in events:
+            yield event
+
+
+def stream(
+    function: Callable[..., Coroutine[Any, Any, Outcome[Any]]], /, *arguments: Any, detach: bool = False, **options: Any
+) -> AsyncGenerator[Event, None]:
+    """Call `approve`, `reject`, `answer`, `resume`, `fork` or a fleet's `run`, and yield its events as they come.
+
+    Closing the iterator early cancels the run, unless `detach` is true.
+    """
+    return stream_events(function, arguments, options, keep_running=detach)
+
+
+async def pending(run_id: str, *, store: Location = None) -> builtins.list[Pending]:
     """Return what the run is waiting for a person to decide."""
     async with open_store(store) as opened:
         return await control.open_pending(opened, run_id)
 
 
-async def messages(conversation: str, *, store: Location = None) -> list[Message]:
+async def messages(conversation: str, *, store: Location = None) -> builtins.list[Message]:
     """Return every message of a stored conversation, oldest first. An unknown conversation has none."""
     async with open_store(store) as opened:
         return await turns.messages_of(opened, conversation)
@@ -143,7 +222,7 @@ async def fork(
     return await control.fork(parent, team, task, instructions or {}, board or {}, options_from(options))
 
 
-async def diagnose(run_id: str, *, store: Location = None) -> "list[Finding]":
+async def diagnose(run_id: str, *, store: Location = None) -> "builtins.list[Finding]":
     """Return what went wrong or was wasted, from the journal alone."""
     from depone.evals import diagnosis  # slow to import
 
@@ -174,7 +253,7 @@ async def import_(file: str | os.PathLike[str], *, run_id: str | None = None, st
         return await archive.import_run(opened, data, os.fspath(file), Options(run_id=run_id).run_id)
 
 
-async def delete(*run_ids: str, older_than: timedelta | None = None, store: Location = None) -> list[str]:
+async def delete(*run_ids: str, older_than: timedelta | None = None, store: Location = None) -> builtins.list[str]:
     """Remove runs, and the content that only they used. By age, runs that are live or wait for a person are kept."""
     async with open_store(store) as opened:
         chosen = [await opened.get(run_id) for run_id in run_ids]
@@ -185,6 +264,29 @@ async def delete(*run_ids: str, older_than: timedelta | None = None, store: Loca
         if older_than is not None:
             old = await opened.runs(before=time.time() - older_than.total_seconds(), limit=2**62)
             chosen += [info for info in old if await opened.state(info) not in (RUNNING, "waiting")]
-        ids = list(dict.fromkeys(info.run_id for info in chosen))
+        ids = [*dict.fromkeys(info.run_id for info in chosen)]
         await opened.delete(ids)
     return ids
+
+
+class sync:  # noqa: N801 - it reads as a module: runs.sync.list()
+    """The functions of this module, for code that is not async. They also work in a notebook."""
+
+    answer = staticmethod(blocking(answer))
+    approve = staticmethod(blocking(approve))
+    cancel = staticmethod(blocking(cancel))
+    delete = staticmethod(blocking(delete))
+    diagnose = staticmethod(blocking(diagnose))
+    export = staticmethod(blocking(export))
+    follow = staticmethod(blocking_iterator(follow))
+    fork = staticmethod(blocking(fork))
+    get = staticmethod(blocking(get))
+    import_ = staticmethod(blocking(import_))
+    list = staticmethod(blocking(list))
+    messages = staticmethod(blocking(messages))
+    pending = staticmethod(blocking(pending))
+    reject = staticmethod(blocking(reject))
+    replay = staticmethod(blocking(replay))
+    resume = staticmethod(blocking(resume))
+    step_again = staticmethod(blocking(step_again))
+    stream = staticmethod(blocking_iterator(stream))

@@ -25,7 +25,7 @@ commands = typer.Typer()
 
 
 @commands.command()
-@o.with_flags(o.SETUP, o.MODEL, "max_tokens max_cost max_calls store run_id as_json quiet")
+@o.with_flags(o.SETUP, o.MODEL, "max_tokens max_cost max_calls store run_id tag as_json quiet")
 def chat(
     reference: Annotated[str, typer.Argument(metavar="TEAM", help="Needed unless --run-id names a chat.")] = "",
     *,

@@ -57,7 +57,7 @@ def replay(
 
 
 @commands.command()
-@o.with_flags(o.RESUME, "run_id")
+@o.with_flags(o.RESUME, "run_id tag")
 def fork(
     parent: o.RunArgument,
     task: Annotated[str | None, typer.Option(metavar="TEXT", help="Another task.")] = None,

@@ -12,12 +12,12 @@ from depone.cli import showing
 from depone.cli.printing import describe
 from depone.cli.running import is_missing, with_store
 from depone.cli.terminal import STATUS_STYLES, console, one_line, print_json, styled, table, tell
-from depone.core.encoding import Json, as_text, plain
+from depone.core.encoding import Json, as_text, compact, plain
 from depone.core.errors import ConfigError
 from depone.core.outcome import Pending
 from depone.core.status import Status
 from depone.core.usage import Usage
-from depone.store.store import INTERRUPTED, RUNNING, Store
+from depone.store.store import RUNNING, Store
 
 commands = typer.Typer()
 
@@ -29,26 +29,26 @@ def runs(
     status: Annotated[str | None, typer.Option(metavar="STATUS", help="Only these, such as waiting.")] = None,
     team: Annotated[str | None, typer.Option(metavar="NAME", help="Only this team's.")] = None,
     batch: Annotated[str | None, typer.Option(metavar="ID", help="Only this batch's.")] = None,
+    conversation: Annotated[str | None, typer.Option(metavar="ID", help="Only this conversation's turns.")] = None,
+    tag: o.TagFilter = None,
     limit: Annotated[int, typer.Option(min=1, metavar="N", help="How many to list.")] = 20,
     store: o.StoreOption = None,
     as_json: o.AsJson = False,
 ) -> None:
     """List runs, newest first, with what each is waiting for."""
-    states = [*Status, RUNNING, INTERRUPTED]
-    if status and status not in states:
-        raise ConfigError(f'There is no status "{status}". Choose from: {", ".join(states)}.')
+    filters = compact(status=status, team=team, batch=batch, conversation=conversation, tags=o.pairs(tag, "--tag"))
     if is_missing(store):
         tell(f"There is no store at {store}, and so no runs.")
         if as_json:
             print_json([])
         return
-    rows = with_store(store, lambda opened: _rows(opened, status, team, batch, limit))
+    rows = with_store(store, lambda opened: _rows(opened, filters, limit))
     if as_json:
         print_json(rows)
     elif rows:
         _print_rows(rows)
     else:
-        tell("No runs." if status or team or batch else 'No runs yet. Try: depone ask "QUESTION" --from FOLDER')
+        tell("No runs." if filters else 'No runs yet. Try: depone ask "QUESTION" --from FOLDER')
 
 
 @commands.command()
@@ -93,12 +93,13 @@ def show(
     with_store(store, look)
 
 
-async def _rows(store: Store, status: str | None, team: str | None, batch: str | None, limit: int) -> list[Json]:
+async def _rows(store: Store, filters: Json, limit: int) -> list[Json]:
     rows: list[Json] = []
-    async for info, state in control.list_runs(store, status=status, team=team, batch=batch):
+    async for info, state in control.list_runs(store, **filters):
         pending = await control.open_pending(store, info.run_id) if info.status in (RUNNING, Status.WAITING) else []
         created = datetime.fromtimestamp(info.created).astimezone().isoformat(timespec="seconds")
         row = {"run_id": info.run_id, "team": info.team, "task": info.task, "batch": info.batch, "status": state}
+        row |= {"tags": info.setup.get("tags", {}), "conversation": info.conversation}
         usage = info.summary and info.summary["usage"]
         rows.append({**row, "reason": info.reason, "created": created, "usage": usage, "pending": plain(pending)})
         if len(rows) == limit:

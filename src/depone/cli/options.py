@@ -22,6 +22,9 @@ RunArgument = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
 StoreOption = Annotated[
     str | None, typer.Option("--store", metavar="PATH|URL", help="Where runs are kept. Also DEPONE_STORE.")
 ]
+TagFilter = Annotated[
+    list[str] | None, typer.Option("--tag", metavar="NAME=VALUE", help="Only those with this tag. May be repeated.")
+]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 AnswerFile = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="FILE", help="Save the answer as .md, .html or .docx.")
@@ -82,6 +85,9 @@ class Flags:
     run_id: Annotated[str | None, typer.Option(metavar="ID", help="Name the run. The same id and task resume it.")] = (
         None
     )
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A tag to find the run by. May be repeated.")
+    ] = None
     as_json: AsJson = False
     as_markdown: Annotated[bool, typer.Option("--markdown", help="Print the result as Markdown.")] = False
     quiet: Annotated[bool, typer.Option("--quiet", "-q", help="Show no progress.")] = False
@@ -123,6 +129,7 @@ class Flags:
             budget=Budget(**(getattr(team, "budget", None) or Budget()).explicit | limits.explicit),
             model_settings=self.model_settings,
             max_steps=self.max_steps,
+            tags=pairs(self.tag, "--tag"),
             **{"store": self.store, "run_id": self.run_id, "concurrency": self.concurrency, **rest},
         )
 

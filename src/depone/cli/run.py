@@ -24,7 +24,7 @@ _MORE_PATHS = {"allow_extra_args": True}
 
 
 @commands.command(context_settings=_MORE_PATHS)
-@o.with_flags("sources effort", o.MODEL, o.LIMITS, "store run_id", o.OUTPUT)
+@o.with_flags("sources effort", o.MODEL, o.LIMITS, "store run_id tag", o.OUTPUT)
 def ask(
     context: typer.Context,
     question: Annotated[str, typer.Argument(metavar="QUESTION", help="In quotes. - reads stdin.")],
@@ -43,7 +43,7 @@ def ask(
 
 
 @commands.command(context_settings=_MORE_PATHS)
-@o.with_flags(o.SETUP, o.MODEL, o.LIMITS, "concurrency store run_id", o.OUTPUT, o.TOTALS)
+@o.with_flags(o.SETUP, o.MODEL, o.LIMITS, "concurrency store run_id tag", o.OUTPUT, o.TOTALS)
 def run(
     context: typer.Context,
     reference: o.TeamArgument,

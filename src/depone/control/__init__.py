@@ -5,20 +5,24 @@ The command line, the viewer, the servers and `depone.runs` are thin layers over
 
 from depone.control.decisions import DECISIONS, Decision, apply, decide, open_pending, propose, wait_until_recorded
 from depone.control.decisions import resume_any as resume
+from depone.control.following import follow
 from depone.control.forks import fork
 from depone.control.listing import list_runs, needs_resume
 from depone.control.replays import check_waiting, replay, step_again
 from depone.control.run import cancel, relaunch, start
+from depone.control.summaries import RunSummary, summarise
 from depone.control.workers import Workers, workers_at
 
 __all__ = [
     "DECISIONS",
     "Decision",
+    "RunSummary",
     "Workers",
     "apply",
     "cancel",
     "check_waiting",
     "decide",
+    "follow",
     "fork",
     "list_runs",
     "needs_resume",
@@ -29,6 +33,7 @@ __all__ = [
     "resume",
     "start",
     "step_again",
+    "summarise",
     "wait_until_recorded",
     "workers_at",
 ]

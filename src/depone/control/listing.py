@@ -2,14 +2,17 @@
 
 import json
 import math
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, Mapping
 
 from depone.core.encoding import as_text
+from depone.core.errors import ConfigError
 from depone.core.status import Status
+from depone.core.tags import check_tags
 from depone.store.database import query
 from depone.store.store import INTERRUPTED, RUNNING, RunInfo, Store
 
 _PAGE = 500
+_HAS_TAG = "run_id IN (SELECT run_id FROM tags WHERE name = ? AND value = ?)"
 
 
 async def list_runs(
@@ -18,29 +21,48 @@ async def list_runs(
     status: str | None = None,
     team: str | None = None,
     batch: str | None = None,
+    conversation: str | None = None,
+    tags: Mapping[str, str] | None = None,
     search: str = "",
     before: float = math.inf,
-) -> AsyncIterator[tuple[RunInfo, str]]:
+    before_id: str = "",
+) -> AsyncGenerator[tuple[RunInfo, str], None]:
     """Yield the matching runs that were created before a time, newest first, each with its state.
 
-    The words of `search` are matched here rather than in SQL, because a task is stored as escaped JSON.
+    `before_id` places that time among runs that were created at the same instant. The words
+    of `search` are matched here rather than in SQL, because a task is stored as escaped JSON.
     """
+    if status and status not in (states := [*Status, RUNNING, INTERRUPTED]):
+        raise ConfigError(f'There is no status "{status}". Choose from: {", ".join(states)}.')
     # An interrupted run is stored as running, and only a look at its process tells the two apart.
     wanted = {"status": RUNNING if status == INTERRUPTED else status, "team": team, "batch": batch}
-    filters, words = {name: value for name, value in wanted.items() if value}, search.casefold().split()
+    filters = [(f"{name} = ?", [str(value)]) for name, value in wanted.items() if value]
+    filters += [(_HAS_TAG, list(tag)) for tag in check_tags(tags).items()]
+    if conversation is not None:
+        filters.append(("run_id IN (SELECT run_id FROM turns WHERE conversation = ?)", [str(conversation)]))
+    values, words = [value for _, values in filters for value in values], search.casefold().split()
     sql = (
         "SELECT created, run_id, team, reason, task, runs.* FROM runs WHERE (created, run_id) < (?, ?) "
-        f"{''.join(f'AND {name} = ? ' for name in filters)}ORDER BY runs.created DESC, runs.run_id DESC LIMIT ?"
+        f"{''.join(f'AND {clause} ' for clause, _ in filters)}ORDER BY runs.created DESC, runs.run_id DESC LIMIT ?"
     )
-    last: tuple[float, str] = (before, "")
-    while page := await store.database.read(query(sql, *last, *filters.values(), _PAGE)):
+    last: tuple[float, str] = (before, before_id)
+    while page := await store.database.read(query(sql, *last, *values, _PAGE)):
         for _, run_id, name, reason, task, *row in page:
             text = f"{run_id} {name} {reason or ''} {as_text(json.loads(task))}".casefold() if words else ""
             if all(word in text for word in words):
-                state = await store.state(info := RunInfo.from_row(row))
+                info, state = await with_state(store, RunInfo.from_row(row))
                 if state == (status or state):
                     yield info, state
         last = page[-1][0], page[-1][1]
+
+
+async def with_state(store: Store, info: RunInfo) -> tuple[RunInfo, str]:
+    """Return the run and its state. One that has ended since it was read must not pass for interrupted."""
+    while (state := await store.state(info)) == INTERRUPTED:
+        if (now := await store.find(info.run_id) or info) == info:
+            break
+        info = now
+    return info, state
 
 
 async def needs_resume(store: Store, info: RunInfo) -> bool:
@@ -48,4 +70,4 @@ async def needs_resume(store: Store, info: RunInfo) -> bool:
     if info.status == Status.WAITING:
         decided = await store.signals(info.run_id)
         return any(item["id"] in decided for item in (info.summary or {}).get("pending", ()))
-    return await store.state(info) == INTERRUPTED
+    return (await with_state(store, info))[1] == INTERRUPTED

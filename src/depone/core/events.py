@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
-from depone.core.encoding import Json
+from depone.core.encoding import Json, compact
 from depone.core.outcome import Outcome
+from depone.core.tasks import cancel_and_wait, detach
 
 log = logging.getLogger("depone")
 
@@ -27,19 +28,29 @@ class Event:
     text: str = ""
     outcome: Outcome[Any] | None = None
 
+    def to_json(self) -> Json:
+        """Return the event as JSON values, without its empty fields."""
+        rest = compact(path=self.path, data=self.data, text=self.text, outcome=self.outcome and self.outcome.to_json())
+        return {"kind": str(self.kind), "run_id": self.run_id, **rest}
+
 
 class Listener:
     """Passes a run's events to the caller's `on_event`, if there is one."""
 
     def __init__(self, run_id: str, on_event: Callable[[Event], None] | None) -> None:
+        self.feed: Callable[[Event], None] | None = None
+        """Also gets each event, for those who follow the run."""
         self._run_id = run_id
         self._on_event = on_event
         self._loop = asyncio.get_running_loop()
 
     def emit(self, kind: str, path: str = "", **fields: Any) -> None:
+        event = Event(kind, self._run_id, path, **fields)
+        if self.feed:
+            self.feed(event)
         if self._on_event:
             try:
-                self._on_event(Event(kind, self._run_id, path, **fields))
+                self._on_event(event)
             except Exception:
                 log.exception("The on_event listener raised.")
 
@@ -49,3 +60,32 @@ class Listener:
             self._loop.call_soon_threadsafe(lambda: self.emit("notice", text=text))
         else:
             log.warning("%s", text)
+
+
+async def stream_events(
+    function: Callable[..., Coroutine[Any, Any, Outcome[Any]]],
+    arguments: tuple[Any, ...],
+    options: Json,
+    *,
+    keep_running: bool,
+) -> AsyncGenerator[Event, None]:
+    """Call a function that takes `on_event`, and yield its events. The last is `done`, with the outcome it returns."""
+    events: asyncio.Queue[Event | None] = asyncio.Queue()
+    listener = options.get("on_event")
+
+    def on_event(event: Event) -> None:
+        if event.kind != "done":
+            events.put_nowait(event)
+        if listener:
+            listener(event)
+
+    running = asyncio.create_task(function(*arguments, **{**options, "on_event": on_event}))
+    running.add_done_callback(lambda _: events.put_nowait(None))
+    try:
+        while event := await events.get():
+            yield event
+    except BaseException:
+        detach(running) if keep_running else await cancel_and_wait([running])
+        raise
+    outcome = running.result()
+    yield Event("done", outcome.run_id, outcome=outcome)

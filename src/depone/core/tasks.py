@@ -1,10 +1,14 @@
 """Waiting for asyncio tasks in ways that a cancellation cannot cut short."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+_detached: set[asyncio.Task[Any]] = set()
+"""The event loop keeps only weak references to its tasks."""
 
 
 async def cancel_and_wait(tasks: Sequence[asyncio.Future[Any]]) -> None:
@@ -36,3 +40,20 @@ async def shielded(work: Coroutine[Any, Any, T], when: Callable[[], bool] = lamb
     except asyncio.CancelledError:
         await (wait_regardless if when() else cancel_and_wait)([task])
         raise
+
+
+def detach(task: asyncio.Task[Any]) -> None:
+    """Let a task run on with nobody waiting for it. If it raises, the error is logged."""
+    _detached.add(task)
+    task.add_done_callback(_forget)
+
+
+async def wait_for_detached() -> None:
+    if tasks := [task for task in _detached.copy() if task.get_loop() is asyncio.get_running_loop()]:
+        await asyncio.wait(tasks)
+
+
+def _forget(task: asyncio.Task[Any]) -> None:
+    _detached.discard(task)
+    if not task.cancelled() and (error := task.exception()):
+        logging.getLogger("depone").error("A detached run failed.", exc_info=error)

@@ -13,11 +13,13 @@ from typing import Any
 from temporalio.client import Client, WorkflowFailureError, WorkflowHandle
 from temporalio.service import RPCError
 
+from depone.control.following import ReplyText
 from depone.control.run import mark_cancelled
 from depone.core.encoding import Json, compact, plain
 from depone.core.errors import ConfigError, RunBusyError
 from depone.core.events import Event
 from depone.core.outcome import Outcome
+from depone.core.records import Kind
 from depone.core.tasks import cancel_and_wait, shielded
 from depone.distributed import jobs
 from depone.distributed.connection import PROBLEM, attended, connect, pending_activities, queue_of, workflow_id
@@ -172,6 +174,7 @@ class _Watcher:
         self._info = info
         self._seq = seq
         self._listener = options.on_event
+        self._texts = ReplyText()
         self._notice = functools.cache(lambda text: self.tell("notice", text=text))  # each thing once
 
     def tell(self, kind: str, path: str = "", **fields: Any) -> None:
@@ -179,6 +182,8 @@ class _Watcher:
             self._listener(Event(kind, self._info.run_id, path, **fields))
 
     async def until_closed(self, workflow: WorkflowHandle[Any, Any]) -> None:
+        if self._listener and self._seq:  # an agent that began earlier may hold its text back
+            self._texts.catch_up(await self._store.records(self._info.run_id, kinds=[Kind.AGENT]))
         closed = asyncio.create_task(self._closed(workflow))
         inspected, first = time.monotonic(), self._seq
         try:
@@ -186,7 +191,8 @@ class _Watcher:
                 await asyncio.wait([closed], timeout=_POLL_SECONDS)
                 for record in await self._store.records(self._info.run_id, after=self._seq):
                     self._seq = record.seq
-                    self.tell(record.kind, record.path, data=record.body)
+                    for event in self._texts.from_record(self._info.run_id, record):
+                        self._listener(event)
                 if time.monotonic() - inspected > _INSPECT_SECONDS and not closed.done():
                     inspected = time.monotonic()
                     with contextlib.suppress(RPCError):

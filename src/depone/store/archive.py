@@ -9,13 +9,15 @@ from depone.core.encoding import Json, dumps
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.core.records import Record
+from depone.core.tags import check_tags
 from depone.store import schema
 from depone.store.database import Script, insert
-from depone.store.store import Store, content_hash, keep_contents, lock_run
+from depone.store.store import Store, content_hash, index_tags, keep_contents, lock_run
 from depone.store.trace import Trace
 
 MAX_BYTES = 1 << 30
 _MAX_PATH_DEPTH = 200
+_IMPORTED_SETUP = ("model", "roles", "objects", "budget", "fork", "tags")
 
 
 class _Archive(BaseModel):
@@ -64,9 +66,7 @@ async def import_run(store: Store, data: bytes, name: str, run_id: str | None = 
     archive = _read(data, name)
     run_id = run_id or archive.run_id
     # Where the team's code was is dropped: a file from someone else must not choose what code runs here.
-    setup = {
-        key: value for key, value in archive.setup.items() if key in ("model", "roles", "objects", "budget", "fork")
-    }
+    setup = {key: value for key, value in archive.setup.items() if key in _IMPORTED_SETUP}
     setup["fork"] = {"origin": archive.run_id, **setup.get("fork", {})}
     summary = archive.summary and {**archive.summary, "run_id": run_id}
 
@@ -81,6 +81,7 @@ async def import_run(store: Store, data: bytes, name: str, run_id: str | None = 
         )  # fmt: skip
         rows = [(run_id, seq, *row[:3], dumps(row[3]), None) for seq, row in enumerate(archive.records, 1)]
         yield from insert("records", rows)
+        yield from index_tags(run_id, setup)
         yield from keep_contents(run_id, archive.contents)
         for table in schema.SPACE_TABLES:
             yield from insert(table, [(schema.run_space(run_id), *row) for row in archive.spaces.get(table, ())])
@@ -117,6 +118,7 @@ def _check_readable(archive: _Archive) -> None:
         if span.kind == "agent":
             trace.messages(span)
     _ = trace.pending, {**archive.setup.get("fork", {}), **archive.setup.get("roles", {})}
+    check_tags({**archive.setup.get("tags", {})})
     if archive.summary is not None or archive.status != "running":
         Outcome.from_json(archive.summary or {})
     for row in archive.spaces.get("board", ()):

@@ -57,11 +57,20 @@ MIGRATIONS: list[list[str]] = [
             PRIMARY KEY (conversation, position))""",
         "CREATE INDEX turns_by_run ON turns (run_id)",
         "CREATE INDEX open_turns ON turns (conversation) WHERE seen IS NOT NULL",
+        "CREATE TABLE tags (run_id TEXT NOT NULL, name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (run_id, name))",
+        "CREATE INDEX runs_by_tag ON tags (name, value)",
+        """CREATE TABLE memories (
+            namespace TEXT NOT NULL, key TEXT NOT NULL, value TEXT NOT NULL, tags TEXT NOT NULL, words BIGINT NOT NULL,
+            updated DOUBLE PRECISION NOT NULL, PRIMARY KEY (namespace, key))""",
+        """CREATE TABLE memory_words (
+            namespace TEXT NOT NULL, key TEXT NOT NULL, word TEXT NOT NULL, count BIGINT NOT NULL,
+            PRIMARY KEY (namespace, key, word))""",
+        "CREATE INDEX memories_by_word ON memory_words (namespace, word)",
     ],
 ]
 VERSION = len(MIGRATIONS)
 
-RUN_TABLES = ("runs", "owners", "records", "content_uses", "signals", "jobs", "holds", "balances", "turns")
+RUN_TABLES = ("runs", "owners", "records", "content_uses", "signals", "jobs", "holds", "balances", "turns", "tags")
 """Tables whose rows belong to one run, by `run_id`."""
 SPACE_TABLES = ("board", "events", "deliveries")
 """Tables whose rows belong to a `space`: one run's own, or one that runs share."""

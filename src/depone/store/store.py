@@ -63,6 +63,12 @@ class RunInfo:
         return self.status in set(Status) and self.reason not in RESUMABLE
 
     @property
+    def conversation(self) -> str | None:
+        """The conversation that it is a turn of. A fork is in none, and nor is a run that only had a `history`."""
+        id: str | None = self.setup.get("turn", {}).get("conversation")
+        return id if id and id.isprintable() and "fork" not in self.setup else None
+
+    @property
     def is_on_workers(self) -> bool:
         """Whether it is running on a fleet, where the death of one process does not interrupt it."""
         return self.status == RUNNING and TEMPORAL in self.setup
@@ -146,6 +152,7 @@ class Store:
                 "DO UPDATE SET status = excluded.status, reason = NULL, setup = excluded.setup",
                 [run_id, team, dumps(task), batch, RUNNING, now, now, dumps(setup)],
             )
+            yield from index_tags(run_id, setup)
             yield "DELETE FROM signals WHERE run_id = ? AND id = ?", [run_id, CANCEL]
             yield (
                 "INSERT INTO owners VALUES (?,'',1) ON CONFLICT (run_id, path) DO UPDATE SET epoch = owners.epoch + 1",
@@ -241,6 +248,11 @@ class Store:
 def lock_run(run_id: str) -> tuple[str, list[str]]:
     """Orders a run's writers: none passes a takeover, and a reader that follows `seq` never skips a late commit."""
     return LOCK, [f"run {run_id}"]
+
+
+def index_tags(run_id: str, setup: Json) -> Script[None]:
+    rows = [(run_id, name, value) for name, value in setup.get("tags", {}).items()]
+    yield from insert("tags", rows, "ON CONFLICT (run_id, name) DO UPDATE SET value = excluded.value")
 
 
 def appending(

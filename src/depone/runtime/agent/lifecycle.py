@@ -112,6 +112,7 @@ class Agents:
         if not start or start["definition"] != role.definition or node.path not in journal.started.get(scope, ()):
             fields = compact(
                 scope=scope,
+                hold_text=agent.hold_text,
                 history=[journal.keep(plain(message)) for message in assignment.history[assignment.shared :]],
                 turn=assignment.shared and self.history.turn,
                 opening=start.get("opening") if start else opening.content and plain(opening),

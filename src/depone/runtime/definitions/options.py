@@ -9,6 +9,7 @@ from depone.core.encoding import Json, compact
 from depone.core.errors import ConfigError
 from depone.core.events import Event
 from depone.core.messages import Message
+from depone.core.tags import check_tags
 from depone.core.usage import Budget
 from depone.models.base import Model, Reply, Request
 from depone.models.names import resolve
@@ -38,6 +39,8 @@ class RunOptions(TypedDict, total=False):
     """The steps that each agent may take. It wins over the agent's own `max_steps`."""
     conversation: str | None
     """The id of a stored conversation. The run is its next turn, or its first."""
+    tags: Mapping[str, str]
+    """Names and values by which `runs.list` and `runs.delete` find the run. A fork inherits them."""
     history: Sequence[Message]
     """Messages that come before the task, such as an earlier outcome's `messages`."""
     deps: Any
@@ -74,6 +77,7 @@ class Options:
     model_settings: Mapping[str, Any] = field(default_factory=dict)
     max_steps: int | None = None
     conversation: str | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
     history: Sequence[Message] = ()
     deps: Any = None
     on_event: Callable[[Event], None] | None = None
@@ -103,6 +107,7 @@ class Options:
             raise ConfigError("max_steps must be a whole number, 1 or more.")
         if not isinstance(self.model_settings, Mapping) or self.model_settings.keys() - _RUN_SETTINGS:
             raise ConfigError(f"model_settings takes only {', '.join(_RUN_SETTINGS)}. For others, use build_model.")
+        object.__setattr__(self, "tags", check_tags(self.tags))
         check_settings("The run's models", self.model_settings)
         if not isinstance(self.history, Sequence) or not all(isinstance(each, Message) for each in self.history):
             raise ConfigError("history takes a list of messages, such as an earlier outcome's `messages`.")
@@ -129,6 +134,7 @@ class Options:
             concurrency=self.concurrency or setup.get("concurrency"),
             model_settings={**setup.get("model_settings", {}), **self.model_settings},
             max_steps=self.max_steps or setup.get("max_steps"),
+            tags={**setup.get("tags", {}), **self.tags},
             needs_deps=setup.get("deps", False),
             launch=self.launch or setup.get("launch"),
             dry_run=self.dry_run or setup.get("dry_run", False),
@@ -146,6 +152,7 @@ class Options:
             concurrency=self.concurrency,
             model_settings=dict(self.model_settings),
             max_steps=self.max_steps,
+            tags=dict(self.tags),
             deps=self.needs_deps or self.deps is not None,
             launch=self.launch,
             dry_run=self.dry_run,

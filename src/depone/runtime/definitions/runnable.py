@@ -1,16 +1,13 @@
 """The methods that start a run, which agents and teams share."""
 
-import asyncio
-import contextlib
-import contextvars
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack
 
+from depone.core.blocking import block_on, iterate
 from depone.core.errors import ConfigError, suggest
-from depone.core.events import Event
+from depone.core.events import Event, stream_events
 from depone.core.outcome import Outcome
 from depone.runtime.definitions.middleware import Middleware
 from depone.runtime.definitions.options import Options, RunOptions
@@ -60,27 +57,20 @@ class Runnable(ABC, Generic[T]):
         """Like `run`, for code that is not async. It also works in a notebook."""
         return block_on(self.run(task, **options))
 
-    async def stream(self, task: Any = "", **options: Unpack[RunOptions]) -> AsyncIterator[Event]:
+    def stream(
+        self, task: Any = "", *, detach: bool = False, **options: Unpack[RunOptions]
+    ) -> AsyncGenerator[Event, None]:
         """Run, yielding events and the models' text as they come. The last event has the outcome.
 
-        Closing the iterator early cancels the run.
+        Closing the iterator early cancels the run. With `detach` the run continues, and `runs.follow` can rejoin it.
         """
-        events: asyncio.Queue[Event | None] = asyncio.Queue()
-        listener = options.get("on_event")
-        running = asyncio.create_task(
-            _starters[0](self, task, options_from({**options, "on_event": events.put_nowait}, stream_text=True))
-        )
-        running.add_done_callback(lambda _: events.put_nowait(None))
-        try:
-            while event := await events.get():
-                if listener:
-                    listener(event)
-                yield event
-            running.result()
-        finally:
-            if running.cancel():
-                with contextlib.suppress(asyncio.CancelledError):
-                    await running
+        return stream_events(self.run, (task,), dict(options), keep_running=detach)
+
+    def stream_sync(
+        self, task: Any = "", *, detach: bool = False, **options: Unpack[RunOptions]
+    ) -> Generator[Event, None, None]:
+        """Like `stream`, for code that is not async. It also works in a notebook."""
+        return iterate(self.stream(task, detach=detach, **options))
 
 
 def defining_module() -> dict[str, Any]:
@@ -91,19 +81,7 @@ def defining_module() -> dict[str, Any]:
     return frame.f_globals if frame else {}
 
 
-def options_from(options: RunOptions, **internal: Any) -> Options:
+def options_from(options: RunOptions) -> Options:
     for name in options.keys() - RunOptions.__optional_keys__:
         raise ConfigError(f'A run has no option "{name}".{suggest(name, RunOptions.__optional_keys__)}')
-    return Options(**options, **internal)
-
-
-def block_on(work: Coroutine[Any, Any, T]) -> T:
-    """Wait for a coroutine from sync code, even where an event loop is already running, as in a notebook."""
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        pass
-    else:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(contextvars.copy_context().run, asyncio.run, work).result()
-    return asyncio.run(work)
+    return Options(**options, stream_text=options.get("on_event") is not None)

@@ -29,7 +29,7 @@ from depone.runtime.definitions.team import Team
 from depone.runtime.definitions.tool import Toolset
 from depone.runtime.replay import resume
 from depone.runtime.replay.identity import extends, without_defaults
-from depone.runtime.run import endings, turns
+from depone.runtime.run import endings, feeds, turns
 from depone.runtime.run.execution import Execution
 from depone.runtime.run.offline import Rehearsal, Replay
 from depone.runtime.run.session import Session
@@ -55,6 +55,13 @@ async def execute(target: Runnable[T], task: Any, options: Options, offer: Offer
     """Run in this process. The id of an existing run resumes it, or returns its result."""
     loading.refuse_while_loading()
     run_id = options.run_id or new_run_id()
+    with feeds.publishing(run_id) as feed:
+        return await _execute(target, task, run_id, options, offer, feed)
+
+
+async def _execute(
+    target: Runnable[T], task: Any, run_id: str, options: Options, offer: Offer | None, feed: feeds.Feed
+) -> Outcome[T]:
     async with turns.in_order(options), open_store(options.store) as store, own(store, run_id):
         info = await store.find(run_id) if options.run_id else None
         if info:
@@ -77,6 +84,7 @@ async def execute(target: Runnable[T], task: Any, options: Options, offer: Offer
             execution.approvals.add_decisions(await store.signals(run_id))
             if options.recap:
                 execution.listener.emit("recap", data={"records": records})
+        execution.listener.feed, feed.seq, feed.location = feed.publish, len(records), store.database.location
         resume.open_session(execution.journal, records, {"name": target.name, **options.setup()})
         return await _run_session(Session(execution, target, task, resume.seconds_used(records)), target, info, offer)
 

@@ -1,0 +1,3 @@
+from tests.store.conftest import any_store
+
+__all__ = ["any_store"]
