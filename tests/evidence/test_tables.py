@@ -35,6 +35,7 @@ def report(request, tmp_path):
         ("Sales | $4,210", "In FY21 they were $4,630m.", "In FY22 they were $4,630m.", "column"),
         ("Sales | $4,210", "Online sales were $1,875 million.", "Online sales were $4,210 million.", "column"),
         ("Sales | $4,210", "They fell to $4.21bn from $4.63bn.", "They rose to $4.21bn from $4.63bn.", "direction"),
+        ("Wages | 812", "They rose from $790m to $812m.", "They fell from $812m to $790m.", "direction"),
         ("Wages | 812", "Wages were $812 million.", "Wages were £812 million.", "currency"),
         ("Wages | 812", "Wages were 812 million.", "Wages were 812%.", "unit"),
         ("Profit (loss) | (96)", "There was a loss of $96 million.", "Profit was $96 million.", "sign"),

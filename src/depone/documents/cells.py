@@ -16,7 +16,10 @@ def write_row(cells: Iterable[str]) -> str:
 def read_cells(line: str, delimiter: str = "|") -> list[str]:
     """Return the cells of a row, with or without outer bars. Give another `delimiter` for a line of a CSV file."""
     if delimiter != "|":
-        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+        return [
+            cell.strip()
+            for cell in next(csv.reader([line.replace("\r", " ")], delimiter=delimiter, skipinitialspace=True), [])
+        ]
     line = line.strip()
     cells = _SEPARATOR.split(line)
     if line.startswith("|") and len(cells) > 2 and not cells[-1]:

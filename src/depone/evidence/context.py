@@ -40,7 +40,10 @@ def cite(passage: Evidence, start: int, end: int, neighbours: Sequence[Evidence]
     line_start = text.rfind("\n", 0, start) + 1 if has_lines else 0
     above = text[max(first - _LOOK_BACK, 0) : text.rfind("\n", 0, first) + 1].split("\n")[:-1]
     lines = text[first:last].split("\n")
-    header = passage.header or _header_above(above, lines)
+    header = passage.header
+    if not parse_context(header)[1] and ELSEWHERE not in header:  # It has no header rows, and at most a caption.
+        found = _header_above(above, lines).splitlines()
+        header = "\n".join(dict.fromkeys([*header.splitlines(), *found]))
     rows = [line for line in lines if _is_table_row(line, header)]
     if rows and ELSEWHERE not in header and PRINTED not in header:  # A row that was passed on has these already.
         place = passage.page, passage.sheet
@@ -187,15 +190,24 @@ def _header_above(above: list[str], lines: list[str]) -> str:
         return "\n".join([*captions, *map(write_row, grid[start : max(end, rule)])])
     if spaced_cells(line):
         return "\n".join(_spaced_header(above[-120:]))
+    return _csv_header(above, line) if len(lines) == 1 else ""
+
+
+def _csv_header(above: list[str], line: str) -> str:
+    """Return the header rows of the CSV text that a line belongs to, if it is such a line."""
     for delimiter in ",;\t":
-        width = len(read_cells(line[:5_000], delimiter))
-        if width > 1 and f"{delimiter} " not in line and len(lines) == 1:
-            rows = [*above[-2_000:], line]
-            top = next((at + 1 for at in range(len(rows) - 1, -1, -1) if rows[at].count(delimiter) < width - 1), 0)
-            names = read_cells(rows[top][:5_000], delimiter)
-            if top < len(rows) - 1 and len(names) == width and not has_figures(names) and len(above) < 2_000 + top:
-                return rows[top] if f"{delimiter} " not in rows[top] else ""
+        if wanted := _separators(line, delimiter):
+            others = (at for at in range(len(above), 0, -1) if _separators(above[at - 1], delimiter) != wanted)
+            top = above[next(others, 0) :][:TOP_ROWS]
+            start, end = find_header([read_cells(row, delimiter) for row in [*top, line]])
+            return "\n".join(top[:end]) if start < end else ""
     return ""
+
+
+def _separators(line: str, delimiter: str) -> int:
+    """Count a line's separators of cells. One that a space follows is punctuation, so the line is prose."""
+    bare = re.sub('"[^"]*"', "", line) if len(line) < 5_000 else ""
+    return 0 if f"{delimiter} " in bare else bare.count(delimiter)
 
 
 def _spaced_header(above: list[str]) -> list[str]:

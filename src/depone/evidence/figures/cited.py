@@ -141,7 +141,16 @@ def _prose(offer: Offer, text: str, style: Style, quote: str, notes: str) -> lis
             cited.open_unit = not first.unit and first.number >= 1 and bool(is_rate or key)
             cited.open_scale = bool(key) and not noted
         found.append(cited)
-    return found
+    return found + list(_shares(text, found))
+
+
+def _shares(text: str, found: list[Cited]) -> Iterator[Cited]:
+    """Yield the percentage that words such as "one in five" state."""
+    for part, whole in itertools.pairwise(cited.figure for cited in found):
+        some, every = part.readings[0], whole.readings[0]
+        if text[part.end : whole.start] in (" in ", " out of ", " in every ") and 0 < some.value < every.value <= 100:
+            readings = (Quantity(some.value / every.value * 100, 0, PERCENT),)
+            yield Cited(Figure(text[part.start : whole.end], part.start, whole.end, readings=readings), readings)
 
 
 def _lengths_of_lists(text: str) -> set[int]:

@@ -31,6 +31,8 @@ def fit(figure: Figure, cited: Cited, *, may_assume_scale: bool = True) -> Fit:
         # If the source names a currency, a reading without one must not let another currency through.
         for stated in alike if alike and _dimension(claimed) == "money" else cited.readings:
             fits.append(_fit(figure, claimed, cited, stated, may_assume_scale))
+    if figure.per and cited.figure.per and figure.per != cited.figure.per:
+        fits = [each if each.mismatch else Fit("unit") for each in fits]
     order = (None, "currency", "scale", "unit", "figure")
     return min(fits, key=lambda each: (order.index(each.mismatch), bool(each.doubt)), default=Fit("figure"))
 

@@ -35,6 +35,7 @@ def with_place(cited: Cited) -> str:
     labels = [cited.row_label, " ".join(dict.fromkeys(filter(None, cited.labels)))]
     place = ", ".join(shorten(label, 60) for label in labels if label) or ", ".join(map(str, sorted(cited.years)))
     counted = f" {cited.figure.noun}" if cited.figure.noun else ""
+    counted += f" per {cited.figure.per.name}" if cited.figure.per else ""
     return in_full(cited) + counted + (f" ({place})" if place else "")
 
 

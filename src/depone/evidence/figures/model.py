@@ -70,6 +70,8 @@ class Figure:
     """1 if something rose by, to or from this figure, and -1 if it fell."""
     role: Literal["", "by", "to", "from"] = ""
     bound: Literal["", "about", "nearly", "over", "under", "either"] = ""
+    per: Unit | None = None
+    """What it is a rate of: the month in "$5 a month", and the kilogram in "2 mg/kg"."""
     noun: str = ""
     """What it counts, if a plural noun follows it."""
     name: str = ""

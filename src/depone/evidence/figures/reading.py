@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 
@@ -43,6 +44,8 @@ _BEFORE_UNIT = re.compile(
 _SIGN = re.compile(
     r"(?i)(?:(?<![A-Za-z\d_%)\]+/-])(?:(?P<minus>[-–])|\+)|\b(?P<word>minus|negative|moins)\s|(?P<zh>负|零下))$"
 )
+_PER = re.compile(r"/|\s(?:per|an?|each|pro|par)\s")
+_NOT_A_RATE = re.compile(r"[\s-](?:earlier|ago|later|before|after|prior)")
 _POWER = re.compile(r"\s?[×x·]\s?10(?:\^\{?([-+]?\d\d?)\}?|([⁻⁰¹²³⁴⁵⁶⁷⁸⁹]{1,3}))")
 _RANGE = re.compile(r"(?i)\s*(?:[-–—~至到]|to|and|or|bis|und|à|et|,|, and|±|vs\.?)\s*")
 _COUNTS = {"a": 1, "an": 1, "one": 1, "two": 2, "three": 3, "four": 4, "five": 5, "seven": 7, "nine": 9}
@@ -99,10 +102,12 @@ def _from_digits(text: str, match: re.Match[str], style: Style) -> Iterator[Figu
         each.unit or each.scale for each in figure.readings
     )
     before, after = text[max(figure.start - 40, 0) : figure.start], text[figure.end : figure.end + 40]
-    is_whole = match[0].isdigit()
+    is_whole = bool(values) and match[0].isdigit()
     if re.search(r"[A-Za-z_]$", before) or (re.search(r"[A-Z][A-Za-z]*-$|[a-z]-$", before) and is_bare):
         is_year = is_whole and 1900 <= values[0] <= 2100 and re.search(r"(?i)(?:mid|early|late|end|pre|post)-$", before)
         figure.kind = "year" if is_year else "name"
+    elif re.fullmatch(r"(?:1\d|20)\d0s", text[start : figure.end]):  # a decade
+        figure.kind = "name"
     elif is_bare and re.match(r"(?:st|nd|rd|th|er|e|ème)\b", after):
         figure.optional = True
     elif is_bare and re.match(r"(?!x\b)[A-Za-z_]|-[A-Z]{1,2}\b|\([a-z]\)", after):
@@ -162,6 +167,8 @@ def _from_words(text: str, style: Style) -> Iterator[Figure]:
         if is_ordinal:
             yield Figure("", start, end, readings=(Quantity(value),), optional=True)
             continue
+        if text.startswith(f" ({value})", end):  # In "thirty (30) days", the digits have the unit.
+            continue
         if text.startswith(" and a half", end):
             value, end = value + Decimal("0.5"), end + len(" and a half")
         figure = _quantity(text, start, end, [value], style)
@@ -183,7 +190,9 @@ def _quantity(text: str, start: int, end: int, values: list[Decimal], style: Sty
         opened = _take_sign(text, figure) or opened
     else:
         currency = None
-    if power := _POWER.match(text, end):
+    if text[end : end + 1] in ("¼", "½", "¾"):
+        values, figure.end = [value + Decimal(str(unicodedata.numeric(text[end]))) for value in values], end + 1
+    elif power := _POWER.match(text, end):
         exponent = int(power[1] or power[2].translate(str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")).rstrip("-") or 0)
         values, figure.end = [value.scaleb(exponent) for value in values], power.end()
     if opened and text.startswith(")", figure.end):
@@ -199,6 +208,9 @@ def _quantity(text: str, start: int, end: int, values: list[Decimal], style: Sty
             figure.start += 1
     if figure.bracketed and not any(unit or scale for scale, unit in suffixes):
         figure.optional = len(text[start:end]) == 1  # the number of a footnote, or of an item in a list
+    if per := _PER.match(text, figure.end):
+        units, unit_end = units_at(text, per.end())
+        figure.per = units[0] if units and not _NOT_A_RATE.match(text, unit_end) else None
     if not suffixes[0][1] and (noun := _NOUN.match(text, figure.end)) and not _NOT_NOUNS.fullmatch(noun[1]):
         figure.noun = noun[1]
     return figure

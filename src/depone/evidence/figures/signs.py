@@ -176,6 +176,15 @@ def trend(earlier: Cited, later: Cited) -> int:
     return (after > before) - (after < before)
 
 
+def runs_backwards(start: Cited, end: Cited) -> bool:
+    """Whether a source has the two ends of a change the other way round: the start is the later of them."""
+    if start not in end.neighbours or start is end:
+        return False
+    if len(start.years) == len(end.years) == 1:
+        return min(start.years) > min(end.years)
+    return end.figure.role == "from" and start.figure.role != "from" and len(end.neighbours) <= 3
+
+
 def contradictions(amounts: list[Figure]) -> Iterator[tuple[Figure, Figure]]:
     """Yield each start and end of which a claim says that it rose to less than it started from, or fell to more."""
     for first, second in itertools.pairwise(amounts):

@@ -93,6 +93,7 @@ class _Judge:
         row_labels = {cited.row_label for cited in self._offer.quantities}
         self._years = periods.years_of_figures(periods.without_labels(text, row_labels), figures)
         self._judgement = Judgement()
+        self._supports: dict[Figure, list[Cited]] = {}
         labelled = [{year for each in read_figures(label) for year in each.years} for label in grounds.labels]
         single = frozenset(year for years in labelled if len(years) == 1 for year in years)
         self._named_years = {year for figure in figures for year in figure.years}
@@ -114,7 +115,18 @@ class _Judge:
                 true = "a fall" if start.direction > 0 else "a rise"
                 message = f"From {start.text} to {end.text} is {true}, but the claim says the opposite."
                 judgement.faults.append(Fault("direction", end.text, message))
+            judgement.faults += self._reversed_changes()
         return judgement
+
+    def _reversed_changes(self) -> Iterator[Fault]:
+        """Find a change from one figure to another that the source has the other way round."""
+        for pair in itertools.pairwise(self._amounts if not self._named_years else ()):
+            start, end = sorted(pair, key=lambda figure: figure.role)
+            if (start.role, end.role) == ("from", "to") and end.direction and not self._judgement.faults:
+                ways = list(itertools.product(self._supports.get(start, ()), self._supports.get(end, ())))
+                if ways and all(signs.runs_backwards(*way) for way in ways):
+                    later, earlier = map(messages.with_place, ways[0])
+                    yield Fault("direction", end.text, f"The change went the other way: from {earlier} to {later}.")
 
     def _apply_notes(self, figure: Figure) -> None:
         """Give a figure the scale and the unit that its labels, the claim's own note or the question give it."""
@@ -153,7 +165,8 @@ class _Judge:
     def _judge_moment(self, figure: Figure) -> None:
         labelled = [each for label in self._grounds.labels for each in read_figures(label)]
         fault, doubt = judge_moment(figure, self._offer, [*self._asked, *labelled], self._grounds.years_read)
-        if fault and figure.readings and any(not option.faults for option in self._options(figure, calculated=True)):
+        may_be_amount = figure.readings and not re.search(r"(?i)\b(?:in|since|until) $", self._text[: figure.start])
+        if fault and may_be_amount and any(not option.faults for option in self._options(figure, calculated=True)):
             self._judge_quantity(figure)  # It only looks like a year, as in "2000 units".
             return
         self._judgement.has_figures = True
@@ -169,6 +182,7 @@ class _Judge:
         best = min(options, key=lambda option: option.rank(figure), default=None)
         if best and not best.faults:
             judgement.has_figures |= not figure.optional
+            self._supports[figure] = [option.cited for option in options if not option.faults]
             judgement.calculations += best.cited.steps
             for doubt in best.doubts:
                 self._doubt(figure.text, doubt)
@@ -278,6 +292,8 @@ class _Judge:
                 f"For what the claim names, it has {messages.with_place(rival)}."
             )
             option.faults.append(Fault("column", figure.text, message, messages.in_full(rival)))
+        elif figure.noun and cited.figure.noun and cited.figure.noun[:4] not in self._text:
+            option.doubts.append(f"is a number of {cited.figure.noun} in the source")
 
     def _unsupported(self, figure: Figure) -> Fault:
         number = figure.readings[0].number
