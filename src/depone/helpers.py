@@ -5,7 +5,8 @@ from depone.core.errors import suggest
 from depone.core.tokens import estimate_tokens
 from depone.evidence.document.reviewing import for_review, statements_in
 from depone.evidence.walk import claims_in, map_claims
-from depone.runtime.definitions.schemas import json_schema, return_type, typed, typed_if_possible
+from depone.runtime.definitions.schemas import json_schema, typed, typed_if_possible
+from depone.runtime.definitions.signatures import return_type
 
 __all__ = [
     "as_text",

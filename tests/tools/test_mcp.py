@@ -2,6 +2,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from mcp.types import CallToolResult, TextContent
 
 from depone import Agent, ConfigError, runs
 from depone.testing import ScriptedModel, call
@@ -102,3 +103,19 @@ async def test_headers_are_sent_and_a_refusal_names_the_server_but_not_its_key(l
             await results_of([mcp(f"{address}/mcp?key=secret")])
     assert result.content == "Refunded 1."
     assert "secret" not in str(error.value)
+
+
+async def test_structured_content_is_passed_on_unless_the_text_repeats_it(ledger):
+    server = shop(ledger)
+
+    @server.tool()
+    def jobs() -> CallToolResult:
+        return CallToolResult(content=[TextContent(text="Found 1 job.")], structured_content={"jobs": ["export"]})
+
+    @server.tool()
+    def names() -> list[str]:
+        return ["a", "b"]
+
+    async with hosted(server.streamable_http_app()) as address:
+        results = await results_of([mcp(f"{address}/mcp")], call("jobs"), call("names"))
+    assert [result.content for result in results] == ['Found 1 job.\n\n{"jobs": ["export"]}', "a\n\nb"]

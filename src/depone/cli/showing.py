@@ -138,6 +138,7 @@ async def _details(store: Store, trace: Trace, span: Span) -> dict[str, Any]:
             arguments=span.arguments,
             result=as_text(result.get("value", "")),
             error=result.get("error"),
+            hidden_error=result.get("detail"),
             evidence=[f"{p.source}, {len(p.text):,} characters, hash {p.hash}" for p in passages],
         )
     if span.kind == "model" or span.body(Kind.AGENT):

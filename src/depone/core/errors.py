@@ -32,6 +32,10 @@ class ToolError(DeponeError):
     """Raise this in a tool to tell the model what went wrong, in your own words."""
 
 
+class FatalToolError(ToolError):
+    """Raise this in a tool to end the whole run as `failed: tool_error`. No model is asked to carry on."""
+
+
 class UnknownEffectError(ToolError):
     """Raise this in a `write` tool that cannot tell whether it acted. A person is asked, as after a crash."""
 

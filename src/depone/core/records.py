@@ -14,6 +14,9 @@ from depone.core.encoding import Json
 SEGMENT = re.compile(r"(?P<name>[^/]*)-(?P<hashes>[0-9a-f]{8}(?:_[0-9a-f]{8}){0,2})(?P<count>\.\d+)?(?=/|$)")
 """The part of a path that names something that team code asked for."""
 
+FATAL = "fatal"
+"""The class of error in a tool's result that ends the whole run."""
+
 
 class Kind(StrEnum):
     SESSION = "session"

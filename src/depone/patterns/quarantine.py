@@ -164,7 +164,7 @@ class _Vault:
 
         parameters = admitting_placeholders(real.parameters)
         options: Json = {"effect": "read", "timeout": None, "final": real.final, "context": "context"}
-        return Tool(real.name, real.description, parameters, call, validate, **options)
+        return Tool(real.name, real.description, parameters, call, validate, repeatable=real.repeatable, **options)
 
 
 class _Guarded(Toolset):

@@ -10,8 +10,9 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from depone import ConfigError, Context, Tool, tool
+from depone import ConfigError, Tool, tool
 from depone.core.errors import suggest
+from depone.runtime.definitions import signatures
 from depone.runtime.definitions.loading import load_module
 from depone.runtime.definitions.schemas import adapter_for, explain
 from depone.teams.document import Place
@@ -61,30 +62,29 @@ def bind(function: Any, fixed: Mapping[str, Any], sources: Sequence[Path], place
         raise place.error(f"this should name a function, not a {type(function).__name__}.")
     name = _name(function)
     try:
-        signature = inspect.signature(function, eval_str=True)
-    except (NameError, ValueError) as error:
+        parameters = signatures.open_signature(function).parameters
+        hints = {key: signatures.evaluate(function, parameters[key].annotation) for key in fixed if key in parameters}
+    except (NameError, TypeError, ValueError) as error:
         raise place.error(f"the signature of {name} cannot be read: {error}.") from error
-    parameters = signature.parameters
     values: dict[str, Any] = {SOURCES: list(sources)} if SOURCES in parameters else {}
     for key, written in fixed.items():
         if key not in parameters:
             raise (place / key).error(f'{name} has no parameter "{key}".{suggest(key, parameters)}')
-        values[key] = _argument(written, parameters[key], place / key)
+        values[key] = _argument(written, parameters[key].replace(annotation=hints[key]), place / key)
     return with_values(function, values)
 
 
 def with_values(function: Callable[..., Any], values: Mapping[str, Any]) -> Callable[..., Any]:
     if not values:
         return function
-    signature, bound = inspect.signature(function, eval_str=True), functools.partial(function, **values)
-    left = [parameter for key, parameter in signature.parameters.items() if key not in values]
-    vars(bound).update(__name__=_name(function), __signature__=signature.replace(parameters=left))
+    bound = functools.partial(function, **values)
+    vars(bound).update(__name__=_name(function), __signature__=signatures.open_signature(bound))
     return bound
 
 
 def return_type(function: Callable[..., Any]) -> Any:
-    declared = inspect.signature(function, eval_str=True).return_annotation
-    return Any if declared in (None, inspect.Signature.empty) else declared
+    declared = signatures.return_type(function)
+    return Any if declared is type(None) else declared
 
 
 def _name(function: object) -> str:
@@ -112,12 +112,12 @@ def as_check(found: Any, fixed: Mapping[str, Any], sources: Sequence[Path], plac
 
 def require_arguments(function: Callable[..., Any], count: int, names: Iterable[str], place: Place) -> None:
     """Raise now if calling the function with these arguments would be a TypeError during a run."""
-    signature = inspect.signature(function, eval_str=True)
+    signature = signatures.open_signature(function)
     name = _name(function)
     for key in names:
         if key not in signature.parameters:
             raise (place / key).error(f'{name} has no parameter "{key}".{suggest(key, signature.parameters)}')
-    injected = [key for key, parameter in signature.parameters.items() if parameter.annotation is Context]
+    injected = [context] if (context := signatures.context_parameter(function)) else []
     try:
         signature.bind(*[None] * count, **dict.fromkeys([*names, *injected]))
     except TypeError as error:

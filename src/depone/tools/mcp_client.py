@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
@@ -141,7 +142,9 @@ class McpServer(Toolset):
                 result = await client.call_tool(name, arguments, read_timeout_seconds=self.timeout + 1)
             except Exception as error:
                 was_rejected = isinstance(error, MCPError) and error.code in rejections
-                problem = ToolError if was_rejected or effect != "write" else UnknownEffectError
+                if was_rejected:
+                    raise ToolError(f"{name} was refused by its server: {_cause(error)}.") from error
+                problem = UnknownEffectError if effect == "write" else ConnectionError
                 raise problem(f"{name} gave no result from {self}: {_cause(error)}.") from error
             if result.is_error:
                 raise ToolError(_text(result) or f"{name} failed, and gave no reason.")
@@ -153,6 +156,7 @@ class McpServer(Toolset):
             offered.input_schema,
             call,
             effect=effect,
+            repeatable=None,  # it may be a write only by default, and in truth a poll
             approval=self._has("approval", name),
             source=self._has("sources", name),
             timeout=self.timeout,
@@ -182,9 +186,20 @@ def _text(result: types.CallToolResult) -> str:
                 parts.append(f"{block.name}: {block.uri}")
             case _:
                 parts.append(f"[{block.type} left out: only text is passed on]")
-    if not parts and result.structured_content is not None:
-        return as_text(result.structured_content)
+    if result.structured_content is not None and not _is_repeated(result.structured_content, parts):
+        parts.append(as_text(result.structured_content))
     return "\n\n".join(parts)
+
+
+def _is_repeated(structured: Any, texts: list[str]) -> bool:
+    """Servers are advised to give their structured content as text too. Python's wraps a bare value in `result`."""
+    values: list[Any] = []
+    for text in texts:
+        try:
+            values.append(json.loads(text))
+        except (ValueError, RecursionError):
+            values.append(text)
+    return any(structured in (value, {"result": value}) for value in (*texts, *values, texts, values) if texts)
 
 
 def _cause(error: BaseException) -> str:

@@ -44,6 +44,7 @@ async def details(store: Store, trace: Trace, span: Span, outcome: Outcome[Any] 
         fields["arguments"] = pretty(span.arguments)
         if result is not None:
             fields |= {"value": pretty(result["value"]), "evidence": _passages(result)}
+            fields |= compact(detail=result.get("detail"))
     elif span.kind == "model":
         fields |= _model_call(trace, span)
     elif start := span.body(Kind.AGENT):

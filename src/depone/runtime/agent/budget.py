@@ -12,10 +12,16 @@ from depone.core.errors import Ending
 from depone.core.records import Kind, Record, lineage, parent_of
 from depone.core.status import SET_IN_TEAM, Reason
 from depone.core.usage import Limit, Usage
+from depone.models.base import Model
+from depone.runtime.replay.node import Node
 from depone.store.charges import is_charge, total
 
 OUTPUT_FLOOR = 128
 """With room for fewer output tokens than this, a call is not worth making."""
+
+ANSWER_TOKENS = 500
+"""The output that a final reply is expected to need."""
+_HORIZON = 8
 
 _REASONS = {
     "tokens": Reason.TOKEN_BUDGET,
@@ -86,6 +92,9 @@ class Ledger:
     def usage(self, path: str) -> Usage:
         return total(self._accounts[path].charges)
 
+    def spent(self, path: str) -> dict[str, float]:
+        return dict(self._accounts[path].spent)
+
     def remaining(self, limits: Sequence[Limit]) -> dict[str, float]:
         left: dict[str, float] = {}
         for room in self._rooms(limits):
@@ -122,6 +131,68 @@ class Ledger:
 
     def _rooms(self, limits: Sequence[Limit]) -> Iterator[Room]:
         return rooms(limits, [self._accounts[limit.path] for limit in limits])
+
+
+class Outlook(NamedTuple):
+    steps_taken: int
+    steps: int
+    """How many more steps the agent can expect to afford, its final reply included."""
+    scarce: dict[str, float]
+    """What is left of the budgets that set that number."""
+
+
+class Forecast:
+    """Estimates how far an agent's remaining budget will take it, from what its steps have cost."""
+
+    def __init__(self, ledger: Ledger, node: Node, model: Model, tokens: int) -> None:
+        self._ledger = ledger
+        self._node = node
+        self._model = model
+        self._tokens = tokens
+        self._growth = 0
+        self._left, self._spent = self._remaining(), ledger.spent(node.path)
+
+    def after_step(self, step: int, max_steps: int, tokens: int) -> Outlook:
+        """`tokens` is the size of the next request. Each later one is expected to grow as much as any has so far."""
+        self._growth, self._tokens = max(self._growth, tokens - self._tokens), tokens
+        left_before, self._left = self._left, self._remaining()
+        spent_before, self._spent = self._spent, self._ledger.spent(self._node.path)
+        affordable = {}
+        for unit, left in self._left.items():
+            used = left_before[unit] - left
+            own = self._spent[unit] - spent_before[unit] if unit in self._spent else used
+            affordable[unit] = self._steps(unit, left, own, max(0, used - own))
+        steps = min(max_steps - step, _HORIZON, *affordable.values())
+        return Outlook(step, steps, {unit: self._left[unit] for unit, count in affordable.items() if count == steps})
+
+    def _remaining(self) -> dict[str, float]:
+        if self._model.guided:  # code chooses its steps
+            return {}
+        seconds = min(self._node.deadline, self._ledger.ends_at) - asyncio.get_running_loop().time()
+        left = {**self._ledger.remaining(self._node.limits), "seconds": seconds}
+        return {unit: amount for unit, amount in left.items() if unit != "agents" and math.isfinite(amount)}
+
+    def _steps(self, unit: str, left: float, own: float, others: float) -> int:
+        """`own` is what the last step cost, and `others` what other agents took from the same budget meanwhile."""
+        if unit == "seconds":
+            return max(1, int(left / max(own, 0.001)))
+        dearest = self._amount(unit, self._tokens + _HORIZON * self._growth, ANSWER_TOKENS)
+        if left >= _HORIZON * (max(own, dearest) + 2 * others):
+            return _HORIZON
+        if left < self._amount(unit, self._tokens, OUTPUT_FLOOR):
+            return 0
+        for steps in range(1, _HORIZON):
+            tokens = self._tokens + steps * self._growth
+            left -= max(own, self._amount(unit, tokens - self._growth, 0)) + others
+            # The others may be up to a step behind, and they too need room to answer.
+            if left < self._amount(unit, tokens, ANSWER_TOKENS) + 2 * others:
+                return steps
+        return _HORIZON
+
+    def _amount(self, unit: str, input_tokens: int, output_tokens: int) -> float:
+        if unit == "cost":
+            return self._model.price(Usage(input_tokens=input_tokens, output_tokens=output_tokens)) or 0.0
+        return input_tokens + output_tokens if unit == "tokens" else 1
 
 
 def rooms(limits: Sequence[Limit], accounts: Sequence[Account]) -> Iterator[Room]:

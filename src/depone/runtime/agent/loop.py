@@ -14,6 +14,7 @@ from depone.core.records import Kind
 from depone.core.status import Reason
 from depone.evidence.findings import Findings, findings_in
 from depone.runtime.agent import policy, prompts
+from depone.runtime.agent.budget import Forecast
 from depone.runtime.agent.checking import Answer, AnswerChecker
 from depone.runtime.agent.compaction import reply_within_window
 from depone.runtime.agent.model_calls import ModelCalls
@@ -48,6 +49,7 @@ class Loop:
         self._tools = tools
         self._checker = AnswerChecker(agent, transcript)
         self._progress = Progress()
+        self._forecast = Forecast(models.ledger, node, transcript.role.model, transcript.tokens)
 
     async def run(self, max_steps: int) -> Complete:
         """Take steps until the agent completes. Raise Ending if it ends in any other way."""
@@ -56,7 +58,7 @@ class Loop:
             reply = await self._ask_model(step)
             decision = await self._decide(reply, steps_left=max_steps - step)
             if isinstance(decision, Execute):
-                decision = await self._run_tools(reply, decision, steps_left=max_steps - step)
+                decision = await self._run_tools(reply, decision, step, max_steps)
             if isinstance(decision, Complete):
                 if self._agent.hold_text and not decision.by_tool:
                     self._models.emit_text(self._node, reply.path, self.answer.corrected or reply.message.content)
@@ -89,12 +91,13 @@ class Loop:
             return Execute([policy.validate(call, tools) for call in calls])
         return decision
 
-    async def _run_tools(self, reply: _Reply, plan: Execute, steps_left: int) -> Decision:
+    async def _run_tools(self, reply: _Reply, plan: Execute, step: int, max_steps: int) -> Decision:
         longest = self._transcript.max_result_chars
         results = await self._tools.call_all(self._node, reply.path, plan.calls, reply.is_reused, longest)
         for call, result in zip(reply.message.calls, results, strict=True):
             self._transcript.add(result_message(call.id, result))
-        return policy.review_step(self._progress, plan.calls, results, steps_left)
+        outlook = self._forecast.after_step(step, max_steps, self._transcript.tokens)
+        return policy.review_step(self._progress, plan.calls, results, outlook)
 
     def _apply(self, decision: Decision, reply: _Reply, step: int) -> None:
         """Stop, or add the note that the model reads next. Where the next step is recorded, the journal decides."""

@@ -22,7 +22,7 @@ from depone.models.base import Model, ModelError, Request, require_price
 from depone.runtime.agent.budget import Ledger, Need, Reservation
 from depone.runtime.agent.middleware import Exchange
 from depone.runtime.agent.transcript import TOKENS_A_MESSAGE, Transcript
-from depone.runtime.definitions.tool import BaseContext
+from depone.runtime.definitions.signatures import BaseContext
 from depone.runtime.replay.fork import Fork
 from depone.runtime.replay.node import Node
 from depone.store.charges import at_reservation, charge

@@ -11,6 +11,7 @@ from depone.core.errors import suggest
 from depone.core.messages import Message, ToolCall
 from depone.core.status import Reason
 from depone.runtime.agent import prompts
+from depone.runtime.agent.budget import Outlook
 from depone.runtime.agent.checking import Answer
 from depone.runtime.definitions.tool import Invocation, Tool
 
@@ -19,6 +20,8 @@ MAX_TOOL_CORRECTIONS = 3
 MAX_IDENTICAL_CALLS = 2
 MAX_FRUITLESS_STEPS = 4
 MAX_CALLS_A_STEP = 128
+WARNING_STEPS = 3
+"""With a budget for no more steps than this, and at least as many taken, the model is told what remains."""
 MAX_FAILED_STEPS = {"timeout": 2, "exception": 3, "refused": 5}
 """Steps in a row in which every tool call failed, by class of error."""
 
@@ -68,10 +71,23 @@ class Progress:
     evidence: set[str] = field(default_factory=set)
     repeats: dict[str, tuple[str, int, bool]] = field(default_factory=dict)
     """For each distinct call: a hash of its last result, how often in a row it gave that, and whether it failed."""
+    streaks: Counter[str] = field(default_factory=Counter)
+    """The calls with a side effect in the latest step, and how often in a row each has succeeded."""
+    changes: set[str] = field(default_factory=set)
+    """Every distinct call with a side effect that has succeeded."""
 
     def observe(self, calls: Sequence[Invocation | str], results: Sequence[Json]) -> None:
         ran = [(call, result) for call, result in zip(calls, results, strict=True) if isinstance(call, Invocation)]
         self.invalid_steps = self.invalid_steps + 1 if len(ran) < len(calls) else 0
+        changes = Counter(
+            _identity(call) for call, result in ran if call.tool.effect != "read" and "error" not in result
+        )
+        if ran:
+            self.streaks = Counter({key: self.streaks[key] + count for key, count in changes.items()})
+        if not self.changes.issuperset(changes):
+            # Something new has been done, so a call that is made again may now give another result.
+            self.changes.update(changes)
+            self.repeats.clear()
         for call, result in ran:
             key, outcome = _identity(call), digest(result["value"], 16)
             previous, count, _ = self.repeats.get(key, ("", 0, False))
@@ -109,7 +125,7 @@ def decide(progress: Progress, reply: Message, stop: str, tools: Mapping[str, To
 
 
 def review_step(
-    progress: Progress, calls: Sequence[Invocation | str], results: Sequence[Json], steps_left: int
+    progress: Progress, calls: Sequence[Invocation | str], results: Sequence[Json], outlook: Outlook
 ) -> Decision:
     """Decide what follows once a step's tools have run."""
     progress.observe(calls, results)
@@ -121,11 +137,18 @@ def review_step(
             return Stop(Reason.TOOL_ERROR, f"Tools failed {count} times in a row. {progress.last_error}")
     if progress.fruitless_steps >= MAX_FRUITLESS_STEPS:
         return Stop(Reason.NO_PROGRESS, f"{progress.fruitless_steps} searches in a row brought no new evidence.")
-    if steps_left == 1:
-        return Correct(prompts.LAST_STEP)
+    if outlook.steps == 1:
+        return Correct(prompts.LAST_STEP + _amounts(outlook))
     if progress.fruitless_steps == MAX_FRUITLESS_STEPS - 1:
         return Correct(prompts.NOTHING_NEW)
+    if outlook.scarce and 1 < outlook.steps <= min(WARNING_STEPS, outlook.steps_taken):
+        return Correct(prompts.FEW_STEPS.format(steps=outlook.steps) + _amounts(outlook))
     return Continue()
+
+
+def _amounts(outlook: Outlook) -> str:
+    amounts = [f"${left:.3g}" if unit == "cost" else f"{left:,.0f} {unit}" for unit, left in outlook.scarce.items()]
+    return " " + prompts.BUDGET_LEFT.format(amounts=" and ".join(amounts)) if amounts else ""
 
 
 def _decide_calls(progress: Progress, calls: Sequence[ToolCall], tools: Mapping[str, Tool]) -> Decision:
@@ -137,9 +160,13 @@ def _decide_calls(progress: Progress, calls: Sequence[ToolCall], tools: Mapping[
             if progress.invalid_steps >= MAX_TOOL_CORRECTIONS:
                 return Stop(Reason.INVALID_TOOL, f"{progress.invalid_steps + 1} steps in a row were invalid. {call}")
             continue
+        if call.tool.repeatable:
+            continue
         key = _identity(call)
         in_this_step[key] += 1
         _, count, failed = progress.repeats.get(key, ("", 0, False))
+        if call.tool.repeatable is False and not failed:
+            count = max(count, progress.streaks[key])
         if count + in_this_step[key] > MAX_IDENTICAL_CALLS:
             if failed:
                 return Stop(Reason.TOOL_ERROR, f"The same call failed twice. {progress.last_error}".strip())

@@ -44,6 +44,8 @@ NEW_FINDINGS = "You can cite these findings by id.\n\n{findings}"
 REFUSED = "Your reply was not accepted.\n{problems}\nReply again in full, with that fixed."
 CUT_OFF = "Your reply was cut off at the output limit. Reply again, more briefly."
 LAST_STEP = "You have one step left. Give your final reply now, from what you have, and say what is missing."
+FEW_STEPS = "You have room for about {steps} more steps, including your final reply. Do what matters most first."
+BUDGET_LEFT = "Your remaining budget is {amounts}."
 NOTHING_NEW = "Your last searches found nothing new. Unless you have a different idea, give your final reply now."
 
 

@@ -12,18 +12,20 @@ from dataclasses import dataclass
 from typing import Any
 
 from depone.core.encoding import Json, compact
-from depone.core.errors import ConfigError, Ending, StoreError, ToolError, UnknownEffectError
+from depone.core.errors import ConfigError, Ending, FatalToolError, StoreError, ToolError, UnknownEffectError
 from depone.core.events import Listener
 from depone.core.outcome import UnwrapError
-from depone.core.records import Kind
+from depone.core.records import FATAL, Kind
+from depone.core.status import Reason
 from depone.core.tasks import shielded
 from depone.evidence.provenance import Provenance
 from depone.runtime.agent.artifacts import shorten_result
 from depone.runtime.agent.host import Host
 from depone.runtime.agent.middleware import call_through
 from depone.runtime.agent.permission import Permission
-from depone.runtime.agent.tool_results import failure, success
-from depone.runtime.definitions.tool import BaseContext, Invocation, Tool
+from depone.runtime.agent.tool_results import collected, collected_async, failure, success, unexpected
+from depone.runtime.definitions.signatures import BaseContext
+from depone.runtime.definitions.tool import Invocation, Tool
 from depone.runtime.replay.fork import Fork
 from depone.runtime.replay.node import Node
 from depone.runtime.replay.supervisor import team_scope
@@ -43,6 +45,7 @@ class ToolCalls:
     listener: Listener
     make_context: Callable[..., BaseContext]
     """Takes the caller's node, the call's idempotency key, and a function that opens its child scope."""
+    hide_errors: bool
 
     async def call_all(
         self, node: Node, step: str, calls: Sequence[Invocation | str], reuse: bool, max_chars: int
@@ -56,8 +59,15 @@ class ToolCalls:
     ) -> Json:
         """Return the result's record, from the journal if it is there. A `call` that is text says why it cannot run.
 
-        `reuse` says that a fork reached this call unchanged. A result longer than `max_chars` becomes an artifact.
+        `reuse` says that a fork reached this call unchanged. `max_chars` is given if a model will read the result,
+        and a longer one becomes an artifact.
         """
+        result = await self._call(node, path, call, reuse, max_chars)
+        if result.get("error") == FATAL:
+            raise node.supervisor.halt(Ending(Reason.TOOL_ERROR, result["value"]))
+        return result
+
+    async def _call(self, node: Node, path: str, call: Invocation | str, reuse: bool, max_chars: int | None) -> Json:
         journal, permission = self.journal, self.permission
         if recorded := journal.get(path, Kind.RESULT):
             return recorded
@@ -79,7 +89,7 @@ class ToolCalls:
             if (key := await permission.start(node, path, tool, call.arguments)) is None:
                 return None
             try:
-                return record(await self._run(node, path, call, key))
+                return record(await self._run(node, path, call, key, for_model=max_chars is not None))
             except UnknownEffectError as error:
                 return None if permission.is_write(path, tool) else record(failure("timeout", str(error)))
 
@@ -94,7 +104,7 @@ class ToolCalls:
         kinds = (Kind.RESULT, Kind.INTENT, Kind.ATTEMPT)
         return bool(self.journal.questions(path)) or any(self.journal.get(path, kind) for kind in kinds)
 
-    async def _run(self, node: Node, path: str, call: Invocation, key: str) -> Json:
+    async def _run(self, node: Node, path: str, call: Invocation, key: str, *, for_model: bool) -> Json:
         tool, scope = call.tool, _ChildScope(node, path)
         self.listener.emit("tool", path, data={"agent": node.name, "tool": tool.name, "arguments": call.arguments})
         context = {tool.context: self.make_context(node, key, scope.open)} if tool.context else {}
@@ -110,6 +120,8 @@ class ToolCalls:
             if node.supervisor.halted.done() or _is_cancelling():
                 raise
             result = failure("exception", "Something that the tool was waiting for was cancelled.")
+        except FatalToolError as error:
+            result = failure(FATAL, f"{tool.name}: {error}")
         except (ToolError, UnwrapError) as error:
             result = failure("refused", str(error))
         except Exception as error:
@@ -117,9 +129,9 @@ class ToolCalls:
                 raise UnknownEffectError(f"{tool.name} did not finish within {tool.timeout:g} s.") from None
             if isinstance(error, StoreError | Ending) or (isinstance(error, ConfigError) and scope.node):
                 raise
-            result = failure("exception", f"{type(error).__name__}: {error}")
+            result = unexpected(error, is_hidden=self.hide_errors or tool.hide_errors)
         else:
-            record = functools.partial(success, call, value, self.provenance)
+            record = functools.partial(success, call, value, self.provenance, for_model=for_model)
             # Removing the echoes from a source's large result would block the event loop.
             result = await asyncio.to_thread(record) if tool.source else record()
         return {**result, **compact(ms=round((time.perf_counter() - started) * 1000, 1), nested=bool(scope.node))}
@@ -158,7 +170,8 @@ class _ChildScope:
         try:
             is_async = inspect.iscoroutinefunction(function)
             value = function(**keywords) if is_async else await _in_thread(function, keywords)
-            value = await value if inspect.isawaitable(value) else value
+            # A generator's body runs here, so the call's timeout and its protection as a write cover it.
+            value = await collected_async(await value if inspect.isawaitable(value) else value)
             if self.node and (ending := self.node.sequencer.divergence()):
                 raise self.node.supervisor.halt(ending)
             return value
@@ -180,7 +193,7 @@ def _in_thread(function: Callable[..., Any], keywords: dict[str, Any]) -> asynci
 
     def work() -> None:
         try:
-            deliver(future.set_result, function(**keywords))
+            deliver(future.set_result, collected(function(**keywords)))
         except (StopIteration, SystemExit) as error:  # a future cannot carry the one, nor a run survive the other
             deliver(future.set_exception, RuntimeError(repr(error)))
         except BaseException as error:

@@ -15,7 +15,7 @@ from depone.models.base import Model
 from depone.runtime.definitions.middleware import Middleware, as_middleware
 from depone.runtime.definitions.runnable import Runnable, defining_module
 from depone.runtime.definitions.schemas import OutputType
-from depone.runtime.definitions.tool import Tool, ToolLike, Toolset, tool
+from depone.runtime.definitions.tool import Tool, ToolLike, Toolset, as_tool
 
 T = TypeVar("T")
 
@@ -116,7 +116,7 @@ class Agent(Runnable[T]):
             raise ConfigError(f'Agent "{name}": max_steps must be a whole number, 1 or more.')
         if not isinstance(tools, Iterable) or not isinstance(checks, Iterable):
             raise ConfigError(f'Agent "{name}": tools and checks each take a list.')
-        own_tools = tuple(item if isinstance(item, Tool | Toolset) else tool(item) for item in tools)
+        own_tools = tuple(item if isinstance(item, Toolset) else as_tool(item) for item in tools)
         by_name(name, (item for item in own_tools if isinstance(item, Tool)))
         output_type = OutputType.of(output)
         vars(self).update(

@@ -43,6 +43,8 @@ class RunOptions(TypedDict, total=False):
     """Names and values by which `runs.list` and `runs.delete` find the run. A fork inherits them."""
     history: Sequence[Message]
     """Messages that come before the task, such as an earlier outcome's `messages`."""
+    hide_tool_errors: bool
+    """Keep the text of every tool's unexpected exceptions from the models. The journal still has it."""
     deps: Any
     """Handed to tools as `Context.deps`, and never recorded."""
     on_event: Callable[[Event], None] | None
@@ -79,6 +81,7 @@ class Options:
     conversation: str | None = None
     tags: Mapping[str, str] = field(default_factory=dict)
     history: Sequence[Message] = ()
+    hide_tool_errors: bool = False
     deps: Any = None
     on_event: Callable[[Event], None] | None = None
     stream_text: bool = False
@@ -135,6 +138,7 @@ class Options:
             model_settings={**setup.get("model_settings", {}), **self.model_settings},
             max_steps=self.max_steps or setup.get("max_steps"),
             tags={**setup.get("tags", {}), **self.tags},
+            hide_tool_errors=self.hide_tool_errors or setup.get("hide_tool_errors", False),
             needs_deps=setup.get("deps", False),
             launch=self.launch or setup.get("launch"),
             dry_run=self.dry_run or setup.get("dry_run", False),
@@ -153,6 +157,7 @@ class Options:
             model_settings=dict(self.model_settings),
             max_steps=self.max_steps,
             tags=dict(self.tags),
+            hide_tool_errors=self.hide_tool_errors,
             deps=self.needs_deps or self.deps is not None,
             launch=self.launch,
             dry_run=self.dry_run,

@@ -1,7 +1,6 @@
 """Python types as a model is shown them, and a model's reply as a Python value."""
 
 import functools
-import inspect
 import json
 import re
 from collections.abc import Callable
@@ -84,15 +83,6 @@ def typed_if_possible(value: Any, annotation: Any) -> Any:
         return typed(value, annotation)
     except Exception:  # a user's validator may raise anything
         return value
-
-
-def return_type(function: Callable[..., Any]) -> Any:
-    """The function's return annotation, or Any if it has none that can be evaluated."""
-    try:
-        returns = inspect.signature(function, eval_str=True).return_annotation
-    except Exception:  # evaluating an annotation runs the user's code
-        return Any
-    return Any if returns is inspect.Signature.empty else returns
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import re
 import typing
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal, TypeAlias, overload
+from dataclasses import dataclass, field, replace
+from typing import Any, Concatenate, Generic, Literal, Self, TypeAlias, TypedDict, Unpack, overload
+
+from typing_extensions import ParamSpec, TypeVar
 
 from depone.core.claims import Evidence
-from depone.core.encoding import Json, dumps
-from depone.core.errors import ConfigError, require
+from depone.core.encoding import Json
+from depone.core.errors import ConfigError
 from depone.core.messages import ToolSpec
-from depone.runtime.definitions.schemas import explain, lean
+from depone.runtime.definitions import signatures, validation
+
+P = ParamSpec("P", default=...)
+R_co = TypeVar("R_co", covariant=True, default=Any)
+Params = ParamSpec("Params")
+Result = TypeVar("Result")
+Instance = TypeVar("Instance")
 
 Effect: TypeAlias = Literal["read", "idempotent", "write"]
 DEFAULT_TIMEOUT = 120.0
@@ -29,12 +38,8 @@ class ToolResult:
     evidence: Sequence[Evidence] = ()
 
 
-class BaseContext:
-    """Marks the parameter through which a tool gets its Context, which is defined beside Run."""
-
-
 @dataclass(frozen=True, eq=False)
-class Tool:
+class Tool(Generic[P, R_co]):
     """A function that a model can call, with its schema and its declared effect. `tool` makes one."""
 
     name: str
@@ -52,15 +57,33 @@ class Tool:
     """Once it succeeds the agent is done, with no output. A hand-off is such a tool."""
     context: str | None = None
     """The parameter that takes a Context."""
+    repeatable: bool | None = None
+    """Whether a model may make the same call a third time in a row. With None it may while the result changes."""
+    hide_errors: bool = False
+    """The model is not shown the text of an unexpected exception."""
 
     def __post_init__(self) -> None:
         if self.effect not in typing.get_args(Effect):
             raise ConfigError(f'Tool "{self.name}": effect must be "read", "idempotent" or "write".')
         object.__setattr__(self, "name", tool_name(self.name))
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R_co:
         """Call the function itself, outside any run."""
-        return self.function(*args, **kwargs)
+        return typing.cast("R_co", self.function(*args, **kwargs))
+
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Tool[Concatenate[Instance, Params], Result], instance: Instance, owner: type | None = None
+    ) -> Tool[Params, Result]: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Self: ...
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        """Bind a tool that was made from a method, as Python binds the method."""
+        if instance is None or not signatures.is_unbound_method(self.function):
+            return self
+        return replace(self, function=functools.partial(self.function, instance))
 
     @property
     def spec(self) -> ToolSpec:
@@ -71,17 +94,7 @@ class Tool:
         cls, name: str, description: str, parameters: Json, function: Callable[..., Any], **options: Any
     ) -> Tool:
         """A tool described by JSON Schema. Valid arguments reach the function unchanged, as keywords."""
-        jsonschema = require("jsonschema", "mcp")
-        # An empty registry, so that a `$ref` in someone else's schema is never fetched.
-        no_fetching = require("referencing", "mcp").Registry()
-        validator = jsonschema.validators.validator_for(parameters)(parameters, registry=no_fetching)
-
-        def validate(arguments: Json) -> Json:
-            if error := jsonschema.exceptions.best_match(validator.iter_errors(arguments)):
-                raise ValueError(f"{'.'.join(map(str, error.path)) or 'arguments'}: {error.message}")
-            return arguments
-
-        return cls(name, description, parameters, function, validate, **options)
+        return cls(name, description, parameters, function, validation.from_schema(parameters), **_completed(options))
 
 
 @dataclass(frozen=True, slots=True)
@@ -112,19 +125,22 @@ class Toolset(ABC):
 ToolLike: TypeAlias = Tool | Toolset | Callable[..., Any]
 
 
+class _Options(TypedDict, total=False):
+    effect: Effect
+    approval: bool
+    name: str | None
+    description: str | None
+    timeout: float | None
+    source: bool
+    final: bool
+    repeatable: bool | None
+    hide_errors: bool
+
+
 @overload
-def tool(function: Callable[..., Any], /, **options: Any) -> Tool: ...
+def tool(function: Callable[Params, Result], /, **options: Any) -> Tool[Params, Result]: ...
 @overload
-def tool(
-    *,
-    effect: Effect = "write",
-    approval: bool = False,
-    name: str | None = None,
-    description: str | None = None,
-    timeout: float | None = DEFAULT_TIMEOUT,
-    source: bool = False,
-    final: bool = False,
-) -> Callable[[Callable[..., Any]], Tool]: ...
+def tool(**options: Unpack[_Options]) -> Callable[[Callable[Params, Result]], Tool[Params, Result]]: ...
 def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Make a tool from a typed function, sync or async. Its docstring is its description.
 
@@ -132,50 +148,52 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     same `Context.key`, and a `write` never runs again unless a person says so.
     """
     if function is None:
-        return lambda function: _from_function(function, **options)
-    return _from_function(function, **options)
+        return lambda function: _from_function(function, _completed(options))
+    return _from_function(function, _completed(options))
 
 
-def _is_context(annotation: Any) -> bool:
-    return inspect.isclass(annotation) and not typing.get_origin(annotation) and issubclass(annotation, BaseContext)
+def as_tool(item: Tool | Callable[..., Any]) -> Tool:
+    """Return a tool that is ready to be called, from a tool or a plain function."""
+    made = item if isinstance(item, Tool) else tool(item)
+    if signatures.is_unbound_method(made.function):
+        raise ConfigError(f'Tool "{made.name}" is a method. Take it from an instance of its class, not from the class.')
+    return made
 
 
-def _from_function(
-    function: Callable[..., Any], name: str | None = None, description: str | None = None, **options: Any
-) -> Tool:
-    from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
+def _completed(options: Json) -> Json:
+    """A declared write may not repeat. A tool that is a write only by default may be a poll, so its results decide."""
+    return {"repeatable": False, **options} if options.get("effect") == "write" else options
 
+
+def _from_function(function: Callable[..., Any], options: Json) -> Tool:
+    if isinstance(function, classmethod):
+        raise ConfigError("Put @classmethod above @tool, not below it.")
     if not callable(function):
         raise ConfigError(f"A tool is a function, not {function!r}.")
-    inner = getattr(function, "func", function)  # a functools.partial has neither name nor docstring
-    name = name or str(getattr(inner, "__name__", type(inner).__name__))
+    function, original = _without_tool(function)
+    if original:
+        options = {name: getattr(original, name) for name in _Options.__annotations__} | options
+    name = options.get("name") or signatures.name_of(function)
+    description = options.get("description") or signatures.description_of(function)
     try:
-        parameters = inspect.signature(function, eval_str=True).parameters.values()
-    except (NameError, ValueError) as error:
+        bound = functools.partial(function, None) if signatures.is_unbound_method(function) else function
+        context = signatures.context_parameter(bound)
+        parameters = [p for p in signatures.open_signature(bound).parameters.values() if p.name != context]
+    except (TypeError, ValueError) as error:
         raise ConfigError(f'Tool "{name}": its signature cannot be read: {error}.') from error
-    context = next((p.name for p in parameters if _is_context(p.annotation)), None)
-    fields: dict[str, Any] = {}
-    for p in parameters:
-        if p.kind not in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY):
-            raise ConfigError(f'Tool "{name}": a model can only pass named arguments, so "{p}" will not work.')
-        if p.name != context:
-            # Under an alias, so that a parameter may be called `schema` or `json`.
-            annotation = Annotated[Any if p.annotation is p.empty else p.annotation, Field(alias=p.name)]  # type: ignore[valid-type]
-            fields[f"p_{p.name}"] = (annotation, ... if p.default is p.empty else p.default)
-    try:
-        model = create_model("Arguments", __config__=ConfigDict(extra="forbid"), **fields)
-        schema = lean(model.model_json_schema())
-    except PydanticUserError as error:
-        raise ConfigError(
-            f'Tool "{name}" has a parameter that JSON cannot carry. Pass such objects through `deps=` and Context.'
-        ) from error
+    schema, validate = validation.from_hints(name, function, parameters)
+    options = {**options, "name": name, "description": description}
+    return Tool(parameters=schema, function=function, validate=validate, context=context, **options)
 
-    def validate(arguments: Json) -> dict[str, Any]:
-        try:
-            return {key.removeprefix("p_"): value for key, value in model.model_validate_json(dumps(arguments))}
-        except ValidationError as error:
-            raise ValueError(explain(error)) from None
 
-    return Tool(
-        name, description or inspect.getdoc(inner) or "", schema, function, validate, context=context, **options
-    )
+def _without_tool(function: Callable[..., Any]) -> tuple[Callable[..., Any], Tool | None]:
+    """Look through a partial or a bound method for a Tool, whose declarations, such as approval, must not be lost."""
+    if isinstance(function, Tool):
+        return function.function, function
+    if inspect.ismethod(function) and isinstance(function.__func__, Tool):
+        function = functools.partial(function.__func__, function.__self__)
+    if isinstance(function, functools.partial):
+        inner, original = _without_tool(function.func)
+        if original:
+            return functools.partial(inner, *function.args, **function.keywords), original
+    return function, None

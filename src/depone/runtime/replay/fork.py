@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from depone.core.encoding import Json
-from depone.core.records import Kind, Record
+from depone.core.records import FATAL, Kind, Record
 from depone.runtime.replay.sequencer import Sequencer
 from depone.store.journal import Journal
 
@@ -41,8 +41,10 @@ class Fork:
     def reuse_result(self, path: str) -> Json | None:
         """Record and return the parent's result for a tool call that the fork has reached unchanged."""
         result = self._journal.inherited(path, Kind.RESULT)
+        if result is None or result.get("error") == FATAL:  # a fork is how a run goes on after such an error
+            return None
         # A tool that delegates is entered again, because the change may lie in an agent below it.
-        if result is None or (result.get("nested") and not self._journal.inherited(path, Kind.INTENT)):
+        if result.get("nested") and not self._journal.inherited(path, Kind.INTENT):
             return None
         return self._journal.add(path, Kind.RESULT, {**result, "reused": True})
 

@@ -44,7 +44,9 @@ class Execution:
         fork, provenance = Fork(journal, options.fork), Provenance()
         models = ModelCalls(journal, ledger, fork, listener, options.stream_text, self._make_context)
         permission = Permission(journal, approvals, family, options.dry_run)
-        tools = ToolCalls(journal, host, permission, fork, provenance, listener, self._make_context)
+        tools = ToolCalls(
+            journal, host, permission, fork, provenance, listener, self._make_context, options.hide_tool_errors
+        )
         resources = Resources(options, supervisor, listener.notify)
         self.history = History(host.store, options.turn)
         agents = Agents(host, self.history, resources, ledger, approvals, models, tools, options.max_steps)

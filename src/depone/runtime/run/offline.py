@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 from depone.core.errors import Ending
 from depone.core.messages import Message, ToolCall
-from depone.core.records import Kind, Record
+from depone.core.records import FATAL, Kind, Record
 from depone.core.status import Reason
 from depone.runtime.agent import policy
 from depone.runtime.agent.host import Host
@@ -24,13 +24,15 @@ from depone.store.store import RunInfo, Store
 class Replay(Host):
     """Ends as the stored run did, at the first request that has no recorded result."""
 
-    def __init__(self, store: Store, info: RunInfo) -> None:
+    def __init__(self, store: Store, info: RunInfo, records: Sequence[Record]) -> None:
         super().__init__(store, info.run_id)
         self._info = info
+        is_fatal = any(record.kind == Kind.RESULT and record.body.get("error") == FATAL for record in records)
+        self._has_all_results = info.is_final and info.reason != Reason.NO_PROGRESS and not is_fatal
 
     def live_work(self, path: str, op: str, work: Work) -> NoReturn:
         info = self._info
-        if info.is_final and info.reason != Reason.NO_PROGRESS:
+        if self._has_all_results:
             raise Ending(Reason.DIVERGED, f"The team asks for {path}, which is not recorded.")
         detail = (info.summary or {}).get("detail", "The run was interrupted here.")
         raise Ending(Reason(info.reason or Reason.CANCELLED), detail)

@@ -7,7 +7,9 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
-from typing import Any, TypeVar
+from typing import Any, Generic
+
+from typing_extensions import TypeVar
 
 from depone.core.claims import Evidence
 from depone.core.encoding import as_text, compact, plain
@@ -30,15 +32,17 @@ from depone.runtime.comms.hub import Hub
 from depone.runtime.comms.mail import Mail
 from depone.runtime.definitions.agent import Agent
 from depone.runtime.definitions.runnable import Runnable
-from depone.runtime.definitions.schemas import return_type, typed_if_possible
+from depone.runtime.definitions.schemas import typed_if_possible
+from depone.runtime.definitions.signatures import BaseContext, return_type
 from depone.runtime.definitions.team import Team
-from depone.runtime.definitions.tool import BaseContext, Invocation, Tool, ToolResult, tool
+from depone.runtime.definitions.tool import Invocation, Tool, ToolResult, as_tool
 from depone.runtime.replay import old_paths
 from depone.runtime.replay.identity import OldRule
 from depone.runtime.replay.node import Node
 from depone.runtime.run import endings
 
 T = TypeVar("T")
+Deps_co = TypeVar("Deps_co", covariant=True, default=Any)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -213,7 +217,7 @@ class Run:
 
         A source's result comes as a ToolResult. Any other is read back from JSON, as the function's return type.
         """
-        called = function if isinstance(function, Tool) else tool(function)
+        called = as_tool(function)
         node, journal = self._node, self._journal
         path = node.key(called.name, arguments, lambda: old_paths.for_call(journal, plain(arguments)))
         # A call that has begun keeps its arguments, which a person may have approved.
@@ -306,10 +310,13 @@ class Run:
         return bool(await self._node.effect("guided", agent.name, work))
 
 
-class Context(BaseContext):
-    """Given to a tool that has a parameter of this type. The model never sees that parameter."""
+class Context(BaseContext, Generic[Deps_co]):
+    """Given to a tool that has a parameter of this type. The model never sees that parameter.
 
-    def __init__(self, key: str, deps: Any, open_run: Callable[[], Run], run_id: str = "", agent: str = "") -> None:
+    `Context[Deps]` tells type checkers the type of `deps`.
+    """
+
+    def __init__(self, key: str, deps: Deps_co, open_run: Callable[[], Run], run_id: str = "", agent: str = "") -> None:
         self.key = key
         """An idempotency key: the same whenever this call is made again."""
         self.deps = deps

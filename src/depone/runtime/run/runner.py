@@ -176,7 +176,8 @@ def preflight(target: Runnable[Any], options: Options, *, here: bool = True) -> 
 
 async def replay_run(store: Store, info: RunInfo, target: Runnable[T], task: Any, options: Options) -> Outcome[T]:
     """Run the team function over the journal. Nothing is called and nothing is written."""
-    execution = Execution(Replay(store, info), await store.records(info.run_id), options.over(info.setup))
+    records = await store.records(info.run_id)
+    execution = Execution(Replay(store, info, records), records, options.over(info.setup))
     session = Session(execution, target, task)
     outcome = await session.run()
     if isinstance(session.error, asyncio.CancelledError):
