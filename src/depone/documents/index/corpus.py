@@ -46,7 +46,7 @@ class Corpus:
         self._tree = tree
         self.database = Database(index_folder(), tree)
         self.changes = 0
-        """Goes up whenever this object writes files to the index."""
+        """Goes up whenever the files in the index are found to have changed."""
         self._lock = threading.RLock()
         self._files: dict[str, File] = {}
         self._entries: dict[str, Entry] = {}
@@ -311,7 +311,6 @@ class Corpus:
             if due := list(filter(only, due)):
                 entries.update(indexing.run(due))
                 self._tried.update(file.source for file in due)
-                self.changes += 1
 
         files = sorted(self._tree.walk(avoid=self.database.path.parent), key=lambda file: file.source)
         index(files)
@@ -327,4 +326,5 @@ class Corpus:
         found = {file.source: file for file in sorted([*files, *members], key=lambda file: file.source)}
         if gone := entries.keys() - found.keys():
             self.database.replace((source, None) for source in gone)
+        self.changes += entries != self._entries
         self._files, self._entries, self._is_complete = found, entries, not skipped

@@ -9,7 +9,7 @@ from depone.documents.index.glossary import related_terms
 from depone.documents.index.words import UNSPACED, searchable
 
 _MAX_CHARS = 2_000
-_MAX_TERMS = 48
+_MAX_TERMS = 64
 _STOP_WORDS = frozenset(
     """a about an and any are as at be been but by can could did do does for from had has have how i if in into is it
     its many me much my of on or our s should so than that the their them then there these they this to was we were
@@ -53,7 +53,7 @@ def parse_query(text: str) -> Query:
         phrases=_distinct([quoted(*span) for span in spans]),
         related=_distinct([quoted(term) for term in related_terms(text)]),
         names=_distinct([word for word in telling if _is_name(word)]),
-        joined=_distinct([quoted(span[0] + span[-1]) for span in spans]),
+        joined=_distinct([quoted(span[0] + span[-1]) + "*" * all(map(_is_name, span)) for span in spans]),
         years=_distinct([quoted(year) for year in years]),
     )
 

@@ -108,7 +108,7 @@ def _rank_files(db: sqlite3.Connection, query: Query, total: int, among: Collect
     typed = {quoted(name): name for name in query.names}
     scores: dict[int, float] = {}
     by_name: dict[str, set[int]] = {}
-    for term in dict.fromkeys([*query.words, *query.joined]):
+    for term in dict.fromkeys([*query.words, *query.years, *query.joined]):
         is_specific = term in typed or term in query.years or term in query.joined
         named = having("name", term)
         opening = having("opening", term) if term in typed or term in query.years else set()
@@ -141,9 +141,8 @@ def _candidates(db: sqlite3.Connection, query: Query, limit: int, sizes: Mapping
     found: set[int] = set()
     for file_id in sizes if is_small else sorted(named.factors, key=named.factors.__getitem__, reverse=True)[:10]:
         if len(found) + sizes[file_id] <= (_MAX_SCORED if is_small else _MAX_SCORED // 2):
-            found.update(
-                id for (id,) in db.execute("SELECT id FROM passages WHERE id BETWEEN ? AND ?", id_range(file_id))
-            )
+            rows = db.execute("SELECT id FROM passages WHERE id BETWEEN ? AND ?", id_range(file_id))
+            found.update(id for (id,) in rows)
     if is_small:
         return list(found)
 

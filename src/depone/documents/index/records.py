@@ -8,7 +8,7 @@ import sqlite3
 import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from depone.documents.blocks import Block
@@ -24,7 +24,7 @@ Section: TypeAlias = tuple[int | None, str | None]
 VERSION = 8_000 + int(unicodedata.unidata_version.split(".")[0])
 """Raise it when reading, cutting or `searchable` changes. An index of another version is rebuilt."""
 _CHUNK_CHARS = 64_000
-_FIELDS = [field.name for field in fields(Block)]
+_FIELDS = [each.name for each in fields(Block)]
 _HEADER = _FIELDS.index("header")
 
 
@@ -41,7 +41,7 @@ class Entry:
     storage: Literal["blocks", "pages", "none"] = "blocks"
     """A PDF's pages get their blocks when they are first asked for. Very long plain text is not stored."""
     needs_ocr: bool = False
-    members: Sequence[Sequence[str]] = ()
+    members: Sequence[Sequence[str]] = field(default=(), compare=False)
     """The name and the unpacked path of each attachment or member of an archive."""
 
     def has_its_members(self) -> bool:

@@ -24,6 +24,7 @@ _PATIENCE_SECONDS = 4.0
 _WORTH_AWAITING_CHARS = 100 * PASSAGE_CHARS
 """A search waits only if so little is left that all will be ready. Part of an index ranks no better than none."""
 _BATCH = 8
+_END = 2**63 - 1
 _SCALE = 400  # No part of a unit vector this long is much above 0.3, so each fits a byte.
 _RELATED = 0.3
 """The least similarity at which a passage that shares no word with the query is worth showing."""
@@ -94,7 +95,8 @@ class Embeddings:
         return sorted(scores.items(), key=lambda item: -item[1])
 
     def _is_nearly_done(self) -> bool:
-        left = self._corpus.database.without_vectors(after=0, limit=400)
+        start = self._cursor if self._changes_seen == self._corpus.changes else 0
+        left = self._corpus.database.without_vectors(start, limit=400)
         return len(left) < 400 and sum(len(passage.block.text) for passage in left) <= _WORTH_AWAITING_CHARS
 
     def _similarities(self, embedder: "Embedder", query: str, keys: Sequence[int]) -> dict[int, float]:
@@ -120,7 +122,7 @@ class Embeddings:
                 self._embed(embedder, batch)
             return
         except (sqlite3.Error, OSError):
-            pass  # The next search repairs the index, and starts this again.
+            self._cursor = 0  # The next search repairs the index, and starts this again.
         except Exception as error:
             cause = error if isinstance(error, ConfigError) else repr(error)
             self._tell(f"Search is by keywords only: {cause}", for_good=True)
@@ -135,7 +137,7 @@ class Embeddings:
                 self._changes_seen, self._cursor = self._corpus.changes, 0
             is_wanted = self._listeners and not _exiting.is_set()
             batch = self._corpus.database.without_vectors(self._cursor, _BATCH, embedder.name) if is_wanted else []
-            self._cursor = batch[-1].id if batch else self._cursor
+            self._cursor = batch[-1].id if batch else _END if is_wanted else self._cursor
             self._working = bool(batch)
             self._changed.notify_all()
             return batch
