@@ -223,6 +223,7 @@ class Corpus:
         found = self._repairing(rank, refill=True) if may_skip_walk else None
         if found is None or not all(self.indexed(passage.source) for passage, _ in found):
             self.refresh()
+            self.warm_up()
             found = self._repairing(rank, refill=True)
         return found
 

@@ -37,7 +37,6 @@ class Search:
         if limit <= 0:
             return []
         sources = {file.source for file in self.corpus.select(path)} if path else None
-        self.corpus.warm_up()
         query = parse_query(text)
         return as_evidence(self._faithful(query, self._rank(text, query, limit, sources), limit, warn))
 
