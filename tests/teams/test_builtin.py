@@ -169,6 +169,22 @@ async def test_a_survey_keeps_its_table_when_one_surveyor_fails():
     assert "invalid_output" in requests_of(model, "survey lead")[0]
 
 
+async def test_the_arithmetic_in_a_surveys_conflict_is_checked():
+    price = scripts.PRICES["Heron Post"]
+
+    def surveyor(request):
+        if "Heron Post" not in request.messages[0].content or not scripts.turns(request):
+            return scripts.surveyor(request)
+        if scripts.turns(request) > 1:
+            return {"corrections": [{"number": 2, "claim": {**price, "text": "One file says $5.40."}}]}
+        conflict = {**price, "text": "One file says $5.40, which is $1.35 less."}
+        return {"answers": [{"column": "price", "answer": price}], "conflicts": [conflict]}
+
+    model = ScriptedModel(scripts.survey() | {"a surveyor": surveyor})
+    survey = (await teams.load("survey").run("Compare.", model=model)).unwrap()
+    assert survey.conflicts[0] == "Heron Post: One file says $5.40. (heron-post.md:3)"
+
+
 async def test_a_survey_of_nothing_is_missing_evidence():
     outcome = await teams.load("survey").run("Compare.", model=ScriptedModel([{"subjects": [], "questions": []}]))
     assert outcome.reason is Reason.MISSING_EVIDENCE

@@ -5,8 +5,8 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from depone import Agent, team, tool
-from depone.testing import ScriptedModel, call
+from depone import Agent, team, teams, tool
+from depone.testing import ScriptedModel, call, claim
 from tests.cli.commands import depone
 from tests.viewer.looking import QUOTE, research, shop
 
@@ -44,6 +44,28 @@ def test_a_citation_leads_to_its_line_as_it_was_read_and_then_to_the_agent_that_
     panel.get_by_role("link", name="study").first.click()
     expect(tab.get_by_role("treeitem", selected=True)).to_contain_text("study")
     expect(panel).to_contain_text("You study.")
+
+
+def test_a_document_is_shown_with_its_structure_its_uncited_text_and_the_critics_objections(viewer, tab, tmp_path):
+    (tmp_path / "terms.md").write_text("Refunds are paid within 5 business days.\n")
+    finding = claim("Refunds take 5 days.", "terms.md", "within 5 business days")
+    draft = "## Terms\n\nThey are fair.\n\n| Term | Days |\n|-|-|\n| **Refunds** | 5 [F1] |\n\n2. Ask first [F1]."
+    rejection = {"approved": False, "defects": [{"sentence": "We love it.", "fix": "Drop this."}]}
+    script = {
+        "You are the researcher": [call("read_file", source="terms.md"), [finding]],
+        "You are the writer": [f"We love it.\n\n{draft}", draft],
+        "You are the critic": [rejection, {"approved": True}],
+    }
+    research_team = teams.load("research", sources=[tmp_path / "terms.md"])
+    viewer.run(research_team, "What are the terms?", "document", model=ScriptedModel(script))
+
+    tab.goto(viewer.link_to("document"))
+    expect(tab.locator("article h2")).to_have_text("Terms")
+    expect(tab.locator("article .uncited")).to_have_text("They are fair.†")
+    expect(tab.locator("article ol")).to_have_attribute("start", "2")
+    expect(tab.locator(".note")).to_contain_text("The sentence was removed.")
+    tab.locator("article td").get_by_role("link", name="Citation 1: terms.md:1").click()
+    expect(tab.get_by_role("complementary").locator("mark")).to_have_text("within 5 business days")
 
 
 @pytest.mark.parametrize("is_saved", [False, True])

@@ -39,7 +39,8 @@ class Readings:
 
     def add(self, record: Record) -> None:
         """It is indexed only once a citation is opened, so that a large run opens sooner."""
-        self._unindexed.append(record)
+        if record.path in self._trace.spans:  # The answer to `run.patched` is recorded, but is not a step.
+            self._unindexed.append(record)
 
     def _index(self, record: Record) -> None:
         span, body = self._trace.spans[record.path], record.body

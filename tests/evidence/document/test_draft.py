@@ -166,3 +166,14 @@ async def test_an_agent_that_reads_for_itself_cites_by_quoting():
 def test_a_document_can_only_be_a_whole_output():
     with pytest.raises(ConfigError, match="whole output"):
         Agent("writer", "Write.", output=list[CitedDocument])
+
+
+async def test_a_row_that_only_names_a_section_goes_into_the_names_of_the_cells_below():
+    outcome, _ = await write(TABLE + "| **Acme** | | |\n| Sales | 9,754 | 8,120 [F3] |")
+    assert outcome.claims[0].text == "Acme Sales, 2022: 9,754"
+
+
+async def test_a_figure_under_another_columns_name_is_refused():
+    outcome, _ = await write("Refunds take 5 days [F1].\n\n" + TABLE + "| Sales | 8,120 | 9,754 [F3] |", max_steps=1)
+    assert [item.text for item in outcome.left_out] == ["Sales, 2022: 8,120", "Sales, 2021: 9,754"]
+    assert "| Sales | (left out) | (left out) |" in outcome.output.text

@@ -91,7 +91,7 @@ class Checker:
         if not figures_in(text) or self._is_supported(text, scope):
             return Result(flag="" if scope.is_label else "uncited", advice=advice)
         if figures and not advice:
-            advice = f"It gives {', '.join(figures)} without a citation. Cite the source, or leave the figure out."
+            advice = f"It gives {', '.join(figures)} without a citation. Cite what it comes from, or leave it out."
         return Result(flag="unchecked", advice=advice)
 
     def _is_supported(self, text: str, scope: Scope) -> bool:

@@ -77,7 +77,8 @@ class DocumentDraft:
         for number, written in list(self._asked.items())[:_MAX_LISTED]:
             result, names = self._results[written], self._scopes[written].names
             cell = f" (the cell for {', '.join(names)})" if names else ""
-            faults.append(f'S{number}{cell}: "{written.sentence.text}"\n{result.fault} {result.advice}'.strip())
+            reason = f"{result.fault} {result.advice}".strip()
+            faults.append(f'S{number}{cell}: "{written.sentence.text}"\n{reason}')
         return CORRECT.format(faults="\n\n".join(faults), label=f"S{min(self._asked)}") if faults else ""
 
     @property

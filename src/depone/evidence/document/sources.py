@@ -79,7 +79,7 @@ def _columns(header: list[list[str]]) -> tuple[list[str], list[str], str]:
         elif is_uniform and len(row) > 2 and len(header) > 1:
             shared += row[:2]
         else:
-            own.append(["", *row[1:]] if is_symbols else row)
+            own.append(["", *(cell and f"({cell})" for cell in row[1:])] if is_symbols else row)
     return column_labels(own), shared, symbol
 
 
