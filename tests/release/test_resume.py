@@ -62,10 +62,13 @@ async def test_a_run_finishes_without_paying_or_acting_twice(run_id, project):
 
 
 async def test_a_finished_run_replays_and_can_be_forked(project):
-    model = ScriptedModel([])
     assert (await runs.replay("parent")).output == "Closed."
-    assert (await runs.fork("parent", model=model)).output == "Closed."
-    assert (model.requests, effects(project)) == ([], ())
+    # Where Depone's own prompts have changed, the fork asks the model again. It must not repeat a side effect unasked.
+    model = ScriptedModel(logged(shop, []))
+    outcome = await runs.fork("parent", model=model)
+    while outcome.pending:
+        outcome = await runs.reject(outcome.run_id, "That was done already.", model=model)
+    assert (outcome.output, effects(project)) == ("Closed.", ())
 
 
 async def test_a_fork_still_asks_before_it_repeats_what_its_parent_did(project):

@@ -102,7 +102,7 @@ class Citation(BaseModel):
 
 
 class Claim(BaseModel):
-    """One statement, with the quotes that support it. Every number in it must appear in those quotes."""
+    """One statement, with the quotes that support it. Its figures must follow from the quoted text."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 

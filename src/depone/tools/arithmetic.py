@@ -63,8 +63,9 @@ def calculator(expression: str) -> ToolResult:
     """Work out one arithmetic expression exactly, such as (1250 - 980) / 980 * 100.
 
     It has + - * / // % **, brackets, and abs, round, floor, ceil, sqrt, exp, ln, min, max, sum, mean and median.
-    Write plain numbers, without units or thousands separators. A claim may state the result, rounded or not,
-    if it quotes the sources of the numbers that went in. Do not cite the calculation itself.
+    Write plain numbers, without units or thousands separators. Use the numbers as the source prints them: the result
+    keeps their scale. A claim may state the result, rounded or not, if it quotes the sources of the numbers that went
+    in. A count of those numbers, or a constant such as 100, needs no source. Do not cite the calculation itself.
     """
     if len(expression) > MAX_CHARS:
         raise ToolError(f"The expression is longer than {MAX_CHARS:,} characters. Work it out in parts.")

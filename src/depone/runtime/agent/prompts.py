@@ -27,8 +27,9 @@ When you are done, reply with one JSON object that fits this schema, and nothing
 CITATION_RULE = """\
 Code checks every citation, and refuses the reply if one fails. A quote must be at least three consecutive words, \
 copied exactly from a source that you read or from a quote that you were given, under that source's exact name. \
-Leave out the line numbers in the margin. Every number in a claim must appear in that claim's own quotes, or come \
-from the calculator. If the sources do not support a statement, leave it out."""
+Leave out the line numbers in the margin. Every figure in a claim must come from the sentences or rows that it \
+quotes, with their table's header, or from the calculator. You may round and rescale a figure, but keep its scale, \
+unit and sign: 4,210 in a table in millions is 4.2 billion. If the sources do not support a statement, leave it out."""
 
 DOCUMENT_RULE = """\
 Write your final reply in Markdown, with headings, lists and tables only where they help. End each sentence, list \
