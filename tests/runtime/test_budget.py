@@ -187,3 +187,12 @@ async def test_the_failure_that_ended_a_run_is_retried_though_later_work_succeed
     with ScriptedModel(["A", "C"]) as model:
         assert (await in_turn.run("go", model=model, run_id="r")).output == ["A", "B", "C"]
     assert (await runs.replay("r", team=in_turn)).output == ["A", "B", "C"]
+
+
+async def test_a_scope_that_runs_out_of_its_share_names_the_share():
+    @team
+    async def tight(run, task):
+        return await run.scope("small", share=0.01).ask(Agent("writer", "Write."), task)
+
+    outcome = await tight.run("go", model=ScriptedModel([]), budget=Budget(tokens=1_000))
+    assert "1,000 tokens" in outcome.detail and "may use 1% of it" in outcome.detail

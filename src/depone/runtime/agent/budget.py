@@ -53,6 +53,7 @@ class Room(NamedTuple):
     held: float
     cap: float
     path: str
+    share: float = 1.0
 
 
 @dataclass(slots=True)
@@ -205,7 +206,8 @@ def rooms(limits: Sequence[Limit], accounts: Sequence[Account]) -> Iterator[Room
                 if inner.share < 1:
                     allowed = inner.share * (left + own.spent[unit]) - own.spent[unit]
                     # Of starts, one is enough to hold back: the lead's.
-                    yield Room(unit, left - 1 if unit == "agents" else allowed, own.held[unit], cap, limit.path)
+                    allowed = left - 1 if unit == "agents" else allowed
+                    yield Room(unit, allowed, own.held[unit], cap, limit.path, inner.share)
 
 
 def grant(limits: Sequence[Limit], constraints: Sequence[Room], need: Need) -> Reservation | None:
@@ -233,4 +235,5 @@ def exhausted(room: Room) -> Ending:
     amount = f"${room.cap:g}" if room.unit == "cost" else f"{room.cap:,.0f} {room.unit}"
     what = "agent" if room.unit == "agents" else "model call"
     detail = f"The budget of {owner}, {amount}, has no room for another {what}."
+    detail += f" This part of the team may use {room.share * 100:.3g}% of it." if room.share < 1 else ""
     return Ending(_REASONS[room.unit], f"{detail} {SET_IN_TEAM}" if room.path else detail)
