@@ -48,8 +48,7 @@ async def open_store(location: Location = None) -> AsyncIterator[Store]:
             yield Store(database)
             return
         require("redis", "redis")
-        from depone.store.redis import Redis
-        from depone.store.redis_store import RedisStore
+        from depone.store.redis import Redis, RedisStore
 
         async with _share((url, asyncio.get_running_loop()), lambda: Redis(url)) as redis:
             yield RedisStore(database, redis.connection)

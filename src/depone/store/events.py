@@ -92,7 +92,7 @@ class SqlEventLog:
             yield "INSERT INTO events VALUES (?,?,?,?,?)", [space, last + 1, topic, key, stored]
             return stored
 
-        return _envelope(await self._database.write(script()))
+        return parse_envelope(await self._database.write(script()))
 
     async def claim(self, topic: str, group: str, consumer: str, *, lease: float, attempts: int) -> Delivery | None:
         where = [self._space, topic, group]
@@ -108,7 +108,7 @@ class SqlEventLog:
                 [*where, place, attempt, consumer, time.time() + lease],
             )
             ((stored,),) = yield "SELECT envelope FROM events WHERE space = ? AND place = ?", [self._space, place]
-            return Delivery(topic, group, consumer, str(place), attempt, _envelope(stored))
+            return Delivery(topic, group, consumer, str(place), attempt, parse_envelope(stored))
 
         return await self._database.write(script())
 
@@ -133,12 +133,12 @@ class SqlEventLog:
             f"WHERE {_IN_GROUP} AND error IS NOT NULL ORDER BY place"
         )
         rows = await self._database.read(query(sql, self._space, topic, group))
-        return [DeadLetter(_envelope(stored), attempts, json.loads(error)) for stored, attempts, error in rows]
+        return [DeadLetter(parse_envelope(stored), attempts, json.loads(error)) for stored, attempts, error in rows]
 
     async def history(self, topic: str | None = None) -> list[Envelope[Any]]:
         clause, topics = ("", []) if topic is None else ("AND topic = ?", [topic])
         sql = f"SELECT envelope FROM events WHERE space = ? {clause} ORDER BY place"
-        return [_envelope(stored) for (stored,) in await self._database.read(query(sql, self._space, *topics))]
+        return [parse_envelope(stored) for (stored,) in await self._database.read(query(sql, self._space, *topics))]
 
     async def _change(self, topic: str, group: str, sql: str, *parameters: Any) -> None:
         def script() -> Script[None]:
@@ -170,5 +170,5 @@ def _next_for(where: list[str], consumer: str, attempts: int) -> Script[tuple[in
     return None if new is None else (new, 1)
 
 
-def _envelope(stored: str) -> Envelope[Any]:
+def parse_envelope(stored: str) -> Envelope[Any]:
     return Envelope(**json.loads(stored))
