@@ -3,8 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Coroutine, Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -13,7 +12,7 @@ from depone.cli.running import interruptible
 from depone.cli.terminal import tell
 from depone.core.encoding import Json
 from depone.core.errors import ConfigError
-from depone.core.tasks import cancel_and_wait
+from depone.core.tasks import run_all
 
 commands = typer.Typer()
 
@@ -66,15 +65,7 @@ def worker(
     logger.addHandler(_Terminal())
     logger.setLevel(logging.INFO)
     with contextlib.suppress(asyncio.CancelledError):
-        interruptible(_together(jobs))
-
-
-async def _together(jobs: Sequence[Coroutine[Any, Any, None]]) -> None:
-    tasks = [asyncio.create_task(job) for job in jobs]
-    try:
-        await asyncio.gather(*tasks)
-    finally:
-        await cancel_and_wait(tasks)
+        interruptible(run_all(jobs))
 
 
 class _Terminal(logging.Handler):

@@ -1,11 +1,11 @@
 """Trying code or a model against a stored run. Nothing is written, and no tool runs."""
 
-import logging
 from collections.abc import Callable
 from typing import Any
 
 from depone.control.run import load_team
 from depone.core.errors import ConfigError, StoreError
+from depone.core.events import log
 from depone.core.messages import ToolSpec
 from depone.core.outcome import Outcome
 from depone.core.status import Reason, Status
@@ -60,7 +60,7 @@ async def step_again(store: Store, run_id: str, step: str, choice: str | Model |
     if not messages:
         raise ConfigError(f"The input of step {span.number} is not recorded.")
     model = resolve(choice or definition["model"])
-    await prepare_model(model, logging.getLogger("depone").warning)
+    await prepare_model(model, log.warning)
     if model.guided:
         raise ConfigError(f"{model.name} works in guided mode, so it cannot take a whole step. Choose another model.")
     tools = [ToolSpec(**spec) for spec in definition["tools"]]

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -15,6 +15,15 @@ async def cancel_and_wait(tasks: Sequence[asyncio.Future[Any]]) -> None:
     for task in tasks:
         task.cancel()
     await wait_regardless(tasks)
+
+
+async def run_all(work: Iterable[Coroutine[Any, Any, Any]]) -> None:
+    """Run these at once. The first to fail cancels the rest, and its error is raised as it is, not in a group."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        await asyncio.gather(*tasks)
+    finally:
+        await cancel_and_wait(tasks)
 
 
 async def wait_regardless(tasks: Sequence[asyncio.Future[Any]]) -> None:

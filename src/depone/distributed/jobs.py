@@ -8,9 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from depone.core.encoding import Json, dumps
-from depone.core.errors import RunBusyError
 from depone.store.database import Script, insert
-from depone.store.store import CANCEL, RUNNING, Owner, RunInfo, lock_run
+from depone.store.store import CANCEL, RUNNING, Owner, RunInfo, lock_run, taken_over
 
 OPEN = "open"
 STOP = "stop"
@@ -173,7 +172,3 @@ def _select(spec: str, which: str, run_id: str, *parameters: str | int) -> Scrip
 def _among(numbers: Sequence[int]) -> Iterable[str]:
     for start in range(0, len(numbers), _NUMBERS_A_STATEMENT):
         yield f"number IN ({','.join(map(str, numbers[start : start + _NUMBERS_A_STATEMENT]))})"
-
-
-def taken_over(run_id: str) -> RunBusyError:
-    return RunBusyError(f'Run "{run_id}" was taken over by another process, or deleted.')

@@ -3,20 +3,20 @@
 import asyncio
 import contextlib
 import dataclasses
-import logging
 import secrets
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any, TypeAlias, Unpack
 
 from depone import control
 from depone.core.encoding import digest, plain
 from depone.core.envelope import Envelope
 from depone.core.errors import ConfigError, RunBusyError
+from depone.core.events import log as logger
 from depone.core.outcome import Outcome
 from depone.core.status import Reason, Status
-from depone.core.tasks import cancel_and_wait, shielded
+from depone.core.tasks import cancel_and_wait, run_all, shielded
 from depone.distributed.fleet import Fleet
 from depone.runtime.comms.channel import check_name
 from depone.runtime.definitions.options import Options, RunOptions
@@ -32,7 +32,7 @@ _POLL_SECONDS = 0.2
 _RENEWALS_A_LEASE = 4
 _WORTH_ANOTHER_ATTEMPT = (Reason.MODEL_ERROR, Reason.TEAM_ERROR, Reason.STORE_ERROR)
 
-_logger = logging.getLogger("depone")
+_RunTeam: TypeAlias = Callable[[str, Any], Awaitable[Outcome[Any]]]
 
 
 async def publish(log: str, topic: str, body: Any, *, key: str | None = None, store: Location = None) -> Envelope[Any]:
@@ -92,19 +92,16 @@ class Subscription:
         async with open_store(self.options.store) as store:
             events, looking = store.events(space), asyncio.Lock()
 
-            def run(run_id: str, task: Any) -> Awaitable[Outcome[Any]]:
+            async def run(run_id: str, task: Any) -> Outcome[Any]:
                 options = dataclasses.replace(self.options, store=store, run_id=run_id, leaves_on_workers=True)
-                return control.start(self.team, task, options, workers=workers)
+                while True:
+                    with contextlib.suppress(RunBusyError):  # a subscriber whose lease expired is still running it
+                        return await control.start(self.team, task, options, workers=workers)
+                    await asyncio.sleep(1)
 
-            consumers = [asyncio.create_task(self._consume(events, looking, run)) for _ in range(at_once)]
-            try:
-                await asyncio.gather(*consumers)
-            finally:
-                await cancel_and_wait(consumers)
+            await run_all(self._consume(events, looking, run) for _ in range(at_once))
 
-    async def _consume(
-        self, events: EventLog, looking: asyncio.Lock, run: Callable[[str, Any], Awaitable[Outcome[Any]]]
-    ) -> None:
+    async def _consume(self, events: EventLog, looking: asyncio.Lock, run: _RunTeam) -> None:
         consumer = (_stream(self.topic), self.group, secrets.token_hex(8))
 
         async def keep_lease() -> None:
@@ -125,24 +122,18 @@ class Subscription:
                 raise
             await cancel_and_wait([keeping])
 
-    async def _handle(
-        self, events: EventLog, delivery: Delivery, run: Callable[[str, Any], Awaitable[Outcome[Any]]]
-    ) -> None:
+    async def _handle(self, events: EventLog, delivery: Delivery, run: _RunTeam) -> None:
         event = delivery.envelope
         try:
             task = runner.parse_task(self.team, event.body)
         except ConfigError as error:
             await self._fail(events, delivery, str(error), attempts=1)
             return
-        run_id, outcome = f"event-{digest([self.log, self.topic, self.group, event.id], 16)}", None
-        while outcome is None:
-            with contextlib.suppress(RunBusyError):  # a subscriber whose lease ran out is still at it
-                outcome = await run(run_id, task)
-                break
-            await asyncio.sleep(1)
+        run_id = f"event-{digest([self.log, self.topic, self.group, event.id], 16)}"
+        outcome = await run(run_id, task)
         if outcome.status in (Status.COMPLETED, Status.WAITING):
             await events.ack(delivery)
-            _logger.info("event %s: run %s is %s", event.id, run_id, outcome.status)
+            logger.info("event %s: run %s is %s", event.id, run_id, outcome.status)
             return
         attempts = self.attempts if outcome.reason in _WORTH_ANOTHER_ATTEMPT else 1
         if delivery.attempt < attempts:
@@ -152,7 +143,7 @@ class Subscription:
     async def _fail(self, events: EventLog, delivery: Delivery, error: str, attempts: int) -> None:
         await events.fail(delivery, error, attempts=attempts)
         fate = "will be tried again" if delivery.attempt < attempts else "is a dead letter"
-        _logger.warning("event %s %s. %s", delivery.envelope.id, fate, error)
+        logger.warning("event %s %s. %s", delivery.envelope.id, fate, error)
 
 
 def _stream(topic: str) -> str:

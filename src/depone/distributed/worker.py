@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import dataclasses
 import functools
-import logging
 from collections.abc import AsyncIterator, Callable
 from datetime import timedelta
 from typing import Any, TypeAlias
@@ -16,6 +15,7 @@ from temporalio.worker import Worker
 
 from depone.core.encoding import Json, dumps
 from depone.core.errors import ConfigError
+from depone.core.events import log
 from depone.core.tasks import wait_regardless
 from depone.distributed import jobs
 from depone.distributed.agent_activity import run_job
@@ -27,7 +27,7 @@ from depone.distributed.workflow import AGENT, DRIVER, Report, RunWorkflow, Turn
 from depone.runtime.definitions.options import Options
 from depone.runtime.run import runner
 from depone.store.database import query
-from depone.store.store import TEMPORAL, RunInfo, Store
+from depone.store.store import TEMPORAL, RunInfo, Store, taken_over
 from depone.teams.versions import SOURCES
 
 CodeFor: TypeAlias = Callable[[Json], Code]
@@ -35,8 +35,6 @@ CodeFor: TypeAlias = Callable[[Json], Code]
 
 _BEATS_A_TIMEOUT = 5
 _LONGEST_BEAT_SECONDS = 1.0
-
-log = logging.getLogger("depone")
 
 
 async def serve(client: Client, store: Store, team: str, code_for: CodeFor, *, slots: int, deps: Any = None) -> None:
@@ -111,7 +109,7 @@ class _Activities:
         except asyncio.CancelledError:
             # A worker that wakes from a freeze may hear it from Temporal before it hears it from the store.
             if (why := activity.cancellation_details()) and (why.not_found or why.timed_out):
-                self._give_up(turn, jobs.taken_over(turn.run_id))
+                self._give_up(turn, taken_over(turn.run_id))
             raise _retry("Its worker stopped.") from None
         finally:
             self._free += 1

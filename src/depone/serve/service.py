@@ -5,7 +5,6 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-import logging
 import secrets
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -14,7 +13,7 @@ from typing import Any
 from depone import control
 from depone.core.encoding import Json, digest, dumps, plain
 from depone.core.errors import ConfigError, DeponeError, RunBusyError
-from depone.core.events import Event
+from depone.core.events import Event, log
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.status import Reason, Status
@@ -35,8 +34,6 @@ _POLL_SECONDS = 0.25
 _LINGER_SECONDS = 2.0
 _BACKLOG = 100
 _WORKING = "The team is working."
-
-log = logging.getLogger("depone")
 
 
 class BusyError(DeponeError):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import logging
 import os
 import re
 import sys
@@ -13,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import depone
 from depone.core.encoding import Json, as_text, compact
 from depone.core.errors import ConfigError, require
-from depone.core.events import Event
+from depone.core.events import Event, log
 from depone.core.records import Kind, lineage, parent_of
 from depone.core.status import Reason, Status
 
@@ -31,8 +30,6 @@ _USAGE = {
     "reasoning_tokens": "gen_ai.usage.reasoning.output_tokens",
     "cost": "depone.usage.cost",
 }
-
-log = logging.getLogger("depone")
 
 
 class Spans:

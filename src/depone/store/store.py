@@ -255,6 +255,10 @@ def index_tags(run_id: str, setup: Json) -> Script[None]:
     yield from insert("tags", rows, "ON CONFLICT (run_id, name) DO UPDATE SET value = excluded.value")
 
 
+def taken_over(run_id: str) -> RunBusyError:
+    return RunBusyError(f'Run "{run_id}" was taken over by another process, or deleted.')
+
+
 def appending(
     owner: Owner, records: Sequence[Record], contents: Mapping[str, str], summary: Json | None
 ) -> Script[None]:
@@ -272,7 +276,7 @@ def appending(
             [owner.run_id, owner.path, owner.epoch],
         )
         if not current:
-            raise RunBusyError(f'Run "{owner.run_id}" was taken over by another process, or deleted.')
+            raise taken_over(owner.run_id)
         first = current[0][0] - len(rows) + 1
         yield from insert("records", [(owner.run_id, seq, *row) for seq, row in enumerate(rows, first)])
         yield from keep_contents(owner.run_id, contents)

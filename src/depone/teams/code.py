@@ -82,11 +82,6 @@ def with_values(function: Callable[..., Any], values: Mapping[str, Any]) -> Call
     return bound
 
 
-def return_type(function: Callable[..., Any]) -> Any:
-    declared = signatures.return_type(function)
-    return Any if declared is type(None) else declared
-
-
 def _name(function: object) -> str:
     return getattr(function, "__name__", type(function).__name__)
 

@@ -14,6 +14,7 @@ from depone import Budget, CitedDocument, ConfigError, Outcome, Reason, Run, Tea
 from depone.core.errors import suggest
 from depone.core.status import RETRYABLE
 from depone.evidence.walk import claims_in
+from depone.helpers import return_type
 from depone.patterns.members import assign
 from depone.patterns.review import nothing_found
 from depone.teams import code
@@ -221,7 +222,7 @@ def _call(step: Step, env: StepEnv) -> Action:
         return Outcome(output=list(result.evidence) or result.text if isinstance(result, ToolResult) else result)
 
     written = authors(live.values()) | ({f"{tool.name}()"} if tool.source else set())
-    output = Any if tool.source else code.return_type(tool.function)
+    output = Any if tool.source else return_type(tool.function) or Any
     return Action(run, output, UNBOUNDED if tool.context else 0, authors=written)
 
 

@@ -34,7 +34,7 @@ def _review(config: spec.Review, step: spec.Step, task: Template, env: StepEnv) 
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
         if findings is None:
-            return await review(run, task.fill(values), **options, **_keyed(env, values))
+            return await review(run, task.fill(values), **options, key=env.key(values))
         # A writer that must cite its sources cannot start from findings that hold no claim.
         if is_empty(findings.value(values), writer):
             return nothing_found()
@@ -68,7 +68,7 @@ def _fan_out(config: spec.FanOut, step: spec.Step, task: Template, env: StepEnv)
         listed = items_of(items, values, step.max_items) if items else None
         if not active:
             return _all_idle()
-        return await fan_out(run, text, workers=active, items=listed, **options, **_keyed(env, values))
+        return await fan_out(run, text, workers=active, items=listed, **options, key=env.key(values))
 
     sees, given = task.inputs, [*task.references, *filter(None, [items])]
     own = [*sees, f"one of {items}"] if items else sees
@@ -93,7 +93,7 @@ def _delegate(config: spec.Delegate, step: spec.Step, task: Template, env: StepE
         if not active:
             return _all_idle()
         named, briefed = [each for each in active if each is not worker], worker if worker in active else None
-        return await delegate(run, text, specialists=named, worker=briefed, **options, **_keyed(env, values))
+        return await delegate(run, text, specialists=named, worker=briefed, **options, key=env.key(values))
 
     uses = [use for member in members for use in member.seeing(f"what {lead.name} asks of it", hears=[lead.name])]
     hears = authors([task, *members])
@@ -117,7 +117,7 @@ def _handoff(config: spec.Handoff, step: spec.Step, task: Template, env: StepEnv
     options: dict[str, Any] = {"agents": agents, "routes": routes, "max_handoffs": config.max_handoffs}
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
-        return await handoff(run, task.fill(values), **options, **_keyed(env, values))
+        return await handoff(run, task.fill(values), **options, key=env.key(values))
 
     everyone = task.authors.union(config.agents)
     uses: list[AgentUse] = []
@@ -137,7 +137,7 @@ def _peers(config: spec.Peers, step: spec.Step, task: Template, env: StepEnv) ->
     options: dict[str, Any] = {"agents": agents, "max_messages": config.max_messages}
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
-        return await peers(run, task.fill(values), **options, **_keyed(env, values))
+        return await peers(run, task.fill(values), **options, key=env.key(values))
 
     sees, everyone = [*task.inputs, "the messages sent to it"], task.authors.union(config.agents)
     uses = [use for peer in members[::-1] for use in peer.seeing(*sees, hears=everyone, directs=("message its peers",))]
@@ -168,7 +168,7 @@ def _quarantine(config: spec.Quarantine, step: spec.Step, task: Template, env: S
     async def run(run: Run, values: Values) -> Outcome[Any]:
         bound = check and code.with_values(check, {name: template.fill(values) for name, template in live.items()})
         text = untrusted.value(values)
-        return await quarantine(run, task.fill(values), untrusted=text, check=bound, **options, **_keyed(env, values))
+        return await quarantine(run, task.fill(values), untrusted=text, check=bound, **options, key=env.key(values))
 
     sees, hears = task.inputs, task.authors
     fields = "placeholders" if config.strict else "checked fields, with other text as placeholders"
@@ -225,7 +225,7 @@ def _blackboard(config: spec.Blackboard, step: spec.Step, task: Template, env: S
     async def run(run: Run, values: Values) -> Outcome[Any]:
         text = task.fill(values)
         own = env.key(values) if await run.patched("board-prefix-by-step") else plain(text)
-        return await blackboard(run, text, prefix=f"{name}/{digest(own, 6)}/", **options, **_keyed(env, values))
+        return await blackboard(run, text, prefix=f"{name}/{digest(own, 6)}/", **options, key=env.key(values))
 
     output = writers[result].target.output if isinstance(result, str) else dict[str, Any]
     calls = config.max_rounds * sum(member.calls for member in members)
@@ -249,10 +249,6 @@ PATTERN_STEPS: dict[str, Callable[[Any, spec.Step, Template, StepEnv], Action]] 
     "quarantine": _quarantine,
     "blackboard": _blackboard,
 }
-
-
-def _keyed(env: StepEnv, values: Values) -> dict[str, Any]:
-    return {"key": env.key(values)}
 
 
 def _members(names: Sequence[str], env: StepEnv) -> list[Member]:

@@ -2,7 +2,8 @@
 
 import asyncio
 import dataclasses
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar
 
 from depone.core.encoding import Json, digest, plain
@@ -32,11 +33,7 @@ class Board:
 
     async def read(self, key: str, type: Any = Any) -> Entry[Any]:
         """The current entry. If nothing was written, its version is 0 and its value None."""
-
-        async def read(path: str) -> Any:
-            return plain(await self._backend.read(key))
-
-        return _entry(await self._node.effect("board.read", [self._shared, key], read), type)
+        return _entry(await self._recorded("read", [self._shared, key], lambda: self._backend.read(key)), type)
 
     async def write(self, key: str, value: Any, *, expect: int | None = None, type: Any = Any) -> Entry[Any]:
         """Add a version. With `expect`, raises StaleWriteError unless that is still the current version."""
@@ -79,16 +76,11 @@ class Board:
         raise StaleWriteError(f'The blackboard entry "{key}" changed under each of {attempts} attempts to update it.')
 
     async def history(self, key: str, type: Any = Any) -> list[Entry[Any]]:
-        async def history(path: str) -> Any:
-            return plain(await self._backend.history(key))
-
-        return [_entry(entry, type) for entry in await self._node.effect("board.history", [self._shared, key], history)]
+        entries = await self._recorded("history", [self._shared, key], lambda: self._backend.history(key))
+        return [_entry(entry, type) for entry in entries]
 
     async def entries(self) -> dict[str, Entry[Any]]:
-        async def entries(path: str) -> Any:
-            return plain(await self._backend.entries())
-
-        return _by_key(await self._node.effect("board.entries", self._shared, entries))
+        return _by_key(await self._recorded("entries", self._shared, self._backend.entries))
 
     async def wait(
         self, condition: str | Callable[[Mapping[str, Any]], object], *, timeout: float | None = None
@@ -100,14 +92,16 @@ class Board:
             entries = await self._backend.entries()
             return plain(entries) if holds({entry.key: entry.value for entry in entries}) else None
 
-        def wait(path: str) -> Any:
-            return self._node.supervisor.until(
-                self._space, look, timeout, SHARED_POLL_SECONDS if self._shared else None
-            )
-
-        name = condition if isinstance(condition, str) else None
-        found = await self._node.effect("board.wait", [self._shared, name, timeout], wait)
+        name, poll = condition if isinstance(condition, str) else None, SHARED_POLL_SECONDS if self._shared else None
+        wait = functools.partial(self._node.supervisor.until, self._space, look, timeout, poll)
+        found = await self._recorded("wait", [self._shared, name, timeout], wait)
         return None if found is None else _by_key(found)
+
+    def _recorded(self, op: str, inputs: Any, read: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+        async def work(path: str) -> Any:
+            return plain(await read())
+
+        return self._node.effect(f"board.{op}", inputs, work)
 
 
 async def _back_off(path: str, attempt: int) -> None:

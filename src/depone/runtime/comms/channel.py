@@ -137,10 +137,8 @@ class Channel:
                     return envelopes[0].to_json()
             return None
 
-        def wait(path: str) -> Awaitable[Json | None]:
-            return self._node.supervisor.until(self._waker, look, timeout)
-
-        found = await self._effect("collect", timeout, wait)
+        until = self._node.supervisor.until
+        found = await self._effect("collect", timeout, lambda path: until(self._waker, look, timeout))
         return found and Envelope(**found)
 
     async def history(self) -> list[Envelope[Any]]:

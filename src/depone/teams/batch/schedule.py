@@ -1,6 +1,5 @@
 """Many runs, a few at a time, under one budget. Batches and comparisons both go through here."""
 
-import asyncio
 import dataclasses
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterable, Iterator
@@ -10,7 +9,7 @@ from typing import Any, TypeAlias
 from depone.core.errors import ConfigError, RunBusyError, StoreError
 from depone.core.outcome import Outcome
 from depone.core.status import Reason
-from depone.core.tasks import cancel_and_wait
+from depone.core.tasks import run_all
 from depone.core.usage import Budget
 from depone.runtime.agent.budget import Room, exhausted
 from depone.runtime.definitions.options import Options
@@ -91,11 +90,7 @@ class Schedule:
             allowance = Allowance(self._total, spent, self._concurrency)
             self._on_progress(tally)
             queue = iter(jobs)
-            workers = [asyncio.create_task(self._work(queue, allowance)) for _ in range(self._concurrency)]
-            try:
-                await asyncio.gather(*workers)
-            finally:
-                await cancel_and_wait(workers)
+            await run_all(self._work(queue, allowance) for _ in range(self._concurrency))
 
     async def _work(self, jobs: Iterator[Job], allowance: Allowance) -> None:
         tally = self._tally
