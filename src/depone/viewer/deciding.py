@@ -1,19 +1,17 @@
 """Decisions made in the browser, and the runs that resume in this process because of them."""
 
 import asyncio
-import logging
 from typing import Any
 
 from depone import control
 from depone.control.advice import resume_command, run_arguments
 from depone.core.encoding import Json, compact
 from depone.core.errors import DeponeError
+from depone.core.events import log
 from depone.core.status import RESUMABLE, Status
 from depone.core.tasks import cancel_and_wait
 from depone.runtime.definitions.options import Options
 from depone.store.store import INTERRUPTED, RunInfo, Store
-
-log = logging.getLogger("depone")
 
 
 class Decisions:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Unpack
 
-from depone import Budget, ConfigError, Event, Outcome, Reason, Runnable, RunOptions, Status, Usage
+from depone import Budget, ConfigError, Outcome, Reason, Runnable, RunOptions, Status, Usage
 from depone.core.encoding import as_text, digest, plain
-from depone.core.events import log
+from depone.core.events import Listener
 from depone.core.records import Kind
 from depone.evals.cases import Case, distinct, read_cases
 from depone.evals.compare.baselines import ONE_CALL, author, files_of
@@ -114,7 +114,7 @@ async def compare(
     judged = dataclasses.replace(common, model=judge, roles={})
     if judge:
         check_ready(judge_team(Outcome(), []), judged, total)
-    await prepare_model(model, lambda text: _notify(common, text))
+    await prepare_model(model, Listener("", common.on_event).notify)
     variant_of = {slot.job.run_id: slot.variant for slot in slots}
 
     async def run_row(target: Runnable[Any], task: Any, options: Options) -> Outcome[Any]:
@@ -135,13 +135,6 @@ async def compare(
             trials = await _judged(store, Tally(batch), limits, slots, trials, judged, notes)
     shown = {case.id: {"task": plain(case.task), "expected": case.expected} for case in every}
     return conclude({variant.name: variant.kind for variant in first}, trials, shown, list(models), notes)
-
-
-def _notify(options: Options, text: str) -> None:
-    if options.on_event:
-        options.on_event(Event("notice", "", text=text))
-    else:
-        log.warning("%s", text)
 
 
 def _slots(batch: str, cases: Sequence[Case], variants: Mapping[str, list[Variant]], repeats: int) -> Iterator[_Slot]:
