@@ -22,14 +22,21 @@ from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.tasks import cancel_and_wait, shielded
 from depone.distributed import jobs
-from depone.distributed.connection import PROBLEM, attended, connect, pending_activities, queue_of, workflow_id
+from depone.distributed.connection import (
+    PROBLEM,
+    connect,
+    pending_activities,
+    queue_of,
+    running_activities,
+    workflow_id,
+)
 from depone.distributed.workflow import Plan, RunWorkflow
 from depone.runtime.definitions import loading
 from depone.runtime.definitions.options import DEFAULT_CONCURRENCY, Options
 from depone.runtime.definitions.runnable import Runnable
 from depone.runtime.run import runner, turns
 from depone.store.connect import open_store
-from depone.store.database import write_afresh
+from depone.store.database import write_with_retry
 from depone.store.store import CANCEL, RUNNING, TEMPORAL, RunInfo, Store
 from depone.teams.versions import code_hashes
 
@@ -39,7 +46,7 @@ _POLL_SECONDS = 0.2
 _INSPECT_SECONDS = 2.0
 _MAX_WINDOW = 1_000
 """Half of the activities that Temporal lets one workflow have pending."""
-_UNATTENDED = "The run was cancelled while no worker was running it."
+_NO_WORKER = "The run was cancelled while no worker was running it."
 
 
 class TemporalWorkers:
@@ -127,7 +134,7 @@ async def _wake(client: Client, store: Store, info: RunInfo) -> None:
     takeover = info.setup[TEMPORAL]["takeover_seconds"]
     # Agents in their tools make no model call, so more of them may run than there may be calls.
     window = min(2 * max(info.setup.get("concurrency", 0), DEFAULT_CONCURRENCY), _MAX_WINDOW)
-    plan = Plan(info.run_id, await store.database.read(jobs.fresh_sequence(info.run_id)), window, takeover)
+    plan = Plan(info.run_id, await store.database.read(jobs.next_sequence(info.run_id)), window, takeover)
     try:
         await client.start_workflow(
             RunWorkflow.run,
@@ -139,7 +146,7 @@ async def _wake(client: Client, store: Store, info: RunInfo) -> None:
         )
     except RPCError as error:
         raise ConfigError(
-            f'Temporal did not take run "{info.run_id}": {error.message.rstrip(".")}. `depone resume` tries again.'
+            f'Temporal did not accept run "{info.run_id}": {error.message.rstrip(".")}. `depone resume` tries again.'
         ) from error
 
 
@@ -175,7 +182,7 @@ class _Watcher:
         self._seq = seq
         self._listener = options.on_event
         self._texts = ReplyText()
-        self._notice = functools.cache(lambda text: self.tell("notice", text=text))  # each thing once
+        self._notice = functools.cache(lambda text: self.tell("notice", text=text))  # says each text once
 
     def tell(self, kind: str, path: str = "", **fields: Any) -> None:
         if self._listener:
@@ -215,7 +222,7 @@ class _Watcher:
             try:
                 await workflow.result()
             except WorkflowFailureError as error:
-                if str(error.cause) != _UNATTENDED and (await self._store.get(run_id)).status == RUNNING:
+                if str(error.cause) != _NO_WORKER and (await self._store.get(run_id)).status == RUNNING:
                     raise ConfigError(
                         f'The workflow of run "{run_id}" was ended in Temporal: {error.cause}. '
                         "Nothing is lost, and `depone resume` starts another."
@@ -234,15 +241,15 @@ async def _cancel(client: Client, store: Store, info: RunInfo) -> None:
     await store.signal(run_id, CANCEL, {})
     with contextlib.suppress(RPCError):
         await workflow.signal(RunWorkflow.wake)
-    attended_at = time.monotonic()
+    seen_running_at = time.monotonic()
     while (await store.get(run_id)).is_on_workers:
         await asyncio.sleep(_POLL_SECONDS)
         with contextlib.suppress(RPCError):
-            if await attended(workflow):
-                attended_at = time.monotonic()
-        if time.monotonic() - attended_at > _INSPECT_SECONDS:
+            if await running_activities(workflow):
+                seen_running_at = time.monotonic()
+        if time.monotonic() - seen_running_at > _INSPECT_SECONDS:
             with contextlib.suppress(RPCError):
-                await workflow.terminate(reason=_UNATTENDED)
-            await write_afresh(store.database, functools.partial(jobs.clear, run_id))
+                await workflow.terminate(reason=_NO_WORKER)
+            await write_with_retry(store.database, functools.partial(jobs.clear, run_id))
             with contextlib.suppress(ConfigError):  # it has just ended in some other way, or another canceller has it
                 await mark_cancelled(store, run_id)

@@ -13,10 +13,10 @@ from depone.teams.versions import agent_hash, code_hashes
 
 class Code:
     def __init__(self, team: Runnable[Any], launch: Json | None = None) -> None:
-        """Make it as soon as the team is loaded, before its files can change."""
+        """Create this as soon as the team is loaded, before its files can change."""
         self.team = team
         self.agents: dict[str, Agent[Any]] = {}
-        """By a key that is the same in every process that has this code."""
+        """The agents, by a key that is the same in every process that has this code."""
         alike: Counter[str] = Counter()
         for agent in agents_of(team, whole_module=True):
             alike[description := agent_hash(agent)] += 1
@@ -26,5 +26,5 @@ class Code:
         """A hash for each part, by a name that a message can use."""
 
     def differences(self, other: Mapping[str, str]) -> list[str]:
-        """A part that only one side knows of, such as how the team was launched, is not compared."""
+        """Return the parts that differ. One that only one side has, such as the team file, is not compared."""
         return [part for part, hash in self.fingerprint.items() if other.get(part, hash) != hash]

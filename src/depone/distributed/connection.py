@@ -15,7 +15,7 @@ from depone.core.errors import ConfigError
 from depone.store.store import RunInfo
 
 PROBLEM = "Problem"
-"""The type of an activity's failure that a person should hear of."""
+"""The type of an activity's failure that is shown to whoever follows the run."""
 
 _CONNECT_SECONDS = 20
 
@@ -39,7 +39,7 @@ def queue_of(team: str) -> str:
 
 
 def workflow_id(info: RunInfo) -> str:
-    """A run's id can come again, after a deletion or in another store."""
+    """The time is included because a run id can be reused, after a deletion or in another store."""
     return f"depone-{info.run_id}-{digest(info.created, 8)}"
 
 
@@ -52,7 +52,7 @@ async def pending_activities(handle: WorkflowHandle[Any, Any]) -> Sequence[Pendi
         raise
 
 
-async def attended(handle: WorkflowHandle[Any, Any]) -> set[str]:
-    """The activities that, as far as Temporal knows, a live worker is running."""
+async def running_activities(handle: WorkflowHandle[Any, Any]) -> set[str]:
+    """Return the activities that, as far as Temporal knows, a live worker is running."""
     waiting = PendingActivityState.PENDING_ACTIVITY_STATE_SCHEDULED
     return {item.activity_id for item in await pending_activities(handle) if item.state != waiting}

@@ -18,7 +18,7 @@ from depone.core.usage import Budget
 from depone.distributed import jobs, ledger
 from depone.distributed.code import Code
 from depone.distributed.dispatch import Dispatcher
-from depone.distributed.part import Leaving, Part
+from depone.distributed.host import ActivityHost, Suspend
 from depone.distributed.workflow import Report
 from depone.runtime.agent.prompts import Assignment
 from depone.runtime.definitions.agent import Agent
@@ -29,15 +29,15 @@ from depone.runtime.replay.node import Node
 from depone.runtime.replay.supervisor import has_timers
 from depone.runtime.run import runner
 from depone.runtime.run.session import CANCELLED, Session
-from depone.store.database import write_afresh
+from depone.store.database import write_with_retry
 from depone.store.store import CANCEL, RUNNING, TEMPORAL, Owner, RunInfo, Store
 
 _POLL_SECONDS = (0.02, 0.25)
-_REPLAY_SECONDS_A_RECORD = 0.0002
+_REPLAY_SECONDS_PER_RECORD = 0.0002
 _REPLAYS_TO_REST = 5
 _LINGER_SECONDS = 10.0
-"""How long it waits for news in a slot that nothing else wants."""
-_LEND_SECONDS = 2.0
+"""How long an idle driver keeps a slot that no other activity needs."""
+_RECLAIM_SECONDS = 2.0
 
 
 async def drive(
@@ -50,10 +50,10 @@ async def drive(
     is_full: Callable[[], bool],
 ) -> Report:
     run_id, database = info.run_id, store.database
-    owner = await write_afresh(database, functools.partial(jobs.claim_root, info, epoch))
+    owner = await write_with_retry(database, functools.partial(jobs.claim_root, info, epoch))
     if owner is None:  # if this is a stale attempt, Temporal ignores what it says
-        return Report(wake_after=0, sequence=await database.read(jobs.fresh_sequence(run_id)))
-    # Jobs first: one that is not live here has all its records below, and the others see to their own lost calls.
+        return Report(wake_after=0, sequence=await database.read(jobs.next_sequence(run_id)))
+    # Jobs are read first, so one that has ended has all its records below. Live ones charge their own lost calls.
     known = await database.read(jobs.of_session(run_id))
     records = await store.records(run_id)
     return await _Driver(store, owner, records, options).run(info, code, workflow, known, is_full)
@@ -67,7 +67,7 @@ async def has_work(store: Store, info: RunInfo) -> bool:
     return info.status == RUNNING or not (await store.signals(info.run_id)).keys().isdisjoint(awaited)
 
 
-class _Driver(Part):
+class _Driver(ActivityHost):
     def __init__(self, store: Store, owner: Owner, records: Sequence[Record], options: Options) -> None:
         super().__init__(store, owner, records, options)
         self._records = records
@@ -96,7 +96,7 @@ class _Driver(Part):
         try:
             return await asyncio.shield(turn)
         except asyncio.CancelledError:  # the worker is stopping, and the run is not
-            self.supervisor.halt(Leaving())
+            self.supervisor.halt(Suspend())
             await wait_regardless([turn])
             raise
 
@@ -104,19 +104,19 @@ class _Driver(Part):
         self._dispatcher.on_record(record)
 
     async def run_elsewhere(self, node: Node, agent: Agent[Any], assignment: Assignment) -> None:
-        # Each turn makes its nodes anew, which must not set their clocks back.
+        # Each turn creates its nodes again, which must not extend their deadlines.
         if node.deadline < math.inf:
             node.deadline = min(above.deadline - self._ages.get(above.path, 0) for above in node.lineage())
-        await self._dispatcher.hand_out(node, agent, assignment)
+        await self._dispatcher.dispatch(node, agent, assignment)
 
     async def close(self) -> None:
         """Close the jobs before the session concludes, which it cannot do while a write is in flight elsewhere."""
-        if isinstance(self._session.error, Leaving):
+        if isinstance(self._session.error, Suspend):
             await cancel_and_wait([self._watcher])
             return
         self._is_over = True
-        self._dispatcher.call_off(drain=self._session.root.drains)
-        self._dispatcher.poked.set()
+        self._dispatcher.stop(drain=self._session.root.drains)
+        self._dispatcher.wakeup.set()
         await self._watcher
 
     async def _open(self, code: Code, workflow: WorkflowHandle[Any, Any], known: Sequence[jobs.Job]) -> float:
@@ -142,48 +142,48 @@ class _Driver(Part):
         dispatcher, session = self._dispatcher, self._session
         self._watcher = self.supervisor.spawn(self._watch())
         outcome = await session.run()
-        await self.leave()
-        if not (leaves := isinstance(session.error, Leaving)):
+        await self.flush()
+        if not (is_suspended := isinstance(session.error, Suspend)):
             await runner.store_outcome(session, team, outcome)
             await self.journal.flush()  # raises if the outcome could not be stored
-        rest = dispatcher.size * _REPLAY_SECONDS_A_RECORD * _REPLAYS_TO_REST
-        wake_after = max(rest, _LEND_SECONDS) if self._wants_budget else None
-        return Report(not leaves, dispatcher.posted, dispatcher.seen, rest, wake_after)
+        rest = dispatcher.size * _REPLAY_SECONDS_PER_RECORD * _REPLAYS_TO_REST
+        wake_after = max(rest, _RECLAIM_SECONDS) if self._wants_budget else None
+        return Report(not is_suspended, dispatcher.posted, dispatcher.seen, rest, wake_after)
 
     async def _watch(self) -> None:
         supervisor, dispatcher = self.supervisor, self._dispatcher
         shortest, longest = _POLL_SECONDS
         try:
             while True:
-                dispatcher.poked.clear()
+                dispatcher.wakeup.clear()
                 changes = supervisor.changes
                 if not await dispatcher.exchange() and self._is_over:
                     return
-                quiet = time.monotonic() - max(dispatcher.handed_out_at, dispatcher.last_ending_at)
+                quiet = time.monotonic() - max(dispatcher.dispatched_at, dispatcher.last_ending_at)
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(min(max(shortest, quiet / 10), longest)):
-                        await dispatcher.poked.wait()
-                if not (dispatcher.poked.is_set() or supervisor.halted.done()) and supervisor.changes == changes:
-                    await self._spare_the_slot()
+                        await dispatcher.wakeup.wait()
+                if not (dispatcher.wakeup.is_set() or supervisor.halted.done()) and supervisor.changes == changes:
+                    await self._free_slot_if_idle()
         finally:
-            dispatcher.give_up()
+            dispatcher.close()
 
-    async def _spare_the_slot(self) -> None:
-        """Park if all that the team does is wait for other workers, who may in turn be waiting for this slot."""
+    async def _free_slot_if_idle(self) -> None:
+        """Suspend if all that the team does is wait for other workers, who may in turn be waiting for this slot."""
         supervisor, dispatcher = self.supervisor, self._dispatcher
         for_budget = self.ledger.waiting if self.ledger.refused_since else 0
         waiting = len(dispatcher.awaited) + for_budget
-        if not waiting or not dispatcher.is_settled:
+        if not waiting or not dispatcher.can_suspend:
             return
         if supervisor.busy > waiting or has_timers(self._session):
-            await dispatcher.take_one_back(_LEND_SECONDS)
+            await dispatcher.reclaim_one(_RECLAIM_SECONDS)
             return
         # Waiting for as long as a replay takes never costs more than twice the better choice.
-        since, linger = dispatcher.handed_out_at, dispatcher.size * _REPLAY_SECONDS_A_RECORD
+        since, linger = dispatcher.dispatched_at, dispatcher.size * _REPLAY_SECONDS_PER_RECORD
         if not self._is_full():
             since, linger = max(since, dispatcher.last_ending_at), max(linger, _LINGER_SECONDS)
         if for_budget:
-            since, linger = max(since, self.ledger.refused_since or 0), max(linger, _LEND_SECONDS)
+            since, linger = max(since, self.ledger.refused_since or 0), max(linger, _RECLAIM_SECONDS)
         if time.monotonic() - since > linger:
             self._wants_budget = bool(for_budget)
-            supervisor.halt(Leaving())
+            supervisor.halt(Suspend())

@@ -17,40 +17,40 @@ DRAIN = "drain"
 """Stop, but let a model call in flight be recorded."""
 CLOSED = "closed"
 PAST = "past"
-"""Of an earlier session."""
+"""The job belongs to an earlier session."""
 
 _ATTEMPT_BITS = 20
 _SEQUENCE_GAP = 1 << 20
 _IS_LIVE = f"state NOT IN ('{CLOSED}', '{PAST}')"
-_NUMBERS_A_STATEMENT = 500
+_NUMBERS_PER_STATEMENT = 500
 
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """One agent that the driver has handed out."""
+    """One agent that the driver has dispatched."""
 
     number: int
     path: str
     state: str
     ended: int = 0
-    """Its place among the run's endings of jobs, from 1."""
+    """Its position among the run's jobs that have ended, from 1. It is 0 while the job is live."""
     spec: Json | None = None
     """While it is live, what to run. Once it is closed, why the whole run must end, if it must."""
 
 
 def epoch(sequence: int, attempt: int) -> int:
-    """Later activities and later attempts rank higher, however late an earlier one gets round to claiming."""
+    """Later activities and later attempts rank higher, however late an earlier one makes its claim."""
     return sequence << _ATTEMPT_BITS | attempt
 
 
-def fresh_sequence(run_id: str) -> Script[int]:
-    """Far enough ahead to outrank whatever an earlier workflow scheduled."""
+def next_sequence(run_id: str) -> Script[int]:
+    """Return a sequence number high enough to outrank whatever an earlier workflow scheduled."""
     ((highest,),) = yield "SELECT COALESCE(MAX(epoch), 0) FROM owners WHERE run_id = ?", [run_id]
     return int(highest >> _ATTEMPT_BITS) + _SEQUENCE_GAP
 
 
 def claim_root(info: RunInfo, epoch: int) -> Script[Owner | None]:
-    """None if a later driver has it, or the run has changed since `info` was read."""
+    """Take over the run. Return None if a later driver owns it, or the run has changed since `info` was read."""
     yield lock_run(info.run_id)
     now = yield "SELECT status, setup FROM runs WHERE run_id = ?", [info.run_id]
     if not now or (now[0][0], json.loads(now[0][1])) != (info.status, info.setup):
@@ -62,7 +62,7 @@ def claim_root(info: RunInfo, epoch: int) -> Script[Owner | None]:
 
 
 def claim(run_id: str, number: int, epoch: int) -> Script[tuple[Job, bool]]:
-    """The job, now this epoch's if it is live, and whether anyone had claimed it before."""
+    """Take over the job if it is live. Return it, and whether it had been claimed before."""
     yield lock_run(run_id)
     (job,) = yield from _select("spec", "number = ?", run_id, number)
     if job.ended:
@@ -74,7 +74,7 @@ def claim(run_id: str, number: int, epoch: int) -> Script[tuple[Job, bool]]:
 
 
 def as_owner(owner: Owner) -> Script[None]:
-    """Begins every script that only the present owner of a path may run."""
+    """Raise unless this is the path's current owner. Every script that only the owner may run starts with this."""
     yield lock_run(owner.run_id)
     sql = "SELECT 1 FROM owners WHERE run_id = ? AND path = ? AND epoch = ?"
     if not (yield sql, [owner.run_id, owner.path, owner.epoch]):
@@ -82,7 +82,7 @@ def as_owner(owner: Owner) -> Script[None]:
 
 
 def of_session(run_id: str) -> Script[list[Job]]:
-    """With the last job of an earlier session, whose numbers go on."""
+    """Return this session's jobs, and the last one of an earlier session, from which the numbering continues."""
     last = "number = (SELECT MAX(number) FROM jobs WHERE run_id = ?)"
     return _select("'null'", f"(state != '{PAST}' OR {last})", run_id, run_id)
 
@@ -91,8 +91,8 @@ def ended_after(run_id: str, seen: int) -> Script[list[Job]]:
     return _select("spec", "ended > ? ORDER BY ended, number", run_id, seen)
 
 
-def orders(run_id: str, number: int) -> Script[tuple[str, bool]]:
-    """The job's state, and whether the run has been cancelled."""
+def state_of(run_id: str, number: int) -> Script[tuple[str, bool]]:
+    """Return the job's state, and whether the run has been cancelled."""
     cancelled = "EXISTS (SELECT 1 FROM signals WHERE run_id = ? AND id = ?)"
     rows = yield (
         f"SELECT state, {cancelled} FROM jobs WHERE run_id = ? AND number = ?",
@@ -106,7 +106,7 @@ def post(driver: Owner, posted: Sequence[Job]) -> Script[None]:
     yield from insert("jobs", [(driver.run_id, job.number, job.path, OPEN, 0, dumps(job.spec)) for job in posted])
 
 
-def call_off(driver: Owner, numbers: Sequence[int], state: str) -> Script[None]:
+def stop(driver: Owner, numbers: Sequence[int], state: str) -> Script[None]:
     """Close those that nobody has claimed, and give the others this state."""
     yield from as_owner(driver)
     run_id = driver.run_id
@@ -115,8 +115,8 @@ def call_off(driver: Owner, numbers: Sequence[int], state: str) -> Script[None]:
         yield f"UPDATE jobs SET state = ? WHERE run_id = ? AND state = '{OPEN}' AND {among}", [state, run_id]
 
 
-def seize(driver: Owner, numbers: Sequence[int]) -> Script[None]:
-    """Close jobs over their owners' heads. The driver must then charge their lost calls, and drop their holds."""
+def force_close(driver: Owner, numbers: Sequence[int]) -> Script[None]:
+    """Close jobs that other workers own. The driver must then charge their lost calls, and drop their holds."""
     yield from as_owner(driver)
     run_id = driver.run_id
     for among in _among(numbers):
@@ -133,7 +133,7 @@ def finish(owner: Owner, number: int, ending: Json | None) -> Script[int]:
 
 
 def clear(run_id: str) -> Script[None]:
-    """Fence every job, and leave them all in the past."""
+    """Fence every job, and mark them all as belonging to an earlier session."""
     yield lock_run(run_id)
     yield from _close(run_id, "TRUE")
     yield f"UPDATE jobs SET state = '{PAST}', spec = 'null' WHERE run_id = ? AND state != '{PAST}'", [run_id]
@@ -170,5 +170,5 @@ def _select(spec: str, which: str, run_id: str, *parameters: str | int) -> Scrip
 
 
 def _among(numbers: Sequence[int]) -> Iterable[str]:
-    for start in range(0, len(numbers), _NUMBERS_A_STATEMENT):
-        yield f"number IN ({','.join(map(str, numbers[start : start + _NUMBERS_A_STATEMENT]))})"
+    for start in range(0, len(numbers), _NUMBERS_PER_STATEMENT):
+        yield f"number IN ({','.join(map(str, numbers[start : start + _NUMBERS_PER_STATEMENT]))})"

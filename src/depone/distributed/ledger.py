@@ -1,7 +1,7 @@
 """One budget across workers.
 
 `balances` holds what has been spent under each path, and changes in the transaction that records the charge.
-`holds` has a row for each model call in flight. A hold goes only after its charge is in, whoever removes it.
+`holds` has a row for each model call in flight. A hold is removed only after its charge is stored.
 """
 
 import asyncio
@@ -18,7 +18,7 @@ from depone.core.usage import Limit, Usage
 from depone.distributed.jobs import as_owner, clear
 from depone.runtime.agent.budget import Account, Ledger, Need, Reservation, grant, rooms
 from depone.store.charges import charge_in
-from depone.store.database import Database, Script, insert, write_afresh
+from depone.store.database import Database, Script, insert, write_with_retry
 from depone.store.store import Owner
 
 _FIRST_PAUSE_SECONDS = 0.02
@@ -31,10 +31,10 @@ class SharedLedger(Ledger):
     def __init__(self, database: Database, owner: Owner, concurrency: int, on_release: Callable[[], None]) -> None:
         super().__init__(sys.maxsize)  # calls in flight are counted in the store, over all workers
         self.released: list[str] = []
-        """Holds that can go with the next commit of the journal."""
+        """Holds to remove in the next commit of the journal."""
         self.waiting = 0
         self.refused_since: float | None = None
-        """Set while calls in flight, here or elsewhere, are in the way of those that wait."""
+        """Since when a reservation has been waiting for calls in flight, here or on other workers."""
         self._database = database
         self._owner = owner
         self._concurrency = concurrency
@@ -56,7 +56,7 @@ class SharedLedger(Ledger):
         hold, pause = secrets.token_hex(8), _FIRST_PAUSE_SECONDS
         script = functools.partial(_reserve, self._owner, hold, limits, need, self._concurrency)
         try:
-            while (reservation := await shielded(write_afresh(self._database, script))) is None:
+            while (reservation := await shielded(write_with_retry(self._database, script))) is None:
                 self.refused_since = self.refused_since or time.monotonic()
                 await asyncio.sleep(pause)
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
@@ -115,7 +115,7 @@ def charge(run_id: str, records: Iterable[Record], released: Sequence[str] = ())
 
 
 def reopen(driver: Owner, records: Iterable[Record]) -> Script[None]:
-    """Start a session with no job or hold, and with balances from the journal, which a local session may have grown."""
+    """Start a session with no job or hold. Balances are rebuilt, since a local session may have spent more."""
     yield from as_owner(driver)
     yield from clear(driver.run_id)
     yield "DELETE FROM balances WHERE run_id = ?", [driver.run_id]
@@ -123,7 +123,7 @@ def reopen(driver: Owner, records: Iterable[Record]) -> Script[None]:
 
 
 def drop_stale_holds(owner: Owner) -> Script[None]:
-    """Once their calls are charged: those of this path's earlier owners and, for the driver, of closed jobs."""
+    """Remove the holds of this path's earlier owners and, for the driver, of closed jobs. Charge their calls first."""
     yield from as_owner(owner)
     run_id = owner.run_id
     yield "DELETE FROM holds WHERE run_id = ? AND owner = ? AND epoch < ?", [run_id, owner.path, owner.epoch]

@@ -1,4 +1,4 @@
-"""One run for each event of a shared topic, and the ways into and out of such a topic from outside any run."""
+"""One run for each event of a shared topic, and publishing to such a topic from outside any run."""
 
 import asyncio
 import contextlib
@@ -29,14 +29,14 @@ from depone.store.schema import shared_space
 DEFAULT_ATTEMPTS = 3
 
 _POLL_SECONDS = 0.2
-_RENEWALS_A_LEASE = 4
-_WORTH_ANOTHER_ATTEMPT = (Reason.MODEL_ERROR, Reason.TEAM_ERROR, Reason.STORE_ERROR)
+_RENEWALS_PER_LEASE = 4
+_RETRYABLE = (Reason.MODEL_ERROR, Reason.TEAM_ERROR, Reason.STORE_ERROR)
 
 _RunTeam: TypeAlias = Callable[[str, Any], Awaitable[Outcome[Any]]]
 
 
 async def publish(log: str, topic: str, body: Any, *, key: str | None = None, store: Location = None) -> Envelope[Any]:
-    """Add an event to `run.events.shared(log).topic(topic)`. A repeated `key` gives the first event back."""
+    """Add an event to `run.events.shared(log).topic(topic)`. A repeated `key` returns the first event."""
     id = secrets.token_hex(16)
     key = id if key is None else check_name("An idempotency key", key)
     envelope = Envelope(id, "event", "outside", topic, plain(body), id, None, key, time.time())
@@ -45,7 +45,7 @@ async def publish(log: str, topic: str, body: Any, *, key: str | None = None, st
 
 
 async def dead_letters(log: str, topic: str, group: str, *, store: Location = None) -> list[DeadLetter]:
-    """The events that this group has given up on, oldest first."""
+    """Return the events that this group has given up on, oldest first."""
     async with open_store(store) as opened:
         return await opened.events(_space(log)).dead_letters(_stream(topic), group)
 
@@ -65,7 +65,8 @@ async def subscribe(
     """Until cancelled, run the team on the body of each event, here or on `fleet`. The group defaults to its name.
 
     A run's id comes from its event, so an event that is delivered again resumes its run. The event is acknowledged
-    once the run has completed, or is parked for a person. If its subscriber dies, it moves on after `lease` seconds.
+    once the run has completed, or is parked for a person. If its subscriber dies, it is delivered again after
+    `lease` seconds.
     """
     subscription = Subscription(team, log, topic, group or team.name, options_from(options), fleet, attempts, lease)
     await subscription.serve(at_once)
@@ -106,7 +107,7 @@ class Subscription:
 
         async def keep_lease() -> None:
             while True:
-                await asyncio.sleep(self.lease / _RENEWALS_A_LEASE)
+                await asyncio.sleep(self.lease / _RENEWALS_PER_LEASE)
                 await events.renew(*consumer, lease=self.lease)
 
         while True:
@@ -135,7 +136,7 @@ class Subscription:
             await events.ack(delivery)
             logger.info("event %s: run %s is %s", event.id, run_id, outcome.status)
             return
-        attempts = self.attempts if outcome.reason in _WORTH_ANOTHER_ATTEMPT else 1
+        attempts = self.attempts if outcome.reason in _RETRYABLE else 1
         if delivery.attempt < attempts:
             await asyncio.sleep(min(self.lease, 2**delivery.attempt) / 2)
         await self._fail(events, delivery, f"Run {run_id} ended as {outcome.reason}. {outcome.detail}", attempts)

@@ -22,7 +22,7 @@ from depone.distributed.agent_activity import run_job
 from depone.distributed.code import Code
 from depone.distributed.connection import PROBLEM, queue_of
 from depone.distributed.driver import drive, has_work
-from depone.distributed.part import Leaving
+from depone.distributed.host import Suspend
 from depone.distributed.workflow import AGENT, DRIVER, Report, RunWorkflow, Turn
 from depone.runtime.definitions.options import Options
 from depone.runtime.run import runner
@@ -33,8 +33,8 @@ from depone.teams.versions import SOURCES
 CodeFor: TypeAlias = Callable[[Json], Code]
 """The worker's own code, set up for a run with this launch."""
 
-_BEATS_A_TIMEOUT = 5
-_LONGEST_BEAT_SECONDS = 1.0
+_HEARTBEATS_PER_TIMEOUT = 5
+_MAX_HEARTBEAT_SECONDS = 1.0
 
 
 async def serve(client: Client, store: Store, team: str, code_for: CodeFor, *, slots: int, deps: Any = None) -> None:
@@ -47,7 +47,7 @@ async def serve(client: Client, store: Store, team: str, code_for: CodeFor, *, s
         activities=[activities.driver, activities.agent],
         max_concurrent_activities=slots,
         disable_eager_activity_execution=True,  # or the worker that has the workflow would get the first agents too
-        max_heartbeat_throttle_interval=timedelta(seconds=_LONGEST_BEAT_SECONDS),
+        max_heartbeat_throttle_interval=timedelta(seconds=_MAX_HEARTBEAT_SECONDS),
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
     )
     running = asyncio.create_task(worker.run())
@@ -70,7 +70,7 @@ class _Activities:
         self._free = slots
         self._deps = deps
         self._codes: dict[str, Code] = {}
-        self._warn = functools.lru_cache(1_000)(functools.partial(log.warning, "%s"))  # each thing once
+        self._warn = functools.lru_cache(1_000)(functools.partial(log.warning, "%s"))  # says each text once
 
     @activity.defn(name=DRIVER)
     async def driver(self, turn: Turn) -> Report:
@@ -95,25 +95,25 @@ class _Activities:
     @contextlib.asynccontextmanager
     async def _attempt(self, turn: Turn) -> AsyncIterator[tuple[RunInfo, int]]:
         """Whatever goes wrong here, Temporal offers the activity again, to this worker or another."""
-        heart = asyncio.create_task(_beat())
+        heartbeat = asyncio.create_task(_send_heartbeats())
         self._free -= 1
         try:
             if (info := await self._store.find(turn.run_id)) is None:
                 where = self._store.database.location
                 raise ConfigError(f"It is not in this worker's store, {where}. Give both the same --store.")
             yield info, jobs.epoch(turn.sequence, activity.info().attempt)
-        except Leaving:
+        except Suspend:
             raise _retry("It is waiting for room in the budget.", next_retry_delay=timedelta(seconds=1)) from None
         except ConfigError as error:
             raise _retry(self._give_up(turn, error), type=PROBLEM) from None
         except asyncio.CancelledError:
-            # A worker that wakes from a freeze may hear it from Temporal before it hears it from the store.
+            # A worker that wakes from a freeze may learn of its takeover from Temporal before the store refuses it.
             if (why := activity.cancellation_details()) and (why.not_found or why.timed_out):
                 self._give_up(turn, taken_over(turn.run_id))
             raise _retry("Its worker stopped.") from None
         finally:
             self._free += 1
-            heart.cancel()
+            heartbeat.cancel()
 
     def _give_up(self, turn: Turn, cause: Exception) -> str:
         self._warn(problem := f'Worker {self._client.identity} gave up its work on run "{turn.run_id}". {cause}')
@@ -125,7 +125,7 @@ class _Activities:
             self._codes[key] = self._code_for(launch)
         code = self._codes[key]
         differences = code.differences(info.setup[TEMPORAL]["code"])
-        # A run that has begun must outlive a deploy. One that has not is more likely to have met the wrong worker.
+        # A run that has begun must outlive a deploy. One that has not has more likely reached the wrong worker.
         if differences and (not info.last_seq or SOURCES in differences):
             raise ConfigError(
                 f"It refuses the run, which was submitted with different team code. What differs: "
@@ -148,11 +148,11 @@ class _Activities:
         return self._free <= 0
 
 
-async def _beat() -> None:
+async def _send_heartbeats() -> None:
     timeout = activity.info().heartbeat_timeout or timedelta.max
     while True:
         activity.heartbeat()
-        await asyncio.sleep(min(timeout.total_seconds() / _BEATS_A_TIMEOUT, _LONGEST_BEAT_SECONDS))
+        await asyncio.sleep(min(timeout.total_seconds() / _HEARTBEATS_PER_TIMEOUT, _MAX_HEARTBEAT_SECONDS))
 
 
 def _retry(message: str, **options: Any) -> ApplicationError:

@@ -1,6 +1,6 @@
 """The one workflow of a run. It only schedules, and only ids and counters cross Temporal.
 
-The driver, an activity, runs the team function and posts a numbered job for each agent that it hands out. The
+The driver, an activity, runs the team function and posts a numbered job for each agent that it dispatches. The
 workflow gives every job an activity, and runs the driver again when jobs have ended that it has not seen.
 
 Temporal replays this code over the histories of runs in progress, so a change needs `workflow.patched`.
@@ -30,7 +30,7 @@ _RETRIES = RetryPolicy(initial_interval=timedelta(seconds=0.2), maximum_interval
 class Plan:
     run_id: str
     sequence: int
-    """Of the last activity. With Temporal's attempt, it makes an activity's epoch."""
+    """The number of the last activity. With Temporal's attempt, it makes an activity's epoch."""
     window: int
     """How many jobs may have an activity at once."""
     takeover_seconds: float
@@ -40,7 +40,7 @@ class Plan:
 
 @dataclass(frozen=True)
 class Turn:
-    """What an activity is told."""
+    """The input of an activity."""
 
     run_id: str
     sequence: int
@@ -62,12 +62,12 @@ class Report:
     ended: bool = False
     posted: Posted = Posted()
     seen: int = 0
-    """How many endings of jobs it knows of."""
+    """How many jobs it has seen end."""
     rest: float = 0.0
     """How long to let further jobs end before its next turn, since each turn replays the team."""
     wake_after: float | None = None
     sequence: int = 0
-    """Set if its epoch was too low: where the sequence must go on from."""
+    """Set if its epoch was too low: the number from which the sequence must continue."""
 
 
 @workflow.defn(name="depone.run", sandboxed=False)

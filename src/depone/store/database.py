@@ -55,7 +55,7 @@ def insert(table: str, rows: Sequence[Row], suffix: str = "") -> Script[None]:
         yield f"INSERT INTO {table} VALUES {values} {suffix}", [value for row in chunk for value in row]
 
 
-async def write_afresh(database: Database, script: Callable[[], Script[T]]) -> T:
+async def write_with_retry(database: Database, script: Callable[[], Script[T]]) -> T:
     """Retry a contended write with a new script. A conflict needs a lost connection, so retries are few."""
     while True:
         try:

@@ -41,7 +41,7 @@ class Artifacts:
         return artifact
 
     async def read(self, artifact: Artifact | str, start: int = 0, end: int | None = None) -> str:
-        """Characters `start` to `end`. Raises KeyError for an id that this run does not hold."""
+        """Return characters `start` to `end`. Raises KeyError for an id that this run does not hold."""
         id = artifact.id if isinstance(artifact, Artifact) else artifact.removeprefix(SCHEME)
         journal = self._node.journal
         texts: list[Any] = []

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 class Board:
-    """Values are JSON. Pass `type` to get one back validated, as your own class."""
+    """A blackboard of versioned entries. Values are JSON. Pass `type` to get one back validated, as your own class."""
 
     def __init__(self, node: Node, hub: Hub, shared: str | None = None) -> None:
         self._node = node
@@ -28,11 +28,11 @@ class Board:
         self._backend = hub.store.board(self._space)
 
     def shared(self, name: str) -> "Board":
-        """The board of this name that all runs on the store share."""
+        """Return the board of this name that all runs on the store share."""
         return Board(self._node, self._hub, name)
 
     async def read(self, key: str, type: Any = Any) -> Entry[Any]:
-        """The current entry. If nothing was written, its version is 0 and its value None."""
+        """Return the current entry. If nothing was written, its version is 0 and its value None."""
         return _entry(await self._recorded("read", [self._shared, key], lambda: self._backend.read(key)), type)
 
     async def write(self, key: str, value: Any, *, expect: int | None = None, type: Any = Any) -> Entry[Any]:
@@ -60,7 +60,7 @@ class Board:
     async def update(
         self, key: str, change: Callable[[Any], Any], *, default: Any = None, type: Any = Any, attempts: int = 100
     ) -> Entry[Any]:
-        """Read, change and write, starting over when another writer got in between. `change` must be pure."""
+        """Read, change and write, and try again if another writer got in between. `change` must be pure."""
         # Branches of one team take turns, so only writers elsewhere can cost an attempt.
         name = (self._node.sequencer.scope, f"{self._space} {key}")
         async with self._hub.locks[name]:
@@ -76,16 +76,18 @@ class Board:
         raise StaleWriteError(f'The blackboard entry "{key}" changed under each of {attempts} attempts to update it.')
 
     async def history(self, key: str, type: Any = Any) -> list[Entry[Any]]:
+        """Return every version of an entry, oldest first."""
         entries = await self._recorded("history", [self._shared, key], lambda: self._backend.history(key))
         return [_entry(entry, type) for entry in entries]
 
     async def entries(self) -> dict[str, Entry[Any]]:
+        """Return the current version of every entry."""
         return _by_key(await self._recorded("entries", self._shared, self._backend.entries))
 
     async def wait(
         self, condition: str | Callable[[Mapping[str, Any]], object], *, timeout: float | None = None
     ) -> dict[str, Entry[Any]] | None:
-        """The entries, once a key exists or a pure condition on the values holds. None if time runs out."""
+        """Return the entries once a key exists or a pure condition on the values holds, or None on a timeout."""
         holds = (lambda values: condition in values) if isinstance(condition, str) else condition
 
         async def look() -> Any:

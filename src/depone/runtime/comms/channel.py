@@ -18,7 +18,7 @@ from depone.runtime.replay.old_paths import in_order
 from depone.store.events import DeadLetter, Delivery
 
 FOREVER = 10**9
-"""As a lease in a run's own space: a resume comes back as the same consumer, so there is no need to take one over."""
+"""The lease on a run's own events. A resumed run is the same consumer again, so the lease need never expire."""
 
 _LONGEST_NAME = 500
 
@@ -71,17 +71,17 @@ class Channel:
     async def claim(
         self, group: str, timeout: float | None, attempts: int = FOREVER, lease: float = FOREVER
     ) -> AsyncIterator[Delivery | None]:
-        """Hold the group's next envelope, or give None if time runs out. If the holder is cancelled, it goes back."""
+        """Hold the group's next envelope, or yield None on a timeout. If the holder is cancelled, it is released."""
         node, supervisor = self._node, self._node.supervisor
         op = f"{self._family}.receive"
         path = node.key(op, [self._shared, self.topic, group, timeout])
         consumer = digest([self._hub.run_id, path], 24)
         lease = lease if self._shared else FOREVER
-        # A claim that was under way at a cancellation ends before it is undone, and is undone before the next.
-        turn = self._hub.locks[self._waker, group]
+        # With this lock, a claim that is cancelled midway finishes, and is released, before the next one starts.
+        lock = self._hub.locks[self._waker, group]
 
         async def look() -> Json | None:
-            async with turn:
+            async with lock:
                 found = await shielded(self._log.claim(self.topic, group, consumer, lease=lease, attempts=attempts))
             if found is None:
                 return None
@@ -98,9 +98,9 @@ class Channel:
                 await asyncio.sleep(lease / 3)
                 await self._log.renew(self.topic, group, consumer, lease=lease)
 
-        async def give_back() -> None:
+        async def release() -> None:
             with supervisor.working():
-                async with turn:
+                async with lock:
                     await self._log.renew(self.topic, group, consumer, lease=0)
                 supervisor.wake(self._waker)
 
@@ -111,7 +111,7 @@ class Channel:
         except asyncio.CancelledError:
             # A run that is stopping keeps what it holds, for its resume.
             if not supervisor.halted.done() and node.journal.is_live:
-                supervisor.spawn(give_back())
+                supervisor.spawn(release())
             raise
         finally:
             if heartbeat:
@@ -148,7 +148,7 @@ class Channel:
         return [with_body(Envelope(**fields), Any) for fields in await self._effect("history", self.topic, read)]
 
     async def chain(self, last: Envelope[Any]) -> list[Envelope[Any]]:
-        """Across every topic of this space."""
+        """Return the envelope and its causes, from every topic of this space."""
 
         async def read(path: str) -> list[Json]:
             return [envelope.to_json() for envelope in causal_chain([last, *await self._log.history()], last.id)]
@@ -173,7 +173,7 @@ def with_body(envelope: Envelope[Any], type: Any) -> Envelope[Any]:
 
 
 def as_body(body: Any, type: Any) -> Any:
-    """What to send. Raises ValidationError, before anything is sent, if it is not of this type."""
+    """Return the body to send. Raises ValidationError, before anything is sent, if it is not of this type."""
     return body if type is Any else typed(plain(body), type)
 
 

@@ -44,11 +44,11 @@ class Events:
         self._shared = shared
 
     def shared(self, name: str) -> Events:
-        """The log of this name that all runs on the store share."""
+        """Return the log of this name that all runs on the store share."""
         return Events(self._node, self._hub, self._run, check_name("A shared log's name", name))
 
     def topic(self, name: str, type: Any = Any) -> Topic:
-        """What is published through the result, and what its handlers get, must be of `type`."""
+        """Return the topic of this name. What is published to it, and what its handlers get, must be of `type`."""
         channel = Channel(self._node, self._hub, "events", check_name("A topic's name", name), self._shared)
         return Topic(name, type, channel, self._node.name, self._run)
 
@@ -72,7 +72,7 @@ class Topic:
         key: str | None = None,
         schema_version: int = 1,
     ) -> Envelope[Any]:
-        """Raises ValidationError for a malformed body. A repeated idempotency `key` gives the first event back."""
+        """Raises ValidationError for a malformed body. A repeated idempotency `key` returns the first event."""
         sender = sender or self._sender
         fields = {"kind": "event", "sender": sender, "recipient": self.name, "schema_version": schema_version}
         return with_body(await self._channel.publish(as_body(body, self._type), cause, key, **fields), Any)
@@ -88,7 +88,7 @@ class Topic:
         backoff: float = 1.0,
         lease: float = 60.0,
     ) -> list[Outcome[Any]]:
-        """Run `handler(run, event)` as a nested team on each of the group's events, and give each one's last outcome.
+        """Run `handler(run, event)` as a nested team on each of the group's events, and return their last outcomes.
 
         It returns after `limit` events, or after `idle` seconds without one. An event is acknowledged once its
         handler completes, and is a dead letter after `attempts` failures. The second attempt waits `backoff` seconds,
@@ -108,14 +108,15 @@ class Topic:
         return outcomes
 
     async def history(self) -> list[Envelope[Any]]:
-        """Every event so far, oldest first, with its body as JSON."""
+        """Return every event so far, oldest first, with its body as JSON."""
         return await self._channel.history()
 
     async def dead_letters(self, group: str) -> list[DeadLetter]:
+        """Return the events that this group has given up on, oldest first."""
         return await self._channel.dead_letters(group)
 
     async def _handle(self, handler: Handler, delivery: Delivery, attempts: int, backoff: float) -> Outcome[Any] | None:
-        """None if the event is to be tried again."""
+        """Return the handler's outcome, or None if the event is to be tried again."""
         try:
             event = with_body(delivery.envelope, self._type)
         except ValidationError as error:
@@ -126,7 +127,7 @@ class Topic:
             await self._channel.ack(delivery)
             return outcome
         if outcome.reason in RETRYABLE and outcome.reason not in _OWN_LIMITS:
-            raise UnwrapError(outcome)  # an outage or an empty budget is not the event's fault, and a resume goes on
+            raise UnwrapError(outcome)  # an outage or an empty budget is not the event's fault, and a resume continues
         if backoff and delivery.attempt < attempts:
             # The event is held meanwhile, or another of the group's subscribers would try it at once.
             doubled = backoff * 2 ** min(delivery.attempt - 1, 32)

@@ -26,11 +26,11 @@ class Mail:
         self._hub = hub
 
     def box(self, name: str, type: Any = Any) -> Mailbox:
-        """The run's mailbox of this name. What is sent to it, and what it receives, must be of `type`."""
+        """Return the run's mailbox of this name. What is sent to it, and what it receives, must be of `type`."""
         return Mailbox(self._node, self._hub, check_name("A mailbox's name", name), type)
 
     async def chain(self, envelope: Envelope[Any]) -> list[Envelope[Any]]:
-        """This message or event of the run and all that led to it, first cause first."""
+        """Return this message or event of the run and all that led to it, first cause first."""
         return await Channel(self._node, self._hub, "mail", "").chain(envelope)
 
 
@@ -53,7 +53,7 @@ class Mailbox:
         key: str | None = None,
         schema_version: int = 1,
     ) -> Envelope[Any]:
-        """The envelope is also the handle to `collect` a reply by. A mailbox takes each idempotency `key` once."""
+        """Send a message. Pass the result to `collect` for the reply. A repeated idempotency `key` is ignored."""
         box = to if isinstance(to, Mailbox) else Mail(self._node, self._hub).box(to)
         fields = {"kind": "message", "sender": self.name, "recipient": box.name, "schema_version": schema_version}
         inbox = Channel(self._node, self._hub, "mail", f"to {box.name}")
@@ -64,11 +64,11 @@ class Mailbox:
     @overload
     async def receive(self, *, timeout: float | None) -> Envelope[Any] | None: ...
     async def receive(self, *, timeout: float | None = None) -> Envelope[Any] | None:
-        """The oldest message, which nobody else then gets, or None if time runs out.
+        """Remove and return the oldest message, or return None on a timeout.
 
         A malformed one raises, and moves to the dead letters so that it does not block those behind it.
         """
-        # The claim is never acknowledged and never expires: one step, so no moment at which a message can be lost.
+        # The claim is never acknowledged and never expires. Receiving is one step, so a crash cannot lose a message.
         async with self._inbox.claim(_READERS, timeout) as delivery:
             if delivery is None:
                 return None
@@ -90,7 +90,7 @@ class Mailbox:
     async def collect(
         self, sent: Envelope[Any], type: Any = Any, *, timeout: float | None = None
     ) -> Envelope[Any] | None:
-        """The reply to a message, or None if time runs out. It can be collected later all the same."""
+        """Return the reply to a message, or None on a timeout, after which it can still be collected."""
         reply = await self._replies(sent).first(timeout)
         return reply and with_body(reply, type)
 
@@ -122,6 +122,7 @@ class Mailbox:
         raise TimeoutError(f'"{self.name}" had no reply from {names} within {timeout:g} s, in {len(sent)} tries.')
 
     async def dead_letters(self) -> list[DeadLetter]:
+        """Return the messages that did not fit this mailbox's type."""
         return await self._inbox.dead_letters(_READERS)
 
     def _replies(self, message: Envelope[Any]) -> Channel:

@@ -41,14 +41,14 @@ class Family:
         self._inherited = list(_side_effects([*_unrecorded_attempts(inherited, self.origin), *inherited], where, True))
 
     async def relatives(self) -> list[str]:
-        """The ids of the family's other runs."""
+        """Return the ids of the family's other runs."""
         members = await self._store.family(self.origin) if self._may_have_relatives else []
         others = [run_id for run_id in members if run_id != self._run_id]
         self._may_have_relatives = bool(others)
         return others
 
     async def side_effects(self, tool: str) -> list[SideEffect]:
-        """What this tool has done in the family's other runs."""
+        """Return what this tool has done in the family's other runs."""
         found = list(self._inherited)
         for run_id in await self.relatives():
             records = await self._store.records(run_id, kinds=(Kind.INTENT, Kind.ATTEMPT))
@@ -68,7 +68,7 @@ class Family:
         return False
 
     def abandoned(self, tool: str, unasked: Collection[str]) -> list[SideEffect]:
-        """What this tool did in this run, on a way through the team that is no longer being taken."""
+        """Return what this tool did in this run, in steps that the team code no longer asks for."""
         records = [record for record in self._own if any(path in unasked for path in lineage(record.path))]
         return [effect for effect in _side_effects(records, "this run") if effect.tool == tool]
 
@@ -78,7 +78,7 @@ class Family:
 
 
 def warning(earlier: Sequence[SideEffect], arguments: Json | None) -> str:
-    """A sentence for the person who decides whether a tool runs again."""
+    """Return a sentence for the person who decides whether a tool runs again."""
     counts = Counter(effect.where for effect in earlier)
     places = " and ".join(f"{'once' if n == 1 else f'{n} times'} in {where}" for where, n in counts.items())
     is_same = any(effect.arguments == arguments for effect in earlier)

@@ -1,4 +1,4 @@
-"""What a fork takes over from its parent, and what it changes. A run that is no fork has nothing of either."""
+"""What a fork takes over from its parent, and what it changes. For any other run, both are empty."""
 
 import asyncio
 from collections.abc import Sequence

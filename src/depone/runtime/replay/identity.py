@@ -58,7 +58,7 @@ class Paths:
                 self._index(record.path, is_old)
 
     def assign(self, parent: str, name: str, inputs: Any, old: Callable[[], OldRule] | None = None) -> str:
-        """The name, a hash of the inputs, and a count among identical siblings.
+        """Return the request's path: its name, a hash of its inputs, and a count among identical siblings.
 
         Where the inputs have fields at their defaults, further hashes leave those out. Any of them identifies the
         request, so a type can gain an optional field, or change a default, while a run is parked.

@@ -49,7 +49,7 @@ class Node:
         return self.sequencer.supervisor
 
     def key(self, name: str, inputs: Any, old: Callable[[], OldRule] | None = None) -> str:
-        """The path of the next effect that is asked for from here."""
+        """Return the path of the next effect that is asked for from here."""
         return self.sequencer.paths.assign(self.path, name, inputs, old)
 
     def child(self, name: str, path: str, budget: Budget | None = None, timeout: float | None = None) -> Node:
@@ -61,7 +61,7 @@ class Node:
     def effect(
         self, op: str, inputs: Any, work: Callable[[str], Awaitable[Any]], old: Callable[[], OldRule] | None = None
     ) -> Awaitable[Any]:
-        """Do something that is not deterministic, once. `work` takes the effect's path and gives a plain value."""
+        """Do something that is not deterministic, once. `work` takes the effect's path and returns a JSON value."""
         path = self.key(op, inputs, old)
         return self.request(path, op, lambda: work(path))
 

@@ -1,7 +1,7 @@
 """Ordered release: results reach team code one at a time, in an order that the journal keeps.
 
 Keys alone cannot make a resume faithful. Branches race, share lists and compare-and-swap, so what team code asks
-for next depends on the order in which it heard back. Here each result is committed and then released, and the
+for next depends on the order in which its results arrived. Here each result is committed and then released, and the
 team code runs as far as it can before the next. A resume releases the recorded results in the same way, before
 anything new starts.
 
@@ -29,8 +29,8 @@ Work: TypeAlias = Callable[[], Awaitable[Any]]
 
 RESTORE = "Restore the earlier code, or guard the change with run.patched()."
 
-_PATIENCE_SECONDS = 1.0
-"""How long waiting team code may leave the next record unasked for, before the resume has diverged."""
+_DIVERGENCE_SECONDS = 1.0
+"""How long to wait for idle team code to ask for the next recorded step, before calling it diverged."""
 
 
 @dataclass(slots=True)
@@ -64,7 +64,7 @@ class Sequencer:
         self.unasked = dict.fromkeys([*self._ranks, *journal.started.get(scope, ())])
         """What the journal holds that the team code has not asked for yet."""
         self._strict = bool(scope) or not journal.reordered
-        self._in_step = self._strict
+        self._keeps_order = self._strict
         """Whether each recorded result still waits for all before it. Timers and threads can make that impossible."""
         self._released = 0
         self._has_released_new = False
@@ -75,7 +75,7 @@ class Sequencer:
         self._to_be_cancelled: dict[str, None] = {}
         self._finished: list[_Request] = []
         self._committed: deque[_Request] = deque()
-        self._poked = asyncio.Event()
+        self._wakeup = asyncio.Event()
         self._closed = False
         self._pump = self.supervisor.spawn(self._run())
 
@@ -84,7 +84,7 @@ class Sequencer:
         return Sequencer(self.journal, self.paths, self.supervisor, self._live_work, scope, marker)
 
     def request(self, path: str, op: str, work: Work) -> asyncio.Future[Any]:
-        """The recorded value at this path, or else the plain value that `work` gives, once it is recorded."""
+        """Return the recorded value at this path, or else the JSON value that `work` returns, once it is recorded."""
         if self._closed:
             raise asyncio.CancelledError
         request = _Request(path, op, work, asyncio.get_running_loop().create_future())
@@ -97,7 +97,7 @@ class Sequencer:
             heapq.heappush(self._recorded, (self._ranks[path], path))
         else:
             self._held.append(request)
-        self._poked.set()
+        self._wakeup.set()
         return request.future
 
     @property
@@ -117,7 +117,7 @@ class Sequencer:
         return [request.task for request in requests if request.task]
 
     def divergence(self) -> Ending | None:
-        """For team code that has ended: did it leave records behind?"""
+        """Return the error if team code has ended without asking for every recorded step."""
         return self._diverged() if self.unasked and self._strict else None
 
     def interrupt(self) -> None:
@@ -135,20 +135,20 @@ class Sequencer:
 
     async def _run(self) -> None:
         while True:
-            await self._poked.wait()
+            await self._wakeup.wait()
             with self.supervisor.working():
-                while self._poked.is_set():
+                while self._wakeup.is_set():
                     await drain(self.marker)
-                    self._poked.clear()
+                    self._wakeup.clear()
                     await self._advance()
 
     async def _advance(self) -> None:
-        """Take one step: the past first, then new work, then new results."""
+        """Take one step. Recorded results come first, then starting new work, then releasing new results."""
         # Only once the team code has drained is it known whether an `unwrap()` wants calls in flight finished.
         while self._cancelled:
             if task := self._cancelled.pop().task:
                 task.cancel()
-        if self._recorded and (self._recorded[0][0] == self._released or not self._in_step):
+        if self._recorded and (self._recorded[0][0] == self._released or not self._keeps_order):
             self._released += 1
             self._replay(self._open[heapq.heappop(self._recorded)[1]])
         elif self._recorded or self._to_be_cancelled or (self.unasked and self._strict):
@@ -163,30 +163,30 @@ class Sequencer:
             elif self._finished:
                 self._committed, self._finished = deque(self._finished), []
                 await self.journal.flush()
-                self._poked.set()
+                self._wakeup.set()
 
     def _replay(self, request: _Request) -> None:
         if self._release_at(request.path).get("cancelled") and not request.future.cancelled():
             # The team code has to do that again, as it will when its `wait_for` expires. If other results were held
             # back meanwhile, their timers would expire too.
             self._to_be_cancelled[request.path] = None
-            self._in_step = False
-            self._poked.set()
+            self._keeps_order = False
+            self._wakeup.set()
         else:
             self._release(request)
 
     async def _wait_for_team(self) -> None:
-        while not self._poked.is_set():
+        while not self._wakeup.is_set():
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_PATIENCE_SECONDS):
-                    await self._poked.wait()
+                async with asyncio.timeout(_DIVERGENCE_SECONDS):
+                    await self._wakeup.wait()
             await drain(self.marker)
-            if not self._poked.is_set() and self._open and not has_timers(self.marker):
+            if not self._wakeup.is_set() and self._open and not has_timers(self.marker):
                 if not self._recorded:
                     raise self._diverged()
                 # It may only be asking in another order. Nothing new starts until it has asked for everything.
-                self._in_step = False
-                self._poked.set()
+                self._keeps_order = False
+                self._wakeup.set()
 
     def _diverged(self) -> Ending:
         path = next(iter(self.unasked or self._to_be_cancelled))
@@ -216,7 +216,7 @@ class Sequencer:
         if not self._closed and not self.supervisor.halted.done():
             self.journal.add(request.path, Kind.RELEASE, {**compact(scope=self.scope), "op": request.op, **body})
             self._finished.append(request)
-            self._poked.set()
+            self._wakeup.set()
 
     def _release(self, request: _Request) -> None:
         release = self._release_at(request.path)
@@ -225,7 +225,7 @@ class Sequencer:
         elif not request.future.done():
             request.future.set_result(release.get("value"))
         self._forget(request)
-        self._poked.set()
+        self._wakeup.set()
 
     def _release_at(self, path: str) -> Json:
         return self.journal.get(path, Kind.RELEASE) or {}
@@ -240,4 +240,4 @@ class Sequencer:
                 del self._to_be_cancelled[request.path]
                 self._forget(request)
             self._cancelled.append(request)
-            self._poked.set()
+            self._wakeup.set()

@@ -70,7 +70,7 @@ class Supervisor:
 
     @contextlib.contextmanager
     def blocked(self) -> Iterator[None]:
-        """The caller can go on only when another branch or a person acts."""
+        """The caller can continue only when another branch or a person acts."""
         self._blocked += 1
         try:
             with self.working(-1):
@@ -103,7 +103,7 @@ class Supervisor:
         timeout: float | None = None,
         poll: float | None = None,
     ) -> T | None:
-        """Look now, and again at each `wake(topic)`, until something is found. None means that time ran out.
+        """Call `look` now and at each `wake(topic)`, until it finds something. Return None on a timeout.
 
         Give `poll` where another process may make the change. Only a wait with neither limit counts as blocked.
         """
@@ -121,7 +121,7 @@ class Supervisor:
                     await waker.wait()
 
     async def stalled(self) -> None:
-        """Return once something is blocked and nothing works. Hand-overs take a few turns, so it must last."""
+        """Return once something is blocked and nothing has run for a while. A wake-up can take a few loop turns."""
         while True:
             await self._may_be_stalled.wait()
             seen = self.changes
@@ -136,7 +136,7 @@ class Supervisor:
 
 async def drain(scope: object) -> None:
     """Let the team code of this scope do all that it can with the results that it has been given."""
-    # asyncio has no public view of its queues. On a loop that hides them, such as uvloop, a fixed count stands in.
+    # asyncio has no public view of its queues. On a loop that hides them, such as uvloop, a fixed count is used.
     ready = getattr(asyncio.get_running_loop(), "_ready", None)
     for _ in range(_MAX_TURNS):
         # A copy, because other threads append to the queue.

@@ -1,4 +1,4 @@
-"""The part of a run that one activity executes: the driver's, or one agent's."""
+"""What the driver's activity and an agent's activity share: a host that writes as one path's owner."""
 
 import asyncio
 import functools
@@ -14,17 +14,17 @@ from depone.runtime.agent.host import Host
 from depone.runtime.definitions.options import Options
 from depone.runtime.run.execution import Execution
 from depone.store.charges import lost_calls
-from depone.store.database import Script, write_afresh
+from depone.store.database import Script, write_with_retry
 from depone.store.store import Owner, Store, appending
 
 T = TypeVar("T")
 
 
-class Leaving(Exception):  # noqa: N818 - not an error
-    """Halts a part that gives up its slot. Nothing has ended, and it goes on later from the journal."""
+class Suspend(Exception):  # noqa: N818 - not an error
+    """Halts an activity that gives up its slot. Nothing has ended, and it resumes later from the journal."""
 
 
-class Part(Host):
+class ActivityHost(Host):
     owner: Owner
 
     def __init__(self, store: Store, owner: Owner, records: Sequence[Record], options: Options) -> None:
@@ -39,17 +39,17 @@ class Part(Host):
 
     async def write(self, script: Callable[..., Script[T]], *arguments: Any) -> T:
         """Run `script(owner, *arguments)`."""
-        return await write_afresh(self.store.database, functools.partial(script, self.owner, *arguments))
+        return await write_with_retry(self.store.database, functools.partial(script, self.owner, *arguments))
 
     async def charge_lost_calls(self, records: Iterable[Record]) -> None:
-        """Only for paths that this part has taken over: while their owner may be alive, so may its calls."""
+        """Pass only records of paths that this host has taken over. Another owner's calls may still be in flight."""
         for path, error in lost_calls(records).items():
             self.journal.add(path, Kind.ERROR, error)
         await self.journal.flush()
         await self.write(ledger.drop_stale_holds)
 
-    async def leave(self) -> None:
-        """Make all that it did durable. Raises StoreError if that cannot be, as when it has been taken over."""
+    async def flush(self) -> None:
+        """Commit all of this host's work. Raise StoreError if that fails, as it does after a takeover."""
         await wait_regardless([self._releasing] if self._releasing else [])
         await self.journal.flush()
 
@@ -70,7 +70,7 @@ class Part(Host):
             self._releasing = self.supervisor.spawn(self._release())
 
     async def _release(self) -> None:
-        """Most holds go with the commit of their charge. This sees to those that just missed it."""
+        """Remove the holds that were released too late for the commit of their charge."""
 
         def script(owner: Owner, holds: Sequence[str]) -> Script[None]:
             yield from as_owner(owner)
