@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from depone import ConfigError, Outcome, Reason, Run, StaleWriteError
 from depone.helpers import plain, typed_if_possible
 from depone.patterns.members import Member, assign
-from depone.patterns.nesting import pattern
+from depone.patterns.nesting import StepKey, pattern
 
 Condition: TypeAlias = Callable[[Mapping[str, Any]], object]
 """A pure function of the board's values, which are JSON, by key."""
@@ -46,6 +46,7 @@ async def blackboard(
     result: str | None = None,
     max_rounds: int = 10,
     prefix: str = "",
+    key: StepKey = None,
 ) -> Outcome[Any]:
     """Wake the experts that are ready, round after round, until the `goal` key exists or its condition holds.
 

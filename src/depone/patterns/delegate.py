@@ -10,7 +10,7 @@ from depone import Agent, Budget, ConfigError, Context, Message, Outcome, Reason
 from depone.helpers import digest, plain
 from depone.patterns.fan_out import fan_out
 from depone.patterns.members import Member, assign, briefed, by_name, reads_files, role_of
-from depone.patterns.nesting import pattern
+from depone.patterns.nesting import StepKey, pattern
 
 LEAD = """\
 You can hand work to subagents. One sees only what you write to it, so make each request complete, and give no two \
@@ -46,6 +46,7 @@ async def delegate(
     specialists: Sequence[Member] = (),
     worker: Agent[Any] | None = None,
     max_starts: int = 10,
+    key: StepKey = None,
 ) -> Outcome[Any]:
     """The lead decides what to ask of named `specialists`, and of copies of `worker` that it briefs itself.
 

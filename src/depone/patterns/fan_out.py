@@ -8,7 +8,7 @@ from typing import Any
 from depone import Agent, ConfigError, Outcome, Reason, Run, Team, Usage
 from depone.helpers import as_text, estimate_tokens, plain
 from depone.patterns.members import Member, assign, reads_files
-from depone.patterns.nesting import pattern
+from depone.patterns.nesting import StepKey, pattern
 from depone.patterns.reports import Report, merge, size, trimmed
 
 _WORKERS_SHARE = 0.7
@@ -27,6 +27,7 @@ async def fan_out(
     items: Iterable[Any] | None = None,
     concurrency: int = 16,
     max_input_tokens: int = 32_000,
+    key: StepKey = None,
 ) -> Outcome[Any]:
     """Every worker does the task, once or for each item, and the lead answers from their reports alone.
 

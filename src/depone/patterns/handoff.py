@@ -8,7 +8,7 @@ from typing import Any
 from depone import Agent, ConfigError, Message, Outcome, Reason, Run, Tool, ToolError, tool
 from depone.helpers import as_text, plain, suggest
 from depone.patterns.members import by_name, role_of, too_weak
-from depone.patterns.nesting import pattern
+from depone.patterns.nesting import StepKey, pattern
 
 TRANSFER = "Pass the whole conversation to {name}, who answers in your place. Their role: {role}"
 TAKEN_OVER = "{name} has taken over this conversation, and now answers the user."
@@ -24,6 +24,7 @@ async def handoff(
     routes: Mapping[str, Sequence[str]] | None = None,
     history: Iterable[Message] | None = None,
     max_handoffs: int = 5,
+    key: StepKey = None,
 ) -> Outcome[Any]:
     """One turn of a conversation. The first agent is triage, and by default may pass it to any other.
 
@@ -64,6 +65,7 @@ async def converse(
     routes: Mapping[str, Sequence[str]] | None = None,
     max_handoffs: int = 5,
     goodbye: str = "/end",
+    key: StepKey = None,
 ) -> Outcome[Any]:
     """A whole conversation in one run, which parks after each reply with that reply as its pending question.
 

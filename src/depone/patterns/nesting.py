@@ -3,12 +3,15 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Coroutine
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
 from depone import Outcome, Run
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+StepKey: TypeAlias = Annotated[Any, "as for run.team"]
+"""Declares the `key=` that `pattern` takes for the function, so that type checkers know of it."""
 
 
 def pattern(
@@ -18,7 +21,8 @@ def pattern(
 
     The result also takes `key=`, as `run.team` does, unless the function has a parameter of that name itself.
     """
-    has_own_key = "key" in inspect.signature(function).parameters
+    declared = inspect.signature(function).parameters.get("key")
+    has_own_key = declared is not None and declared.annotation is not StepKey
 
     @functools.wraps(function)
     async def nested(run: Run, task: Any, /, *args: P.args, **kwargs: P.kwargs) -> Outcome[T]:

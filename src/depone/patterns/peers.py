@@ -10,7 +10,7 @@ from pydantic import Field, create_model
 from depone import Agent, Claim, ConfigError, Envelope, Outcome, Reason, Run
 from depone.helpers import digest, plain
 from depone.patterns.members import briefed, by_name, role_of, too_weak
-from depone.patterns.nesting import pattern
+from depone.patterns.nesting import StepKey, pattern
 
 PEER = """\
 You are {name}, working with these peers:
@@ -30,7 +30,9 @@ _MAX_IDENTICAL_MESSAGES = 2
 
 
 @pattern
-async def peers(run: Run, task: Any, *, agents: Sequence[Agent[Any]], max_messages: int = 20) -> Outcome[Any]:
+async def peers(
+    run: Run, task: Any, *, agents: Sequence[Agent[Any]], max_messages: int = 20, key: StepKey = None
+) -> Outcome[Any]:
     """The first agent starts, and alone can end the work, with an answer of its own output type.
 
     All who have mail take a turn at once, each remembering its own earlier turns. A third identical message is

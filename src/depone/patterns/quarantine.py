@@ -10,7 +10,7 @@ from typing import Any
 from depone import Agent, ConfigError, Context, Outcome, Reason, Run, Tool, ToolError, ToolResult, Toolset, tool
 from depone.helpers import as_text, digest, json_schema, plain, return_type, suggest, typed, typed_if_possible
 from depone.patterns.members import briefed, too_weak
-from depone.patterns.nesting import pattern
+from depone.patterns.nesting import StepKey, pattern
 from depone.patterns.placeholders import PLACEHOLDER, Json, admitting_placeholders, filled, masked
 
 READ = """\
@@ -38,6 +38,7 @@ async def quarantine(
     trusted: Collection[str] = (),
     strict: bool = False,
     reveal: bool = False,
+    key: StepKey = None,
 ) -> Outcome[Any]:
     """The reader turns `untrusted` into typed fields, `check` passes them, and the actor does `task` with them.
 

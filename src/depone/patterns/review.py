@@ -7,7 +7,7 @@ from typing import Any
 from depone import Agent, CitedDocument, Claim, ConfigError, LeftOut, Objection, Outcome, Reason, Run
 from depone.helpers import as_text, claims_in, map_claims, plain, typed
 from depone.patterns.critique import Verdict, judge
-from depone.patterns.nesting import pattern
+from depone.patterns.nesting import StepKey, pattern
 from depone.patterns.objections import after_review, after_revision
 
 REVISE = """\
@@ -37,6 +37,7 @@ async def review(
     critic: Agent[Any],
     rounds: int = 2,
     rules: str | None = None,
+    key: StepKey = None,
 ) -> Outcome[Any]:
     """Write a draft from the researcher's findings, and have it reviewed up to `rounds` times.
 
