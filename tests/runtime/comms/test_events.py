@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 from depone import Agent, Team
 from depone.models.base import ModelError
 from depone.testing import ScriptedModel
-from tests.runtime.test_mail import output_of
+from tests.runtime.comms.test_mail import output_of
 
 
 class Order(BaseModel):

@@ -10,7 +10,7 @@ from depone import Context, StoreError, runs, tool
 from depone.core.records import Kind
 from depone.store.connect import open_store
 from depone.store.store import Store
-from tests.runtime.random_teams import BRANCHES, LEAVES, World, plan
+from tests.runtime.replay.random_teams import BRANCHES, LEAVES, World, plan
 
 
 class Crashing:
