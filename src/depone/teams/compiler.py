@@ -222,7 +222,8 @@ def _call(step: Step, env: StepEnv) -> Action:
         return Outcome(output=list(result.evidence) or result.text if isinstance(result, ToolResult) else result)
 
     written = authors(live.values()) | ({f"{tool.name}()"} if tool.source else set())
-    output = Any if tool.source else return_type(tool.function) or Any
+    declared = return_type(tool.function)
+    output = Any if tool.source or declared is type(None) else declared
     return Action(run, output, UNBOUNDED if tool.context else 0, authors=written)
 
 
