@@ -48,4 +48,5 @@ def _unseen_headings(passage: Evidence, shown: set[str]) -> str:
 
 def _bare(text: str) -> set[str]:
     """Return the lines of a text without the marks that differ between a file's own lines and their context."""
-    return {"".join(line.split()).strip("#*_|,;") for line in text.split("\n")} - {""}
+    # Headings and headers stand at the top, and splitting all of a large result would take many times its memory.
+    return {"".join(line.split()).strip("#*_|,;") for line in text[:50_000].split("\n")} - {""}
