@@ -74,9 +74,9 @@ def test_the_critic_sees_the_readers_page_and_its_question_goes_to_the_researche
     assert '[1] "Refunds are paid within 5 business days."' in review
     assert "What does shipping cost?" in follow_up
     assert "Refunds are instant. [F1] That is all." in revision and "[F2] Shipping costs $4.90." in revision
-    assert '"Refunds are instant.": They take 5 business days. It now reads: "Refunds are paid in 5' in done.out
+    assert '"Refunds are instant." – They take 5 business days. It now reads: "Refunds are paid in 5' in done.out
     assert 'asked: "What does shipping cost?" This was added: "Shipping costs $4.90."' in done.out
-    assert '"We love it.": Nothing supports this. The sentence was removed.' in done.out
+    assert '"We love it." – Nothing supports this. The sentence was removed.' in done.out
 
 
 def test_a_question_in_the_last_round_starts_no_research_and_stays_open(ask):

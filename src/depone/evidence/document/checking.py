@@ -129,7 +129,10 @@ def _citation(quote: Quote, sources: set[str]) -> Citation:
 
 def _named(claim: Claim, scope: Scope) -> Claim:
     """Give a cell's claim the names of its row and column, so that it can be understood alone."""
-    return claim.model_copy(update={"text": name_of(claim.text, scope)})
+    if not scope.names:
+        return claim
+    checks = [check for check in claim.checks if check != "verbatim"]  # The names are the writer's own words.
+    return claim.model_copy(update={"text": name_of(claim.text, scope), "checks": checks})
 
 
 def name_of(text: str, scope: Scope) -> str:

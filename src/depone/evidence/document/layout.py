@@ -247,7 +247,7 @@ def _describe(item: Objection) -> str:
         "kept": "The sentence stayed as it was, and the critic did not object again.",
         "open": "This is not resolved.",
     }
-    return f'"{item.sentence}": {item.objection}{asked} {result[item.result]}'
+    return f'"{item.sentence}" – {item.objection}{asked} {result[item.result]}'
 
 
 def _defused(text: str, *, is_code: bool = False) -> str:

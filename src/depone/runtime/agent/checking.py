@@ -11,7 +11,7 @@ from depone.core.document import LeftOut
 from depone.core.encoding import Json, dumps
 from depone.evidence.check import check_claims_async
 from depone.evidence.corrections import Correction
-from depone.evidence.findings import findings_in
+from depone.evidence.document.findings import findings_in
 from depone.runtime.agent.transcript import Transcript
 from depone.runtime.definitions.agent import Agent, Check
 from depone.runtime.definitions.schemas import OutputType

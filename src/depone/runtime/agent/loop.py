@@ -12,7 +12,7 @@ from depone.core.errors import Ending
 from depone.core.messages import Message
 from depone.core.records import Kind
 from depone.core.status import Reason
-from depone.evidence.findings import Findings, findings_in
+from depone.evidence.document.findings import Findings, findings_in
 from depone.runtime.agent import policy, prompts
 from depone.runtime.agent.budget import Forecast
 from depone.runtime.agent.checking import Answer, AnswerChecker

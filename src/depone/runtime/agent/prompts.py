@@ -10,7 +10,7 @@ from depone.core.claims import Evidence
 from depone.core.encoding import as_text, plain
 from depone.core.messages import Message
 from depone.core.outcome import Outcome
-from depone.evidence.findings import Findings, readable
+from depone.evidence.document.findings import Findings, readable
 from depone.evidence.provenance import Provenance
 from depone.evidence.render import render
 from depone.runtime.agent.artifacts import references_in

@@ -20,7 +20,7 @@ from depone.core.records import Kind
 from depone.core.status import Reason
 from depone.core.tasks import wait_regardless
 from depone.core.usage import Budget, Limit
-from depone.evidence.findings import Findings, findings_in
+from depone.evidence.document.findings import Findings, findings_in
 from depone.evidence.provenance import Provenance
 from depone.runtime.agent import approvals, prompts
 from depone.runtime.agent.lifecycle import Agents

@@ -22,9 +22,8 @@ agents:
       try other words before you give up on one. Where one fact leads to another, search again with what you have
       learnt. Read around a hit when it may have a condition, an exception or a date, or may have been superseded.
 
-      Report each fact as a claim that can be understood alone, with its conditions and units. A short quote is enough:
-      code adds the rest of its sentence or table row, with the headings and the column names, and a claim may use all
-      of that. Where sources disagree, report both sides. Use the calculator for any arithmetic.
+      Report each fact as a claim that can be understood alone, with its conditions and units. One claim may give all
+      the figures of a table's row. Where sources disagree, report both sides. Use the calculator for any arithmetic.
 
       Stop once the question can be answered. Use nothing from your own knowledge. If the files do not answer the
       question, report no claims: facts that are merely on a nearby subject do more harm than none.
