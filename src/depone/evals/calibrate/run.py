@@ -36,7 +36,7 @@ async def calibrate(
 
     Defects are planted in the good drafts if `plant` says so or, by default, if none is labelled as bad.
     """
-    critic, common = _critic(team, role), options_from(options, dry_run=True).over({})
+    critic, common = _critic(team, role), dataclasses.replace(options_from(options), dry_run=True).over({})
     every = _with_defects(read_drafts(Path(drafts) if drafts else BUILT_IN), plant)
     # The built-in drafts were not written to any team's rules, and a critic would be right to reject them for that.
     rules = getattr(team, "rules", None) if drafts else None

@@ -94,7 +94,7 @@ async def compare(
     sources_of: dict[str, Paths] = {case.id: tuple(map(Path, case.sources)) or shared for case in every}
 
     loaded = candidate.load(sources_of[every[0].id])
-    common = over_own_budget(loaded, options_from(options, dry_run=not allow_writes))
+    common = over_own_budget(loaded, dataclasses.replace(options_from(options), dry_run=not allow_writes))
     model = common.build(chosen_model(author(loaded), common))
     variants_of = {
         paths: build_variants(candidate, others, paths, common, model, ablate=ablate)
