@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import depone
-from depone.cli import chat, decisions, evals, history, listing, run, serve, teams, worker
+from depone.cli import chat, decisions, evals, history, listing, run, serve, teams
 from depone.cli.terminal import printable
 from depone.core.errors import ConfigError, DeponeError
 from depone.core.status import USAGE_EXIT_CODE, Status
@@ -20,7 +20,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for module in (run, chat, teams, listing, decisions, history, evals, serve, worker):
+for module in (run, chat, teams, listing, decisions, history, evals, serve):
     app.add_typer(module.commands)
 
 
