@@ -143,10 +143,20 @@ async def resume(run_id: str, /, *, team: Runnable[Any] | None = None, **options
 
 
 async def approve(
-    run_id: str, /, *, pending: str | None = None, team: Runnable[Any] | None = None, **options: Unpack[RunOptions]
+    run_id: str,
+    /,
+    *,
+    pending: str | None = None,
+    by: str | None = None,
+    arguments: Mapping[str, Any] | None = None,
+    team: Runnable[Any] | None = None,
+    **options: Unpack[RunOptions],
 ) -> Outcome[Any]:
-    """Let a tool call run, with exactly the arguments that are pending, and resume the run."""
-    return await control.decide(run_id, "approve", "", pending, team, options_from(options))
+    """Let a tool call run, and resume the run. `by` is recorded as the name of the approver.
+
+    Any `arguments` replace those of the same name in the call. If they are invalid, the request keeps waiting.
+    """
+    return await control.decide(run_id, "approve", "", pending, team, options_from(options), by=by, arguments=arguments)
 
 
 async def reject(
@@ -155,11 +165,12 @@ async def reject(
     why: str = "",
     *,
     pending: str | None = None,
+    by: str | None = None,
     team: Runnable[Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> Outcome[Any]:
     """Refuse a tool call, tell the agent why, and resume the run."""
-    return await control.decide(run_id, "reject", why, pending, team, options_from(options))
+    return await control.decide(run_id, "reject", why, pending, team, options_from(options), by=by)
 
 
 async def answer(
@@ -168,11 +179,12 @@ async def answer(
     text: str,
     *,
     pending: str | None = None,
+    by: str | None = None,
     team: Runnable[Any] | None = None,
     **options: Unpack[RunOptions],
 ) -> Outcome[Any]:
     """Answer a question and resume the run. For an unknown effect, say `done`, `retry` or `failed`, then any note."""
-    return await control.decide(run_id, "answer", text, pending, team, options_from(options))
+    return await control.decide(run_id, "answer", text, pending, team, options_from(options), by=by)
 
 
 async def cancel(run_id: str, *, store: Location = None) -> None:

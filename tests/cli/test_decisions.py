@@ -138,3 +138,14 @@ def test_a_live_run_does_not_push_an_interrupted_one_past_the_limit(depone, shop
 
     model = ScriptedModel([call("look"), lambda request: request.messages[-1].content])
     assert Agent("live", "Look.", tools=[look]).run_sync("Go.", model=model).output == "dead"
+
+
+def test_a_tagged_run_is_found_and_approved_by_name_with_other_arguments(depone, shop, server, tmp_path):
+    depone("run", shop, "Refund A1.", "--run-id", "r", "--tag", "tenant=north", server=server)
+    assert depone("runs", "--tag", "tenant=south", "--json").json == []
+    assert depone("runs", "--tag", "tenant=north", "--json").json[0]["tags"] == {"tenant": "north"}
+    for bad in ("order=B2", "[1]", '{"amount": "lots"}'):
+        assert depone("approve", "r", "--arguments", bad).code == 2
+    assert depone("approve", "r", "--by", "Ana", "--arguments", '{"order": "B2"}').code == 0
+    assert (tmp_path / "paid.txt").read_text() == "B2\n"
+    assert "(by Ana)" in depone("show", "r", "--json").out

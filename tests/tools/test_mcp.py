@@ -1,10 +1,11 @@
+import json
 import sys
 from pathlib import Path
 
 import pytest
 from mcp.types import CallToolResult, TextContent
 
-from depone import Agent, ConfigError, runs
+from depone import Agent, ConfigError, runs, teams
 from depone.testing import ScriptedModel, call
 from depone.tools import mcp
 from tests.serve.hosting import hosted
@@ -119,3 +120,18 @@ async def test_structured_content_is_passed_on_unless_the_text_repeats_it(ledger
     async with hosted(server.streamable_http_app()) as address:
         results = await results_of([mcp(f"{address}/mcp")], call("jobs"), call("names"))
     assert [result.content for result in results] == ['Found 1 job.\n\n{"jobs": ["export"]}', "a\n\nb"]
+
+
+async def test_a_team_file_names_an_approval_function_and_an_edit_is_checked_against_the_schema(url, ledger, tmp_path):
+    (tmp_path / "rules.py").write_text("def is_old(order):\n    return order < 10\n")
+    options = {"server": url, "approval": {"refund": "rules.py:is_old", "search": True}, "approval_timeout": 3600}
+    clerk = {"instructions": "Refund.", "tools": [{"mcp": options}]}
+    (tmp_path / "team.yaml").write_text(json.dumps({"agents": {"clerk": clerk}, "steps": {"reply": {"ask": "clerk"}}}))
+    team = teams.load(str(tmp_path / "team.yaml"))
+    model = ScriptedModel([call("refund", order=70), call("refund", order=7), "Done."])
+    parked = await team.run("go", model=model)
+    assert parked.pending[0].expires_at and ledger.read_text() == "70\n"
+    with pytest.raises(ConfigError, match="cannot take those arguments"):
+        await runs.approve(parked.run_id, arguments={"order": "eight"}, team=team, model=model)
+    await runs.approve(parked.run_id, arguments={"order": 8}, team=team, model=model)
+    assert ledger.read_text() == "70\n8\n"

@@ -175,3 +175,15 @@ async def test_a_run_that_needs_deps_keeps_its_question(store, tmp_path):
         refused = await session.post("/api/decide", json=decision)
         assert refused.status >= 400 and "pass deps= again" in await refused.text()
     assert (await runs.approve("r", model=model, deps=object())).status == "completed"
+
+
+async def test_an_approval_can_carry_a_name_and_valid_changes(store, tmp_path):
+    parked = await shop.run(str(tmp_path / "ledger"), model=ScriptedModel(clerk), run_id="r", tags={"tenant": "north"})
+    decision = {"run": "r", "pending": parked.pending[0].id, "decision": "approve", "by": "Ana"}
+    async with client(store) as session:
+        assert [len((await get(session, "runs", tag=f"tenant={name}"))["runs"]) for name in ("north", "x")] == [1, 0]
+        assert (await session.post("/api/decide", json={**decision, "arguments": {"amount": "lots"}})).status == 400
+        assert (await session.post("/api/decide", json={**decision, "arguments": {"amount": 25}})).status == 200
+    await runs.resume("r", model=ScriptedModel(clerk))
+    assert (tmp_path / "ledger").read_text() == "25\n"
+    assert (await runs.get("r")).decisions[decision["pending"]]["by"] == "Ana"

@@ -5,12 +5,14 @@ from collections.abc import Awaitable, Callable
 from typing import Annotated, Any, NoReturn
 
 import typer
+from pydantic import TypeAdapter
 
 from depone import control
 from depone.cli import options as o
 from depone.cli.running import finish, with_store
 from depone.cli.terminal import print_json, tell
 from depone.core.encoding import Json
+from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.runtime.definitions.options import Options
 from depone.runtime.definitions.runnable import Runnable
@@ -18,6 +20,7 @@ from depone.runtime.definitions.runnable import Runnable
 commands = typer.Typer()
 
 PendingId = Annotated[str | None, typer.Option("--pending", metavar="ID", help="Which one, if several are pending.")]
+By = Annotated[str | None, typer.Option(metavar="NAME", help="Who decides, for the record.")]
 
 
 @commands.command()
@@ -29,9 +32,23 @@ def resume(run_id: o.RunArgument, flags: o.Flags) -> None:
 
 @commands.command()
 @o.with_flags(o.RESUME)
-def approve(run_id: o.RunArgument, pending: PendingId = None, *, flags: o.Flags) -> None:
+def approve(
+    run_id: o.RunArgument,
+    pending: PendingId = None,
+    by: By = None,
+    arguments: Annotated[
+        str | None, typer.Option(metavar="JSON", help="""Arguments to change, such as '{"amount": 80}'.""")
+    ] = None,
+    *,
+    flags: o.Flags,
+) -> None:
     """Let a pending tool call run, and resume."""
-    finish_stored(run_id, flags, functools.partial(control.decide, run_id, "approve", "", pending))
+    try:
+        changes = None if arguments is None else TypeAdapter(Json).validate_json(arguments)
+    except ValueError:
+        raise ConfigError("""--arguments takes a JSON object, such as '{"amount": 80}'.""") from None
+    decide = functools.partial(control.decide, run_id, "approve", "", pending, by=by, arguments=changes)
+    finish_stored(run_id, flags, decide)
 
 
 @commands.command()
@@ -40,11 +57,12 @@ def reject(
     run_id: o.RunArgument,
     why: Annotated[str, typer.Argument(metavar="WHY", help="The agent is told this.")] = "",
     pending: PendingId = None,
+    by: By = None,
     *,
     flags: o.Flags,
 ) -> None:
     """Refuse a pending tool call, and resume."""
-    finish_stored(run_id, flags, functools.partial(control.decide, run_id, "reject", why, pending))
+    finish_stored(run_id, flags, functools.partial(control.decide, run_id, "reject", why, pending, by=by))
 
 
 @commands.command()
@@ -53,11 +71,12 @@ def answer(
     run_id: o.RunArgument,
     words: Annotated[list[str], typer.Argument(metavar="ANSWER", help="For an unknown effect: done, retry or failed.")],
     pending: PendingId = None,
+    by: By = None,
     *,
     flags: o.Flags,
 ) -> None:
     """Answer an agent's question or say whether a write took effect, and resume."""
-    finish_stored(run_id, flags, functools.partial(control.decide, run_id, "answer", " ".join(words), pending))
+    finish_stored(run_id, flags, functools.partial(control.decide, run_id, "answer", " ".join(words), pending, by=by))
 
 
 @commands.command()

@@ -45,6 +45,7 @@ def next_steps(outcome: Outcome[Any], store: str | None) -> Iterator[str]:
 
 def describe(item: Pending) -> str:
     call = f"\n  {item.tool} {as_text(item.arguments)}" if item.tool else ""
+    call += f"\n  It expires at {item.expires_at.astimezone():%Y-%m-%d %H:%M:%S %Z}." if item.expires_at else ""
     return f"{item.kind.replace('_', ' ').capitalize()}, from {item.agent}: {item.question}{call}"
 
 

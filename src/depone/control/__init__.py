@@ -5,6 +5,7 @@ The command line, the viewer, the servers and `depone.runs` are thin layers over
 
 from depone.control.decisions import DECISIONS, Decision, apply, decide, open_pending, propose, wait_until_recorded
 from depone.control.decisions import resume_any as resume
+from depone.control.edits import with_changes
 from depone.control.following import follow
 from depone.control.forks import fork
 from depone.control.listing import list_runs, needs_resume
@@ -35,5 +36,6 @@ __all__ = [
     "step_again",
     "summarise",
     "wait_until_recorded",
+    "with_changes",
     "workers_at",
 ]

@@ -3,18 +3,21 @@
 import asyncio
 import contextlib
 import dataclasses
+from collections.abc import Mapping
 from typing import Any, Literal, TypeAlias
 
 from depone.control import chats
 from depone.control.advice import decide_command, run_arguments
+from depone.control.edits import with_changes
 from depone.control.listing import needs_resume
 from depone.control.run import load_team, resume, wait_until_idle
 from depone.control.workers import workers_of
+from depone.core.encoding import compact
 from depone.core.errors import AlreadyDecidedError, ConfigError, DeponeError, RunBusyError
 from depone.core.outcome import Outcome, Pending
 from depone.core.records import Kind
 from depone.core.status import Reason
-from depone.runtime.agent.approvals import Offer, already_decided
+from depone.runtime.agent.approvals import Offer, already_decided, has_expired
 from depone.runtime.definitions.options import Options
 from depone.runtime.definitions.runnable import Runnable
 from depone.runtime.replay.family import Family, warning
@@ -31,6 +34,7 @@ DECISIONS: dict[Reason, tuple[Decision, ...]] = {
     Reason.UNKNOWN_EFFECT: ("done", "retry", "failed"),
 }
 _POLL_SECONDS = 0.02
+_MAX_NAME_CHARS = 200
 
 
 async def open_pending(store: Store, run_id: str, trace: Trace | None = None) -> list[Pending]:
@@ -39,7 +43,7 @@ async def open_pending(store: Store, run_id: str, trace: Trace | None = None) ->
     if info.is_final or info.reason == Reason.CANCELLED:
         return []
     decided, trace = await store.signals(run_id), trace or await Trace.load(store, run_id)
-    if not (items := [item for item in trace.pending if item.id not in decided]):
+    if not (items := [item for item in trace.pending if item.id not in decided and not item.is_expired]):
         return []
     records = await store.records(run_id, kinds=(Kind.SESSION, Kind.INHERITED))
     family = Family(store, run_id, info.setup.get("fork", {}), records)
@@ -54,17 +58,29 @@ async def open_pending(store: Store, run_id: str, trace: Trace | None = None) ->
 
 
 async def decide(
-    run_id: str, decision: Decision, text: str, pending: str | None, team: Runnable[Any] | None, options: Options
+    run_id: str,
+    decision: Decision,
+    text: str,
+    pending: str | None,
+    team: Runnable[Any] | None,
+    options: Options,
+    *,
+    by: str | None = None,
+    arguments: Mapping[str, Any] | None = None,
 ) -> Outcome[Any]:
     """Make a decision on the pending item with this id, or on the only one, and return the run's next outcome."""
+
+    async def decide_on(store: Store, id: str) -> Outcome[Any]:
+        offer = await propose(store, id, decision, text, pending, by=by)
+        return await apply(await with_changes(offer, arguments, team, options), team, options)
+
     async with open_store(options.store) as store:
         if not chats.is_chat(info := await store.get(run_id)):
-            return await apply(await propose(store, run_id, decision, text, pending), team, options)
+            return await decide_on(store, run_id)
         turn = await chats.latest_turn(store, info)
         if decision == "answer" and turn.is_final and text.strip():
             return await chats.send(store, info, text, team, options)
-        outcome = await apply(await propose(store, turn.run_id, decision, text, pending), team, options)
-        return await chats.as_chat(store, run_id, outcome)
+        return await chats.as_chat(store, run_id, await decide_on(store, turn.run_id))
 
 
 async def resume_any(run_id: str, team: Runnable[Any] | None, options: Options) -> Outcome[Any]:
@@ -76,8 +92,12 @@ async def resume_any(run_id: str, team: Runnable[Any] | None, options: Options) 
         return await chats.as_chat(store, run_id, await resume(turn.run_id, team, options))
 
 
-async def propose(store: Store, run_id: str, decision: Decision, text: str, pending: str | None) -> Offer:
+async def propose(
+    store: Store, run_id: str, decision: Decision, text: str, pending: str | None, *, by: str | None = None
+) -> Offer:
     """Check a decision without storing it. An answer to an unknown effect starts with `done`, `retry` or `failed`."""
+    if by is not None and not (isinstance(by, str) and 0 < len(by.strip()) <= _MAX_NAME_CHARS and by.isprintable()):
+        raise ConfigError(f"The name of who decides is 1 to {_MAX_NAME_CHARS} printable characters, not {by!r:.80}.")
     item = await _find_pending(store, run_id, pending)
     if decision == "answer" and item.kind is Reason.UNKNOWN_EFFECT:
         word, _, note = text.strip().partition(" ")
@@ -87,7 +107,7 @@ async def propose(store: Store, run_id: str, decision: Decision, text: str, pend
         raise ConfigError(f"{item.question} To decide that, use: {decide_command(run_arguments(run_id), item)}")
     if decision == "answer" and not text.strip():
         raise ConfigError("The answer is empty.")
-    return Offer(store, run_id, item, {"decision": decision, "text": text})
+    return Offer(store, run_id, item, {"decision": decision, "text": text, **compact(by=by)})
 
 
 async def apply(offer: Offer, team: Runnable[Any] | None, options: Options, *, take_over: bool = True) -> Outcome[Any]:
@@ -147,7 +167,14 @@ async def _find_pending(store: Store, run_id: str, prefix: str | None) -> Pendin
     found = [item for item in items if item.id.startswith(prefix or "")]
     if len(found) == 1:
         return found[0]
-    decided = [id for id in await store.signals(run_id) if id != CANCEL and id.startswith(prefix or "")]
+    signals = await store.signals(run_id)
+    decided = [id for id in signals if id != CANCEL and id.startswith(prefix or "")]
+    overdue = [
+        item.id for item in (await Trace.load(store, run_id)).pending if item.is_expired and item.id not in signals
+    ]
+    for id in [*overdue, *(id for id in decided if signals[id].get("expired") and (prefix or len(decided) == 1))]:
+        if not found and id.startswith(prefix or ""):
+            raise has_expired(id)
     if decided and not found:
         message = f'Run "{run_id}" is not waiting for anyone. All that it asked has been decided.'
         raise already_decided(decided[0]) if prefix else AlreadyDecidedError(message)

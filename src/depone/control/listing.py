@@ -6,6 +6,7 @@ from collections.abc import AsyncGenerator, Mapping
 
 from depone.core.encoding import as_text
 from depone.core.errors import ConfigError
+from depone.core.outcome import Pending
 from depone.core.status import Status
 from depone.core.tags import check_tags
 from depone.store.database import query
@@ -66,8 +67,9 @@ async def with_state(store: Store, info: RunInfo) -> tuple[RunInfo, str]:
 
 
 async def needs_resume(store: Store, info: RunInfo) -> bool:
-    """Return whether the run's process died, or the run parked before it could apply a decision."""
+    """Return whether the run's process died, or it is parked on a request that is decided or has expired."""
     if info.status == Status.WAITING:
         decided = await store.signals(info.run_id)
-        return any(item["id"] in decided for item in (info.summary or {}).get("pending", ()))
+        items = map(Pending.from_plain, (info.summary or {}).get("pending", ()))
+        return any(item.id in decided or item.is_expired for item in items)
     return (await with_state(store, info))[1] == INTERRUPTED

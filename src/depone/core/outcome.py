@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar, cast
 
 from depone.core.claims import Claim, Evidence
@@ -25,10 +26,22 @@ class Pending:
     question: str
     tool: str | None = None
     arguments: Json | None = None
+    expires_at: datetime | None = None
+    """When an approval that nobody has decided becomes a rejection."""
+
+    @property
+    def is_expired(self) -> bool:
+        return self.expires_at is not None and self.expires_at <= datetime.now(UTC)
+
+    def __plain__(self) -> Json:
+        asked = {"id": self.id, "kind": self.kind.value, "agent": self.agent, "question": self.question}
+        expiry = compact(expires_at=self.expires_at and self.expires_at.isoformat())
+        return {**asked, "tool": self.tool, "arguments": plain(self.arguments), **expiry}
 
     @classmethod
     def from_plain(cls, data: Json) -> "Pending":
-        return cls(**{**data, "kind": Reason(data["kind"])})
+        expires_at = datetime.fromisoformat(data["expires_at"]).astimezone(UTC) if data.get("expires_at") else None
+        return cls(**{**data, "kind": Reason(data["kind"]), "expires_at": expires_at})
 
 
 @dataclass(frozen=True)  # with slots, `Outcome[str](...)` would raise on Python 3.11

@@ -32,6 +32,7 @@ class Kind(StrEnum):
     RESULT = "result"
     NOTE = "note"
     COMPACTION = "compaction"
+    APPROVAL_CHECK = "approval_check"
     PENDING = "pending"
     ANSWER = "answer"
     TIMER = "timer"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
-from depone.core.encoding import Json
+from depone.core.encoding import Json, as_text
 from depone.core.errors import ConfigError
 from depone.core.messages import Message, visible
 from depone.core.outcome import Pending
@@ -180,9 +180,19 @@ class Trace:
                 span.kind, span.name, span.status, span.reason = "question", body["kind"], "waiting", body["kind"]
                 span.detail = body["question"]
             case Kind.ANSWER:
-                span.end(at, detail=f"{body['decision']} {body['text']}".strip())
+                span.end(at, detail=_decision(body))
             case Kind.RELEASE if span.ended is None:
                 span.end(at, *(("stopped", "cancelled") if body.get("cancelled") else ()))
+
+
+def _decision(answer: Json) -> str:
+    words = [
+        "expired" if answer.get("expired") else answer["decision"],
+        f"(by {answer['by']})" if "by" in answer else "",
+        f"with {as_text(answer['arguments'])}" if "arguments" in answer else "",
+        answer["text"],
+    ]
+    return " ".join(filter(None, words))
 
 
 def _without_hashes(path: str) -> str:

@@ -14,6 +14,10 @@ NOT_RUN = {"value": "This call has no result, because the agent was stopped.", "
 def result_message(call_id: str, result: Json) -> Message:
     fields: Json = {name: result[name] for name in ("evidence", "artifacts") if name in result}
     content = as_text(result["value"])
+    if "edited" in result:
+        content = (
+            f"(The person who approved this call changed its arguments to {as_text(result['edited'])}.)\n{content}"
+        )
     return Message.from_plain(
         {"role": "tool", "content": content, "call_id": call_id, "is_error": "error" in result, **fields}
     )

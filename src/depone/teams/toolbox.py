@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 from pydantic import Field
 
@@ -13,6 +13,9 @@ from depone.core.errors import suggest
 from depone.teams import code
 from depone.teams.document import Place, Section, validated
 from depone.teams.spec import Amount, Count, Patterns, SomeTexts, Texts, flatten
+
+Approval: TypeAlias = Annotated[bool | str, Field(union_mode="left_to_right")]
+"""True, false, or a reference to a function."""
 
 
 class NoOptions(Section):
@@ -69,7 +72,9 @@ class McpOptions(Section):
     idempotent: Texts | None = None
     sources: Texts | None = None
     """Tools whose results are evidence."""
-    approval: Texts | None = None
+    approval: Texts | dict[str, Approval] | None = None
+    """Tools that wait for a person. In a mapping, each has true, or a function such as rules.py:is_large."""
+    approval_timeout: Amount | None = None
     env: dict[str, str] | None = None
     headers: dict[str, str] | None = None
     prefix: str | None = None
@@ -84,7 +89,9 @@ class RemoteOptions(Section):
     description: str | None = None
     token: str | None = None
     effect: Literal["read", "idempotent", "write"] | None = None
-    approval: bool = False
+    approval: Approval = False
+    """True, or a function of the task, such as rules.py:is_risky."""
+    approval_timeout: Amount | None = None
     timeout: Amount | None = None
 
 
@@ -119,7 +126,8 @@ class Grant:
 def grant_of(tool: Tool | Toolset) -> Grant:
     """Describe a tool that was made in Python."""
     if isinstance(tool, Tool):
-        effect = "" if tool.effect == "read" else tool.effect + ", after approval" * tool.approval
+        effect = "" if tool.effect == "read" else tool.effect + ", after approval" * (tool.approval is True)
+        effect += ", if a rule or a person allows it" if effect and callable(tool.approval) else ""
         return Grant(tool, tool.name, f"what {tool.name} returns" * tool.source, effect)
     if isinstance(tool, tools.Files):
         return Grant(tool, "files", f"the files in {_display(tool.roots)}")
@@ -152,8 +160,11 @@ class Toolbox:
             raise place.error(f'there is no tool "{name}".{hint}')
         chosen = validated(OPTIONS[name], options, place)
         roots = self._roots(name, chosen, place) if isinstance(chosen, Folders) else []
+        values = chosen.model_dump(exclude_unset=True, exclude={"roots"})
+        if "approval" in values:
+            values["approval"] = _with_rules(values["approval"], place / "approval")
         try:
-            return _built_in(name, roots, chosen.model_dump(exclude_unset=True, exclude={"roots"}), place)
+            return _built_in(name, roots, values, place)
         except ConfigError as error:
             raise place.error(str(error)) from error
 
@@ -161,6 +172,13 @@ class Toolbox:
         if roots := [place.path(root) for root in chosen.roots or ()] or self.sources:
             return roots
         raise place.error(f'"{name}" has nothing to read. Add "sources" to this file, or give --from PATH.')
+
+
+def _with_rules(approval: Any, place: Place) -> Any:
+    """Replace each reference to an approval function with that function."""
+    if isinstance(approval, dict):
+        return {name: _with_rules(rule, place / name) for name, rule in approval.items()}
+    return code.find(approval, place) if isinstance(approval, str) else approval
 
 
 def _built_in(name: str, roots: Sequence[Path], options: dict[str, Any], place: Place) -> Grant:
@@ -196,7 +214,9 @@ def _mcp(options: dict[str, Any], place: Place) -> Grant:
     toolset = tools.mcp(words[0] if is_url else server, cwd=None if is_url else place.path("."), **options)
     offered, reading = options.get("tools", ["*"]), options.get("read", [])
     writing = [] if "*" in reading else [name for name in offered if name not in reading]
-    approving = options.get("approval", [])
+    approving = options.get("approval") or []
+    if isinstance(approving, dict):
+        approving = [] if any(rule is not True for rule in approving.values()) else list(approving)
     effect = "write" + ", after approval" * ("*" in approving or set(writing) <= set(approving))
     name = "mcp: " + ("every tool" if "*" in offered else ", ".join(offered))
     return Grant(toolset, name, "what an MCP server returns", effect if writing else "")

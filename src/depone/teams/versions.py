@@ -64,7 +64,7 @@ def source_of(team: Runnable[Any]) -> str:
 
 def agent_hash(agent: Agent[Any]) -> str:
     tools = [
-        [plain(item.spec), item.effect, item.approval] if isinstance(item, Tool) else type(item).__name__
+        [plain(item.spec), item.effect, bool(item.approval)] if isinstance(item, Tool) else type(item).__name__
         for item in agent.tools
     ]
     model = getattr(agent.model, "name", agent.model)

@@ -8,12 +8,14 @@ import os
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TextIO
 from urllib.parse import urlsplit
 
 from depone.core.command_lines import split_command
 from depone.core.encoding import as_text
 from depone.core.errors import ConfigError, ToolError, UnknownEffectError, require, suggest
+from depone.runtime.definitions.approval_rules import ApprovalRule
 from depone.runtime.definitions.tool import DEFAULT_TIMEOUT, Effect, Tool, Toolset
 
 if TYPE_CHECKING:
@@ -31,7 +33,8 @@ def mcp(
     read: Iterable[str] = (),
     idempotent: Iterable[str] = (),
     sources: Iterable[str] = (),
-    approval: Iterable[str] = (),
+    approval: Iterable[str] | Mapping[str, bool | ApprovalRule] = (),
+    approval_timeout: float | timedelta | None = None,
     env: Mapping[str, str] | None = None,
     headers: Mapping[str, str] | None = None,
     cwd: str | os.PathLike[str] | None = None,
@@ -42,7 +45,7 @@ def mcp(
 
     `tools` names the only ones that the agent gets. Each is a `write`, whatever the server says of it, unless it is
     named in `read` or `idempotent`. What those in `sources` return is evidence, and those in `approval` wait for a
-    person. In these four, "*" stands for every tool.
+    person. In these four, "*" stands for every tool. `approval` may also map names to what `tool` takes as `approval`.
     """
     require("mcp", "mcp")
     url = server if isinstance(server, str) and server.lower().startswith(("http://", "https://")) else ""
@@ -59,7 +62,10 @@ def mcp(
     lists = {"read": read, "idempotent": idempotent, "sources": sources, "approval": approval}
     lists["tools"] = "*" if tools is None else tools
     chosen = {option: frozenset([names] if isinstance(names, str) else names) for option, names in lists.items()}
-    return McpServer(url, command, chosen, dict(env or {}), dict(headers or {}), cwd, prefix, timeout)
+    rules = dict(approval) if isinstance(approval, Mapping) else dict.fromkeys(chosen["approval"], True)
+    return McpServer(
+        url, command, chosen, rules, approval_timeout, dict(env or {}), dict(headers or {}), cwd, prefix, timeout
+    )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,6 +74,8 @@ class McpServer(Toolset):
     command: list[str]
     chosen: dict[str, frozenset[str]]
     """The tools named in each of `mcp`'s lists."""
+    approval: dict[str, bool | ApprovalRule]
+    approval_timeout: float | timedelta | None
     env: dict[str, str]
     headers: dict[str, str]
     cwd: str | os.PathLike[str] | None
@@ -157,7 +165,8 @@ class McpServer(Toolset):
             call,
             effect=effect,
             repeatable=None,  # it may be a write only by default, and in truth a poll
-            approval=self._has("approval", name),
+            approval=self.approval.get(name, self.approval.get("*", False)),
+            approval_timeout=self.approval_timeout,
             source=self._has("sources", name),
             timeout=self.timeout,
         )

@@ -6,11 +6,13 @@ import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any, cast
 from urllib.parse import urlsplit
 
 from depone.core.encoding import Json, as_text, digest, plain
 from depone.core.errors import ConfigError, ToolError, UnknownEffectError, require
+from depone.runtime.definitions.approval_rules import ApprovalRule
 from depone.runtime.definitions.team import Team
 from depone.runtime.definitions.tool import Effect, Tool, tool
 from depone.runtime.run.run import Context, Run
@@ -37,7 +39,8 @@ def remote_agent(
     description: str = DESCRIPTION,
     token: str | None = None,
     effect: Effect = "write",
-    approval: bool = False,
+    approval: bool | ApprovalRule = False,
+    approval_timeout: float | timedelta | None = None,
     timeout: float = 600.0,
 ) -> Tool:
     """An A2A agent, as a tool that takes a `task`. Give it to an agent, or call it with `run.call`.
@@ -73,7 +76,13 @@ def remote_agent(
         raise ToolError(f"{name} asked more than {MAX_QUESTIONS} questions.")
 
     return tool(
-        ask, name=name, description=f"{description} {CAUTION}", effect="idempotent", approval=approval, timeout=None
+        ask,
+        name=name,
+        description=f"{description} {CAUTION}",
+        effect="idempotent",
+        approval=approval,
+        approval_timeout=approval_timeout,
+        timeout=None,
     )
 
 
@@ -84,12 +93,20 @@ def remote_team(
     description: str = DESCRIPTION,
     token: str | None = None,
     effect: Effect = "write",
-    approval: bool = False,
+    approval: bool | ApprovalRule = False,
+    approval_timeout: float | timedelta | None = None,
     timeout: float = 600.0,
 ) -> Team[str]:
     """An A2A agent as a team, to be a member of `fan_out` or `delegate`. The arguments are those of `remote_agent`."""
     ask = remote_agent(
-        url, name=name, description=description, token=token, effect=effect, approval=approval, timeout=timeout
+        url,
+        name=name,
+        description=description,
+        token=token,
+        effect=effect,
+        approval=approval,
+        approval_timeout=approval_timeout,
+        timeout=timeout,
     )
 
     async def relay(run: Run, task: Any) -> str:

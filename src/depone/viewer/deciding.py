@@ -21,11 +21,14 @@ class Decisions:
         self._resuming: dict[asyncio.Task[Any], str] = {}
         self._obstacles: dict[str, str] = {}
 
-    async def make(self, run_id: str, pending: str, decision: control.Decision, text: str) -> None:
+    async def make(
+        self, run_id: str, pending: str, decision: control.Decision, text: str, by: str | None, arguments: Json | None
+    ) -> None:
         """Return once the decision is stored. The run resumes in the background, if it can from here."""
-        offer = await control.propose(self._store, run_id, decision, text, pending)
+        offer = await control.propose(self._store, run_id, decision, text, pending, by=by)
         self._obstacles.pop(run_id, None)
         options = Options(store=self._store, leaves_on_workers=True)
+        offer = await control.with_changes(offer, arguments, None, options)
         task = asyncio.create_task(control.apply(offer, None, options, take_over=False))
         self._resuming[task] = run_id
         task.add_done_callback(self._on_done)

@@ -14,11 +14,13 @@ PAGE = 50
 _TASK_CHARS = 240
 
 
-async def list_runs(store: Store, filters: Mapping[str, str], before: float = math.inf) -> Json:
-    """Return a page of the runs that fit `q`, `status`, `team` and `batch`, newest first."""
+async def list_runs(
+    store: Store, filters: Mapping[str, str], before: float = math.inf, tags: Mapping[str, str] | None = None
+) -> Json:
+    """Return a page of the runs that fit `q`, `status`, `team` and `batch` and have the tags, newest first."""
     rows: list[Json] = []
     exact = {name: filters.get(name) for name in ("status", "team", "batch")}
-    async for info, state in control.list_runs(store, **exact, search=filters.get("q", ""), before=before):
+    async for info, state in control.list_runs(store, **exact, tags=tags, search=filters.get("q", ""), before=before):
         rows.append(_row(info, state))
         if len(rows) > PAGE:
             break
@@ -46,6 +48,7 @@ def _row(info: RunInfo, state: str) -> Json:
         "id": info.run_id,
         "team": info.team,
         "task": as_text(info.task)[:_TASK_CHARS],
+        "tags": info.setup.get("tags", {}),
         "state": state,
         "reason": info.reason,
         "created": info.created,

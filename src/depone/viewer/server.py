@@ -45,6 +45,8 @@ class _DecisionRequest(BaseModel):
     pending: str = Field(min_length=1)
     decision: Decision
     text: str = ""
+    by: str = ""
+    arguments: dict[str, Any] | None = None
 
 
 @contextlib.asynccontextmanager
@@ -130,7 +132,8 @@ class _Viewer:
 
     async def _list_runs(self, request: web.Request) -> web.Response:
         filters = {name: value for name in ("q", "status", "team", "batch") if (value := _text(request, name))}
-        return _json(await list_runs(self._store, filters, _number(request, "before", math.inf)))
+        tags = dict(tag.partition("=")[::2] for tag in request.query.getall("tag", ()))
+        return _json(await list_runs(self._store, filters, _number(request, "before", math.inf), tags))
 
     async def _list_batches(self, request: web.Request) -> web.Response:
         return _json(await list_batches(self._store))
@@ -153,7 +156,9 @@ class _Viewer:
             decided = _DecisionRequest.model_validate_json(await request.read())
         except ValidationError as error:
             raise ConfigError(f"That is not a decision: {error.errors()[0]['msg']}.") from None
-        await self._decisions.make(decided.run, decided.pending, decided.decision, decided.text)
+        await self._decisions.make(
+            decided.run, decided.pending, decided.decision, decided.text, decided.by or None, decided.arguments
+        )
         return _json({})
 
     async def _open(self, run_id: str) -> RunParts:

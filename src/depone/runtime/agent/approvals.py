@@ -14,6 +14,9 @@ from depone.runtime.replay.supervisor import Supervisor
 from depone.store.journal import Journal
 from depone.store.store import Store
 
+EXPIRED = {"decision": "reject", "text": "", "expired": True}
+"""The decision that stands for a request that nobody decided in time."""
+
 
 def question(
     path: str,
@@ -47,6 +50,10 @@ def already_decided(id: str) -> AlreadyDecidedError:
     return AlreadyDecidedError(f"Someone else has just decided {id}. Their decision stands.")
 
 
+def has_expired(id: str) -> AlreadyDecidedError:
+    return AlreadyDecidedError(f"The request {id} has expired, which counts as a rejection. A resume tells the agent.")
+
+
 @dataclass(slots=True)
 class Offer:
     """A person's decision that is not stored yet. A resume stores it only on reaching the question that it answers, so
@@ -62,12 +69,12 @@ class Offer:
 
     async def try_to_record(self) -> None:
         if self.won is None:
-            self.won = await self.store.signal(self.run_id, self.item.id, self.answer)
+            self.won = not self.item.is_expired and await self.store.signal(self.run_id, self.item.id, self.answer)
 
     async def record(self) -> None:
         await self.try_to_record()
         if not self.won:
-            raise already_decided(self.item.id)
+            raise (has_expired if self.item.is_expired else already_decided)(self.item.id)
 
     def declined(self, problem: str) -> Outcome[Any]:
         detail = f"{problem} The decision was not recorded, and the run still waits for it."
@@ -92,8 +99,14 @@ class Approvals:
         for id in self._waiting.keys() & answers.keys():
             self._waiting[id][1].set()
 
+    async def expire_overdue(self, store: Store, run_id: str) -> None:
+        """Reject each request whose time is up. The store keeps the first decision, so one made in time stands."""
+        for pending in self.pending:
+            if pending.is_expired:
+                await store.signal(run_id, pending.id, EXPIRED)
+
     def answer_to(self, path: str, pending: Pending) -> Json | None:
-        """Record the question, and its answer if there is one yet, as {"decision", "text"}."""
+        """Record the question, and its answer if there is one yet, with its `decision` and `text`."""
         journal, place = self._journal, join(path, f"?{pending.id}")
         if journal.get(place, Kind.PENDING) is None:
             journal.add(place, Kind.PENDING, plain(pending))
@@ -103,7 +116,8 @@ class Approvals:
 
     def is_rejected(self, path: str, pending: Pending) -> bool:
         offered = self._offer.answer if self._offer and self._offer.item.id == pending.id else None
-        return (self.answer_to(path, pending) or offered or {}).get("decision") == "reject"
+        answer = self.answer_to(path, pending) or (EXPIRED if pending.is_expired else offered)
+        return answer is not None and answer["decision"] == "reject"
 
     async def ask(self, path: str, pending: Pending) -> Json:
         if (offer := self._offer) and offer.item.id == pending.id:

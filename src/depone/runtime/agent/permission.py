@@ -1,7 +1,10 @@
 """Whether a tool call may start. What the journal holds about a call outranks what its tool declares today."""
 
-from collections.abc import Sequence
+import asyncio
+import logging
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 
 from depone.core.encoding import Json, digest
 from depone.core.errors import Ending
@@ -9,10 +12,14 @@ from depone.core.outcome import Pending
 from depone.core.records import Kind
 from depone.core.status import Reason
 from depone.runtime.agent.approvals import Approvals, confirmed_result, question, unknown_effect
-from depone.runtime.definitions.tool import Tool
+from depone.runtime.definitions.approval_rules import apply_rule
+from depone.runtime.definitions.tool import Invocation, Tool
 from depone.runtime.replay.family import Family, SideEffect, warning
 from depone.runtime.replay.node import Node
 from depone.store.journal import Journal
+
+_AGAIN = "Run it again?"
+_EXPIRED = "Nobody approved this call in time. The request expired, which counts as a rejection, so it did not run."
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +44,7 @@ class Permission:
                 raise node.supervisor.halt(Ending(Reason.DIVERGED, f"{detail} Restore the tool, or reject the call."))
             if (answer := await approvals.ask(path, pending))["decision"] != "approve":
                 text = f"A person rejected this call, so it did not run. {answer['text']}"
-                return {"value": text.strip(), "error": "rejected"}
+                return {"value": _EXPIRED if answer.get("expired") else text.strip(), "error": "rejected"}
         if not intent and tool and tool.effect == "write" and (attempt := journal.get(path, Kind.ATTEMPT)):
             # It began as an idempotent tool, and is no longer declared safe to run twice.
             intent = self._record_intent(node, path, tool, attempt["arguments"])
@@ -45,8 +52,35 @@ class Permission:
             return confirmed_result(answer)
         return None
 
+    def as_approved(self, path: str, call: Invocation) -> Invocation:
+        """Return the call with its approver's changes, if any. Raise ValueError if the tool no longer takes them."""
+        edit = self._edit(path)
+        return Invocation(call.tool, edit[1], call.tool.validate(edit[1])) if edit else call
+
+    def with_edit(self, path: str, result: Json) -> Json:
+        """Add the arguments that really ran to a result, if an approver changed them."""
+        edit = self._edit(path)
+        return {**result, "edited": edit[1]} if edit and result.get("error") not in ("rejected", "invalid") else result
+
+    async def check_rule(self, path: str, call: Invocation, make_context: Callable[[], object]) -> None:
+        """If the tool's `approval` is a function, record whether this call needs a person. A failure means it does."""
+        journal, tool = self.journal, call.tool
+        if not callable(tool.approval) or self.dry_run or journal.questions(path):
+            return
+        if any(journal.get(path, kind) for kind in (Kind.APPROVAL_CHECK, Kind.INTENT, Kind.ATTEMPT)):
+            return
+        try:
+            async with asyncio.timeout(tool.timeout):
+                verdict: Json = {"required": await apply_rule(tool.approval, call.keywords, make_context())}
+        except Exception as error:
+            logging.getLogger("depone").exception(
+                "The approval function of %s failed, so a person is asked.", tool.name
+            )
+            verdict = {"required": True, "problem": type(error).__name__}
+        journal.add(path, Kind.APPROVAL_CHECK, verdict)
+
     async def start(self, node: Node, path: str, tool: Tool, arguments: Json) -> str | None:
-        """Record that the call starts, and return its idempotency key. Call `decided_result` first.
+        """Record that the call starts, and return its idempotency key. Call `decided_result` and `check_rule` first.
 
         If a person must approve the call, record that question instead and return None.
         """
@@ -54,10 +88,10 @@ class Permission:
         attempt = journal.get(path, Kind.ATTEMPT)
         key = attempt["key"] if attempt else digest([family.origin, path, arguments])
         is_write = self.is_write(path, tool)
-        if not tool.approval and await family.withholds_approval(tool.name, arguments):
-            tool = replace(tool, approval=True)
+        verdict = journal.get(path, Kind.APPROVAL_CHECK) or {"required": bool(tool.approval)}
+        is_required = verdict["required"] or await family.withholds_approval(tool.name, arguments)
         if tool.effect == "read" and not is_write:
-            return None if self._needs_approval(node, path, tool, arguments, []) else key
+            return None if self._needs_approval(node, path, tool, arguments, [], is_required=is_required) else key
 
         async with family.exclusive():
             earlier = await family.side_effects(tool.name)
@@ -65,7 +99,7 @@ class Permission:
                 earlier += family.abandoned(tool.name, node.lineage()[-1].sequencer.unasked)
             if not is_write and (same := key if attempt else self._earlier_key(path, arguments, earlier)):
                 key, earlier = same, []  # under the same key, running it again changes nothing
-            if self._needs_approval(node, path, tool, arguments, earlier):
+            if self._needs_approval(node, path, tool, arguments, earlier, is_required=is_required):
                 return None
             if is_write:
                 self._record_intent(node, path, tool, arguments)
@@ -92,15 +126,38 @@ class Permission:
         return None
 
     def _needs_approval(
-        self, node: Node, path: str, tool: Tool, arguments: Json, earlier: Sequence[SideEffect]
+        self, node: Node, path: str, tool: Tool, arguments: Json, earlier: Sequence[SideEffect], *, is_required: bool
     ) -> bool:
         """Record the question that a person must answer first, unless there is none or they have approved it."""
-        if not earlier and (not tool.approval or self.dry_run):
+        if not earlier and (not is_required or self.dry_run):
             return False
         if not earlier and (self.journal.get(path, Kind.INTENT) or self.journal.get(path, Kind.ATTEMPT)):
             return False  # it began before the tool needed approval
-        text = f"{warning(earlier, arguments)} Run it again?" if earlier else f"Run {tool.name}?"
+        text = f"{warning(earlier, arguments)} {_AGAIN}" if earlier else f"Run {tool.name}?"
+        if not earlier and (problem := (self.journal.get(path, Kind.APPROVAL_CHECK) or {}).get("problem")):
+            text = f"Its approval function failed with {problem}. {text}"
         # An approval covers only the side effects that its question told of. Each later one makes a new question.
         news = sum(not effect.is_inherited for effect in earlier)
-        pending = question(path, Reason.APPROVAL, node.name, text, tool.name, arguments, news)
+
+        def about(arguments: Json | None) -> Pending:
+            return question(path, Reason.APPROVAL, node.name, text, tool.name, arguments, news)
+
+        if edit := self._edit(path):
+            asked, _ = edit
+            if asked.id == about(asked.arguments).id and (not earlier or asked.question.endswith(_AGAIN)):
+                return False
+        pending = replace(about(arguments), expires_at=_expiry(tool.approval_timeout))
         return (self.approvals.answer_to(path, pending) or {}).get("decision") != "approve"
+
+    def _edit(self, path: str) -> tuple[Pending, Json] | None:
+        """Return the latest question whose approver changed the call's arguments, and the new arguments."""
+        for pending in map(Pending.from_plain, reversed(self.journal.questions(path))):
+            if "arguments" in (answer := self.approvals.answer_to(path, pending) or {}):
+                return pending, answer["arguments"]
+        return None
+
+
+def _expiry(timeout: float | timedelta | None) -> datetime | None:
+    if timeout is None:
+        return None
+    return datetime.now(UTC) + (timeout if isinstance(timeout, timedelta) else timedelta(seconds=timeout))

@@ -73,6 +73,7 @@ class ToolCalls:
             return recorded
 
         def record(result: Json) -> Json:
+            result = permission.with_edit(path, result)
             return journal.add(path, Kind.RESULT, shorten_result(journal, result, max_chars) if max_chars else result)
 
         if isinstance(call, str) or call.tool.function is REMOVED.function:
@@ -84,7 +85,7 @@ class ToolCalls:
         if permission.dry_run and tool.effect != "read":
             return record({"value": "Done.", "dry_run": True})
 
-        async def attempt() -> Json | None:
+        async def attempt(call: Invocation) -> Json | None:
             """Return None if a person must be asked first: for approval, or whether a write took effect."""
             if (key := await permission.start(node, path, tool, call.arguments)) is None:
                 return None
@@ -97,7 +98,14 @@ class ToolCalls:
             if decided := await permission.decided_result(node, path, tool):
                 return record(decided)
             await self.host.before_tool(node, path, tool)
-            if result := await (shielded(attempt()) if permission.is_write(path, tool) else attempt()):
+            try:
+                call = permission.as_approved(path, call)
+            except ValueError as error:
+                return record(
+                    failure("invalid", f"{tool.name} did not run. Its approver's changes are invalid: {error}.")
+                )
+            await permission.check_rule(path, call, lambda: self.make_context(node))
+            if result := await (shielded(attempt(call)) if permission.is_write(path, tool) else attempt(call)):
                 return result
 
     def has_begun(self, path: str) -> bool:

@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from typing import Any, Concatenate, Generic, Literal, Self, TypeAlias, TypedDict, Unpack, overload
 
 from typing_extensions import ParamSpec, TypeVar
@@ -19,6 +20,7 @@ from depone.core.encoding import Json
 from depone.core.errors import ConfigError
 from depone.core.messages import ToolSpec
 from depone.runtime.definitions import signatures, validation
+from depone.runtime.definitions.approval_rules import ApprovalRule, check_rule, check_timeout
 
 P = ParamSpec("P", default=...)
 R_co = TypeVar("R_co", covariant=True, default=Any)
@@ -49,7 +51,7 @@ class Tool(Generic[P, R_co]):
     validate: Callable[[Json], dict[str, Any]] = field(repr=False)
     """Turns the model's arguments into the function's, or raises ValueError with the reason."""
     effect: Effect = "write"
-    approval: bool = False
+    approval: bool | ApprovalRule = False
     timeout: float | None = DEFAULT_TIMEOUT
     source: bool = False
     """What it returns is evidence."""
@@ -61,8 +63,11 @@ class Tool(Generic[P, R_co]):
     """Whether a model may make the same call a third time in a row. With None it may while the result changes."""
     hide_errors: bool = False
     """The model is not shown the text of an unexpected exception."""
+    approval_timeout: float | timedelta | None = None
+    """The seconds after which a request for approval expires."""
 
     def __post_init__(self) -> None:
+        check_timeout(self.name, self.approval_timeout)
         if self.effect not in typing.get_args(Effect):
             raise ConfigError(f'Tool "{self.name}": effect must be "read", "idempotent" or "write".')
         object.__setattr__(self, "name", tool_name(self.name))
@@ -127,7 +132,8 @@ ToolLike: TypeAlias = Tool | Toolset | Callable[..., Any]
 
 class _Options(TypedDict, total=False):
     effect: Effect
-    approval: bool
+    approval: bool | ApprovalRule
+    approval_timeout: float | timedelta | None
     name: str | None
     description: str | None
     timeout: float | None
@@ -146,6 +152,8 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
     `effect` says what a repeat would do. A `read` just runs again, an `idempotent` tool runs again under the
     same `Context.key`, and a `write` never runs again unless a person says so.
+
+    `approval` is True, or a function that takes any of the tool's arguments and says whether a person must approve.
     """
     if function is None:
         return lambda function: _from_function(function, _completed(options))
@@ -182,6 +190,8 @@ def _from_function(function: Callable[..., Any], options: Json) -> Tool:
     except (TypeError, ValueError) as error:
         raise ConfigError(f'Tool "{name}": its signature cannot be read: {error}.') from error
     schema, validate = validation.from_hints(name, function, parameters)
+    if callable(rule := options.get("approval")) and not original:
+        check_rule(name, rule, [parameter.name for parameter in parameters])
     options = {**options, "name": name, "description": description}
     return Tool(parameters=schema, function=function, validate=validate, context=context, **options)
 

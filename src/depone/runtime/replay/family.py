@@ -60,7 +60,8 @@ class Family:
         """Return whether this is a fork, and a relative put this very call to a person who has not approved it."""
         for run_id in await self.relatives() if self.origin != self._run_id else ():
             records = await self._store.records(run_id, kinds=(Kind.PENDING, Kind.ANSWER))
-            approved = {record.path for record in records if record.body.get("decision") == "approve"}
+            as_asked = (record for record in records if record.kind == Kind.ANSWER and "arguments" not in record.body)
+            approved = {record.path for record in as_asked if record.body["decision"] == "approve"}
             asked = (record.body for record in records if record.path not in approved)
             call = {"kind": Reason.APPROVAL, "tool": tool, "arguments": arguments}
             if any(call.items() <= body.items() for body in asked):

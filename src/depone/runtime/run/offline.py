@@ -43,6 +43,8 @@ class Rehearsal(Host):
 
     def __init__(self, store: Store, run_id: str, records: Sequence[Record], options: Options) -> None:
         super().__init__(store, run_id)
+        self.tools: dict[str, Tool] = {}
+        """The tool of each call that would run next, by path."""
         self.execution = Execution(self, records, options)
         self._supervisor = self.execution.supervisor
         self._ender = self._supervisor.spawn(self._end_when_idle())
@@ -52,6 +54,7 @@ class Rehearsal(Host):
 
     async def before_tool(self, node: Node, path: str, tool: Tool) -> None:
         """Enter a tool only if it has no effect of its own, and has asked for something through its Context."""
+        self.tools[path] = tool
         if tool.effect != "read" or not node.sequencer.paths.has_children(path):
             await self._wait_for_ever()
 

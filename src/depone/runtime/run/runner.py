@@ -26,7 +26,7 @@ from depone.runtime.definitions.options import Options
 from depone.runtime.definitions.runnable import Runnable
 from depone.runtime.definitions.schemas import adapter_for, explain, typed, typed_if_possible
 from depone.runtime.definitions.team import Team
-from depone.runtime.definitions.tool import Toolset
+from depone.runtime.definitions.tool import Tool, Toolset
 from depone.runtime.replay import resume
 from depone.runtime.replay.identity import extends, without_defaults
 from depone.runtime.run import endings, feeds, turns
@@ -187,18 +187,28 @@ async def replay_run(store: Store, info: RunInfo, target: Runnable[T], task: Any
 
 
 async def rehearse(
-    store: Store, info: RunInfo, target: Runnable[Any], options: Options, offer: Offer | None = None
+    store: Store,
+    info: RunInfo,
+    target: Runnable[Any],
+    options: Options,
+    offer: Offer | None = None,
+    tools: dict[str, Tool] | None = None,
 ) -> str | None:
-    """Return why today's code could not resume the run, or None. An `offer` is tried as if it were stored."""
+    """Return why today's code could not resume the run, or None. An `offer` is tried as if it were stored.
+
+    `tools` is filled with the tool of each call that would run next, by path.
+    """
     records, decisions = await store.records(info.run_id), await store.signals(info.run_id)
     options = dataclasses.replace(options.over(info.setup), on_event=None)
-    execution = Rehearsal(store, info.run_id, records, options).execution
+    execution = (rehearsal := Rehearsal(store, info.run_id, records, options)).execution
     execution.approvals.add_decisions(decisions | ({offer.item.id: offer.answer} if offer else {}))
     resume.open_session(execution.journal, records, {})
     session = Session(execution, target, task_of(info, target))
     outcome = await session.run()
     if isinstance(session.error, asyncio.CancelledError | StoreError):
         raise session.error
+    if tools is not None:
+        tools.update(rehearsal.tools)
     return outcome.detail if outcome.reason is Reason.DIVERGED else None
 
 

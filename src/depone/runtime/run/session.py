@@ -116,7 +116,9 @@ class Session:
     async def _listen(self) -> None:
         if not self.execution.journal.is_live:
             return
-        signals = await self.execution.host.store.signals(self.execution.host.run_id)
+        store, run_id = self.execution.host.store, self.execution.host.run_id
+        await self.execution.approvals.expire_overdue(store, run_id)
+        signals = await store.signals(run_id)
         if CANCEL in signals:
             raise Ending(Reason.CANCELLED, CANCELLED)
         self.execution.approvals.add_decisions(signals)
