@@ -93,7 +93,7 @@ def recognize(picture: Any, page: int | None, table_before: OpenTable | None = N
     size = picture.size[::-1] if turn % 2 else picture.size
     sheet = Sheet(list(_words(lines, size, turn)), ordered=False, ocr=True)
     vocabulary = {word.text.lower().strip(".,;:") for word in sheet.words}
-    return read_page([sheet], page, vocabulary.__contains__, lambda: table_before)
+    return read_page([sheet], page, vocabulary.__contains__, lambda table: table_before)
 
 
 @functools.cache

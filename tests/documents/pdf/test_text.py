@@ -59,6 +59,7 @@ def test_struck_text_is_left_out_and_other_lines_strike_nothing(tmp_path, conten
     [
         ("A-", "100", "A-100"),
         ("dual-", "encoder", "dual-encoder"),
+        ("off-", "balance", "off-balance"),
         ("short-", "and long", "short- and long"),
         ("manage-", "ment", "management"),
         ("ware-", "house", "warehouse"),  # The next page has the whole word.

@@ -44,7 +44,7 @@ def read_page(
     sheets: Sequence[Sheet],
     page: int | None,
     is_word: IsWord,
-    table_before: Callable[[], OpenTable | None] = lambda: None,
+    table_before: Callable[[Table], OpenTable | None],
 ) -> PageLayout:
     """Lay out a page. `table_before` is called only if the page opens with rows that may continue an earlier table."""
     blocks: list[Block] = []
@@ -57,7 +57,7 @@ def read_page(
             place = Block("", page=page, heading=str(outline), ocr=sheet.ocr)
             if part is not None:
                 is_at_top = not has_table and sum(map(len, above)) <= _MAX_MARGIN_CHARS
-                before = table_before() if is_at_top and _may_continue(part, blocks) else None
+                before = table_before(part) if is_at_top and _may_continue(part, blocks) else None
                 rows = (before and _continued(part, before, place, is_word)) or []
                 if not rows and part.is_plausible:
                     cells = part.header + part.cells(is_word)

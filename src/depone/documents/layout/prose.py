@@ -17,9 +17,8 @@ IsWord: TypeAlias = Callable[[str], bool]
 
 _BROKEN = re.compile(r"([^\W\d_]+)[-‐]$")
 _LETTERS = re.compile(r"[^\W\d_]+")
-_ENDING = re.compile(
-    r"(?:[a-z]{0,3}(?:tion|sion|ment|ture|ance|ence|ity|ities|ize|ized|ous|tive|ible)|ing|able|ness|ful|ly|ally|ed|er)s?"
-)
+_ENDING = re.compile(r"(?:a?tion|sion|ment|ture|ance|ence|ing|tive)s?|ity|ities|ized?|ness|ous|ful|ally|ly")
+"""English endings that are not words, so that a hyphen before one can only have broken a word."""
 _CONJUNCTION = re.compile(r"(?:and|or|to|und|oder|bzw\.) ")
 _MID_SENTENCE = re.compile(r" (?:an?|the|of|in|to|for|from|with|by)$")
 _NUMBERING = re.compile(r"\d+((?:\.\d+)*)\.? ")
@@ -50,9 +49,11 @@ def join_lines(texts: Iterable[str], is_word: IsWord) -> str:
 
 def _breaks_word(last: str, text: str, is_word: IsWord) -> bool:
     head, tail = _BROKEN.search(last[-40:]), _LETTERS.match(text)
-    if not head or not tail or not tail[0].islower() or is_word(f"{head[1]}-{tail[0]}".lower()):
+    if not head or not tail or not tail[0].islower():
         return False
-    return is_word((head[1] + tail[0]).lower()) or (len(head[1]) > 1 and _ENDING.fullmatch(tail[0]) is not None)
+    if len(head[1]) > 1 and _ENDING.fullmatch(tail[0]):
+        return True
+    return not is_word(f"{head[1]}-{tail[0]}".lower()) and is_word((head[1] + tail[0]).lower())
 
 
 def _runs_on(last: str, text: str) -> bool:

@@ -60,6 +60,7 @@ def read_characters(layer: Any) -> list[Character]:
     """Return the characters in the order of drawing. Spaces are recorded in the `gap` of what follows them."""
     raw, handle = pdfium().raw, layer.raw
     area, x, y = raw.FS_RECTF(), ctypes.c_double(), ctypes.c_double()
+    to_area, to_x, to_y = ctypes.pointer(area), ctypes.pointer(x), ctypes.pointer(y)  # Quicker than one for each call.
     characters: list[Character] = []
     gap: Gap = "none"
     run, style, styles = b"", None, _Styles(handle)
@@ -83,15 +84,16 @@ def read_characters(layer: Any) -> list[Character]:
         if text.isspace():
             gap = "typed"
         elif text:
-            raw.FPDFText_GetLooseCharBox(handle, index, area)
-            raw.FPDFText_GetCharOrigin(handle, index, x, y)
+            raw.FPDFText_GetLooseCharBox(handle, index, to_area)
+            raw.FPDFText_GetCharOrigin(handle, index, to_x, to_y)
             box = area.left, area.bottom, area.right, area.top
             characters.append(Character(text, *box, x.value, y.value, style, gap, starts_run))
             gap = "none"
     for character in characters:
         if "\ud800" <= character.text < "\ue000":
             character.text = UNKNOWN
-    _turn_vertical_writing(characters)
+    if any(character.text >= "\u3000" for character in characters):
+        _turn_vertical_writing(characters)
     return characters
 
 

@@ -93,15 +93,16 @@ def _matrix(handle: Any, outer: Any) -> Any:
 
 
 def _bounds(handle: Any, outer: Any) -> Rectangle:
-    sides = [ctypes.c_float() for _ in range(4)]
-    pdfium().raw.FPDFPageObj_GetBounds(handle, *sides)
-    values = [side.value for side in sides]
+    left, bottom, right, top = ctypes.c_float(), ctypes.c_float(), ctypes.c_float(), ctypes.c_float()
+    pdfium().raw.FPDFPageObj_GetBounds(handle, left, bottom, right, top)
+    values = left.value, bottom.value, right.value, top.value
     return Rectangle(*(values if outer is None else outer.on_rect(*values)))
 
 
 def _is_visible(get_color: Any, handle: Any) -> bool:
-    red, green, blue, alpha = channels = [ctypes.c_uint() for _ in range(4)]
-    return not get_color(handle, *channels) or (alpha.value > 0 and min(red.value, green.value, blue.value) < 253)
+    red, green, blue, alpha = ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint(), ctypes.c_uint()
+    is_known = get_color(handle, red, green, blue, alpha)
+    return not is_known or (alpha.value > 0 and min(red.value, green.value, blue.value) < 253)
 
 
 def _outlines(handle: Any, outer: Any) -> list[list[tuple[float, float]]]:

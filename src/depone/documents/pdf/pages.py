@@ -9,8 +9,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from depone.documents.blocks import Block, Warn
+from depone.documents.blocks import SUPERSCRIPT, Block, Warn
 from depone.documents.layout.geometry import UNREADABLE
+from depone.documents.layout.grid import Table
 from depone.documents.layout.page import OpenTable, PageLayout, read_page
 from depone.documents.limits import UnreadableError
 from depone.documents.ocr import LONGEST_SIDE, ocr_advice, ocr_available, recognize
@@ -22,7 +23,6 @@ from depone.documents.pdf.words import PageState, page_problems, read_words
 _MAX_PAGES_BACK = 40
 """How many earlier pages may be laid out in search of the header of a long table."""
 _MAX_SCALE = 300 / 72
-_VOCABULARY_PAGES = 3
 _WORD = re.compile(r"[^\W\d_]+(?:[-\ufffe][^\W\d_]+)*")
 _FIGURE = re.compile(r"(?<![\d.,])(?!(?:19|20)\d\d\b)\d[\d.,]*\W*$")
 """A number other than a year, at the end of a line."""
@@ -35,14 +35,15 @@ class _Reader:
     def __init__(self, document: Any) -> None:
         self._document = document
         self._open_tables: dict[int, OpenTable | None] = {0: None}
-        self._vocabulary = functools.lru_cache(4 * _VOCABULARY_PAGES)(self._words_on)
+        self._vocabulary = functools.lru_cache(4)(self._words_on)
 
     def layout(self, number: int, pages_back: int = _MAX_PAGES_BACK) -> PageLayout:
         with open_page(self._document, number) as (page, layer):
             annotations = read_annotations(page)
             sheets = read_sheets(page, layer, annotations)
-        is_word = functools.partial(self._is_word, number)
-        layout = read_page(sheets, number, is_word, lambda: self._table_before(number, pages_back))
+            own_words = _words_of(layer)
+        is_word = functools.partial(self._is_word, number, own_words)
+        layout = read_page(sheets, number, is_word, lambda table: self._table_before(number, table, pages_back))
         self._open_tables[number] = layout.open_table
         blocks = [replace(block, text=_UNREADABLE_RUN.sub(UNREADABLE, block.text)) for block in layout.blocks]
         notes = [Block(note, page=number) for note in annotations.notes]
@@ -58,16 +59,23 @@ class _Reader:
         self._open_tables[number] = layout.open_table
         return replace(layout, blocks=layout.blocks + notes, words=layout.words + [[] for _ in notes])
 
-    def _table_before(self, number: int, pages_back: int) -> OpenTable | None:
+    def _table_before(self, number: int, table: Table, pages_back: int) -> OpenTable | None:
         """Return the table that the page before ends with, and so the header that it has there."""
         earlier = number - 1
         if earlier not in self._open_tables and pages_back:
+            if table.is_named and not self._has_names_of(earlier, table):
+                return None
             # Layout is too slow for every page of a long ledger, so pages of nothing but more rows are passed over.
             own = self._lines_without_figures(number)
             while earlier > 1 and own is not None and self._lines_without_figures(earlier) == own:
                 earlier -= 1
             self.layout(earlier, pages_back - 1)
         return self._open_tables.get(earlier)
+
+    def _has_names_of(self, number: int, table: Table) -> bool:
+        """Whether a page has every word of a table's header, as it must if the header is repeated from there."""
+        names = " ".join(SUPERSCRIPT.sub("", cell.text) for row in table.header for cell in row)
+        return self._vocabulary(number).issuperset(word for word in _WORD.findall(names.lower()) if "-" not in word)
 
     def _lines_without_figures(self, number: int) -> set[str] | None:
         """Return the lines that may be titles or headers, or None if they are most of the page."""
@@ -76,13 +84,18 @@ class _Reader:
         titles = [line for line in lines if not _FIGURE.search(line)]
         return set(titles) if 2 * len(titles) < len(lines) else None
 
-    def _is_word(self, number: int, word: str) -> bool:
-        first, last = max(number - _VOCABULARY_PAGES, 1), min(number + _VOCABULARY_PAGES, count_pages(self._document))
-        return any(word in self._vocabulary(near) for near in (number, *range(first, last + 1)))
+    def _is_word(self, number: int, own_words: set[str], word: str) -> bool:
+        """Whether a word stands on a page, or on the one before or after it."""
+        near = (other for other in (number - 1, number + 1) if 1 <= other <= count_pages(self._document))
+        return word in own_words or any(word in self._vocabulary(other) for other in near)
 
     def _words_on(self, number: int) -> set[str]:
         with open_page(self._document, number) as (_, layer):
-            return set(_WORD.findall(layer.get_text_range().lower()))
+            return _words_of(layer)
+
+
+def _words_of(layer: Any) -> set[str]:
+    return set(_WORD.findall(layer.get_text_range().lower()))
 
 
 def page_layout(path: Path, page: int, *, ocr: bool = False) -> PageLayout:

@@ -8,7 +8,8 @@ import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from depone.documents.layout.geometry import RIGHT_TO_LEFT, UNREADABLE, Box, Gap, Rule, Rules, Sheet, Word
 from depone.documents.pdf.annotations import Annotations
@@ -20,7 +21,8 @@ _LEFT_TO_RIGHT = re.compile(r"[\dA-Za-z]+(?:[.,:/-][\dA-Za-z]+)*")
 _LEADER = re.compile(r"[.·]{4,}|…{2,}|_{3,}")
 
 
-class _Placed(NamedTuple):
+@dataclass(slots=True)
+class _Placed:
     """A character in the direction of its text."""
 
     left: float
@@ -93,8 +95,10 @@ def _ruled_sheet(drawings: Drawings, frame: _Frame) -> Sheet:
 
 
 def _place(each: Character, turn: int) -> _Placed:
+    if not turn:
+        return _Placed(each.left, each.right, -each.y, each)
     left, _, right, _ = _turned(turn, each.left, each.bottom, each.right, each.top)
-    return _Placed(left, right, (-each.y, each.x, each.y, -each.x)[turn], each)
+    return _Placed(left, right, (each.x, each.y, -each.x)[turn - 1], each)
 
 
 def _along_slant(characters: Sequence[Character]) -> list[_Placed]:
@@ -183,7 +187,8 @@ def _without_leaders(words: list[Word]) -> list[Word]:
             is_after_leader = True
             continue
         for word in run:
-            text, gap = word.text, "leader" if is_after_leader else word.gap
+            text = word.text
+            gap: Gap = "leader" if is_after_leader else word.gap
             width = (word.right - word.left) / max(len(text), 1)
             start, is_after_leader = 0, False
             for leader in [*_LEADER.finditer(text), None]:
@@ -196,7 +201,7 @@ def _without_leaders(words: list[Word]) -> list[Word]:
     return kept
 
 
-def _piece(word: Word, start: int, end: int, width: float, gap: Any, order: int) -> Word:
+def _piece(word: Word, start: int, end: int, width: float, gap: Gap, order: int) -> Word:
     if (start, end) != (0, len(word.text)):
         width = max(width, word.size / 2)  # Dots are narrower than letters.
         left = word.left if start == 0 else word.right - width * (len(word.text) - start)
@@ -217,12 +222,11 @@ def _fill_in(sheet: Sheet, values: Sequence[tuple[str, Rectangle]], frame: _Fram
     """Put each value of a form on the line of the text beside it."""
     size = statistics.median_low([word.size for word in sheet.words] or [10])
     baselines = sorted(word.baseline for word in sheet.words)
-    gap: Gap = "typed"
     for text, area in values:
         left, top, right, bottom = frame.place(*area)
         level = min(bottom - size / 4, top + 1.3 * size)
         near = baselines[bisect.bisect(baselines, top + size / 3) : bisect.bisect(baselines, bottom + size / 4)]
         baseline = min(near, key=lambda each: abs(each - level), default=level)
         right = min(right, left + len(text) * size / 2)
-        sheet.words.append(Word(text, left + 1, right, baseline, size, frame.shown(*area), len(sheet.words) + 1, gap))
+        sheet.words.append(Word(text, left + 1, right, baseline, size, frame.shown(*area), len(sheet.words) + 1))
     sheet.ordered = False
