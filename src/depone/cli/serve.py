@@ -18,7 +18,7 @@ from depone.cli.running import interruptible, with_store
 from depone.cli.terminal import tell
 from depone.core.encoding import Json
 from depone.core.errors import ConfigError, require
-from depone.core.events import Event
+from depone.core.events import Event, log
 from depone.core.tasks import run_all
 
 if TYPE_CHECKING:
@@ -161,8 +161,8 @@ def worker(
     has_budget = flags.max_tokens is not None or flags.max_cost is not None
     if not subscribe and (group or flags.model or flags.model_settings or has_budget):
         raise ConfigError("--group, --model and --max-* need --subscribe. A submitted run brings its model and budget.")
-    log, _, topic = (subscribe or "").partition("/")
-    if subscribe and not (log and topic):
+    log_name, _, topic = (subscribe or "").partition("/")
+    if subscribe and not (log_name and topic):
         raise ConfigError(f'--subscribe takes LOG/TOPIC, such as shop/orders, not "{subscribe}".')
     own = teams.launch(reference, flags.sources or (), flags.settings)
     team = teams.from_launch(own)
@@ -178,7 +178,7 @@ def worker(
     jobs = [work(temporal, team.name, code_for, flags.store, slots)] if temporal else []
     if subscribe:
         options = flags.options(team, launch=own)
-        jobs.append(Subscription(team, log, topic, group or team.name, options, fleet).serve(slots))
+        jobs.append(Subscription(team, log_name, topic, group or team.name, options, fleet).serve(slots))
     log.addHandler(_Terminal())
     log.setLevel(logging.INFO)
     with contextlib.suppress(asyncio.CancelledError):
