@@ -12,7 +12,7 @@ import depone.patterns
 PUBLIC = {
     "depone": """
         Agent AlreadyDecidedError Artifact Budget Citation Claim ConfigError Context DeponeError Entry Envelope Event
-        Evidence FatalToolError Message
+        Evidence FatalToolError Memory Message
         Middleware Outcome Pending Reason Run RunBusyError RunOptions Runnable StaleWriteError Status StoreError
         Team Tool ToolCall ToolError ToolResult ToolSpec Toolset UnknownEffectError UnwrapError Usage team tool
         CitedDocument LeftOut Objection save_answer

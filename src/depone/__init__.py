@@ -23,6 +23,7 @@ from depone.evidence.document.export import save_answer
 from depone.guided import propose
 from depone.runtime.agent.proposals import use_proposer
 from depone.runtime.comms.artifacts import Artifact
+from depone.runtime.comms.memory import Memory
 from depone.runtime.definitions.agent import Agent
 from depone.runtime.definitions.middleware import Middleware
 from depone.runtime.definitions.options import RunOptions
@@ -56,6 +57,7 @@ __all__ = [
     "Evidence",
     "FatalToolError",
     "LeftOut",
+    "Memory",
     "Message",
     "Middleware",
     "Objection",

@@ -9,7 +9,6 @@ import contextlib
 import math
 import os
 import tempfile
-import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping
 from datetime import timedelta
 from pathlib import Path
@@ -19,7 +18,7 @@ from depone import control
 from depone.control import RunSummary
 from depone.control.listing import with_state
 from depone.core.blocking import blocking, blocking_iterator
-from depone.core.errors import ConfigError, RunBusyError
+from depone.core.errors import ConfigError
 from depone.core.events import Event, stream_events
 from depone.core.messages import Message
 from depone.core.outcome import Outcome, Pending
@@ -29,7 +28,7 @@ from depone.runtime.definitions.runnable import Runnable, options_from
 from depone.runtime.run import turns
 from depone.store import archive
 from depone.store.connect import Location, open_store
-from depone.store.store import RUNNING, Store
+from depone.store.store import Store
 from depone.store.trace import Trace
 
 if TYPE_CHECKING:
@@ -265,20 +264,20 @@ async def import_(file: str | os.PathLike[str], *, run_id: str | None = None, st
         return await archive.import_run(opened, data, os.fspath(file), Options(run_id=run_id).run_id)
 
 
-async def delete(*run_ids: str, older_than: timedelta | None = None, store: Location = None) -> builtins.list[str]:
-    """Remove runs, and the content that only they used. By age, runs that are live or wait for a person are kept."""
+async def delete(
+    *run_ids: str,
+    older_than: timedelta | None = None,
+    conversation: str | None = None,
+    tags: Mapping[str, str] | None = None,
+    store: Location = None,
+) -> builtins.list[str]:
+    """Remove the named runs and those that match all of the filters, with the content that only they used.
+
+    By age, runs that are live or wait for a person are kept. `conversation` erases its turns and their forks, and
+    `tags` erases the runs and the memories that have them all.
+    """
     async with open_store(store) as opened:
-        chosen = [await opened.get(run_id) for run_id in run_ids]
-        for info in chosen:
-            async with opened.database.own(info.run_id) as is_free:  # which also clears a dead process's lock file
-                if info.is_on_workers or not is_free:
-                    raise RunBusyError(f'Run "{info.run_id}" is running. Cancel it first.')
-        if older_than is not None:
-            old = await opened.runs(before=time.time() - older_than.total_seconds(), limit=2**62)
-            chosen += [info for info in old if await opened.state(info) not in (RUNNING, "waiting")]
-        ids = [*dict.fromkeys(info.run_id for info in chosen)]
-        await opened.delete(ids)
-    return ids
+        return await control.delete(opened, run_ids, older_than, conversation, tags)
 
 
 class sync:  # noqa: N801 - it reads as a module: runs.sync.list()

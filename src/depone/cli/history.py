@@ -113,14 +113,19 @@ def delete(
     older_than: Annotated[
         str | None, typer.Option(metavar="AGE", help="Such as 30d or 12h. Keeps runs that wait for a person.")
     ] = None,
+    conversation: Annotated[str | None, typer.Option(metavar="ID", help="Erase this conversation.")] = None,
+    tag: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Erase the runs and memories with all of these tags.")
+    ] = None,
     store: o.StoreOption = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Remove runs, with the content that only they used."""
-    if not run_ids and older_than is None:
-        raise ConfigError("Name the runs to delete, or give --older-than.")
+    if not (run_ids or tag) and older_than is None and conversation is None:
+        raise ConfigError("Name the runs to delete, or give --older-than, --conversation or --tag.")
     age = None if older_than is None else _age(older_than)
-    deleted = asyncio.run(runs.delete(*run_ids or (), older_than=age, store=store))
+    tags = o.pairs(tag, "--tag") or None
+    deleted = runs.sync.delete(*run_ids or (), older_than=age, conversation=conversation, tags=tags, store=store)
     print_json({"deleted": deleted}) if as_json else tell(f"Deleted {len(deleted):,} run{'s' * (len(deleted) != 1)}.")
 
 

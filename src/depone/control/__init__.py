@@ -5,6 +5,7 @@ The command line, the viewer, the servers and `depone.runs` are thin layers over
 
 from depone.control.decisions import DECISIONS, Decision, apply, decide, open_pending, propose, wait_until_recorded
 from depone.control.decisions import resume_any as resume
+from depone.control.deletion import delete
 from depone.control.edits import with_changes
 from depone.control.following import follow
 from depone.control.forks import fork
@@ -23,6 +24,7 @@ __all__ = [
     "cancel",
     "check_waiting",
     "decide",
+    "delete",
     "follow",
     "fork",
     "list_runs",

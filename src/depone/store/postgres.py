@@ -125,6 +125,9 @@ class Postgres:
         rows = await self.read(query("SELECT pg_try_advisory_xact_lock_shared(?)", _lock_key(f"own {name}")))
         return not rows[0][0]
 
+    async def scrub(self) -> None:
+        """Dead rows, the write-ahead log and backups are in the hands of the server's administrator."""
+
     async def close(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)

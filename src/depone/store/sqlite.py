@@ -96,6 +96,24 @@ class Sqlite:
             return _code(error) == sqlite3.SQLITE_BUSY
         return False
 
+    async def scrub(self) -> None:
+        await asyncio.to_thread(self._scrub)
+
+    def _scrub(self) -> None:
+        """`secure_delete` is not enough: a page that SQLite has rebalanced can keep a stale copy of a row."""
+        advice = "The rows are deleted, but traces of them may remain in the file. Delete again to remove those."
+        try:
+            with contextlib.closing(_open(self._path)) as connection:
+                connection.execute("VACUUM")
+                deadline = time.monotonic() + _BUSY_SECONDS
+                # This does not wait for another connection's checkpoint, as it does for readers and writers.
+                while connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+                    if time.monotonic() > deadline:
+                        raise self._explain(TimeoutError(), sqlite3.SQLITE_BUSY)
+                    time.sleep(0.01)
+        except (sqlite3.Error, StoreError) as error:
+            raise StoreError(f"{self._explain(error)} {advice}") from error
+
     async def close(self) -> None:
         self._jobs.put(None)
         await asyncio.to_thread(self._thread.join)

@@ -5,17 +5,37 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
 from depone import ConfigError, Tool, Toolset, tools
 from depone.core.encoding import digest
 from depone.core.errors import suggest
 from depone.teams import code
-from depone.teams.document import Place, Section, validated
+from depone.teams.document import Place, Section, problem, validated
 from depone.teams.spec import Amount, Count, Patterns, SomeTexts, Texts, flatten
 
-Approval: TypeAlias = Annotated[bool | str, Field(union_mode="left_to_right")]
-"""True, false, or a reference to a function."""
+
+def _or_else(sentence: str) -> WrapValidator:
+    """Give one error for a value that fits no member of a union, in place of one for each member."""
+
+    def validate(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise problem(sentence) from None
+
+    return WrapValidator(validate)
+
+
+Approval: TypeAlias = Annotated[
+    bool | str,
+    Field(union_mode="left_to_right"),
+    _or_else('"approval" takes true, false or a function, such as "rules.py:is_risky".'),
+]
+Approvals: TypeAlias = Annotated[
+    Texts | dict[str, Approval],
+    _or_else('"approval" takes a list of tools, or a mapping from tools to true or to a function.'),
+]
 
 
 class NoOptions(Section):
@@ -72,7 +92,7 @@ class McpOptions(Section):
     idempotent: Texts | None = None
     sources: Texts | None = None
     """Tools whose results are evidence."""
-    approval: Texts | dict[str, Approval] | None = None
+    approval: Approvals | None = None
     """Tools that wait for a person. In a mapping, each has true, or a function such as rules.py:is_large."""
     approval_timeout: Amount | None = None
     env: dict[str, str] | None = None

@@ -11,7 +11,11 @@ from depone.store.journal import Index, Journal
 
 _RETRIED = RETRYABLE | {Reason.TEAM_ERROR}
 
-_HARMLESS = frozenset({"ask", "team", "now", "remaining", "guided", "sleep", "board.read", "board.entries"})
+_HARMLESS = frozenset({"ask", "team", "now", "remaining", "guided", "sleep", "board.read", "board.entries"}) | {
+    "memory.get",
+    "memory.search",
+    "memory.all",
+}
 """Effects that change nothing by themselves. What an agent did shows in the records under it."""
 
 

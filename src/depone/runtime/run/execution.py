@@ -50,7 +50,9 @@ class Execution:
         resources = Resources(options, supervisor, listener.notify)
         self.history = History(host.store, options.turn)
         agents = Agents(host, self.history, resources, ledger, approvals, models, tools, options.max_steps)
-        self.services = Services(agents, provenance, Hub(host.store, host.run_id, family.origin, fork))
+        is_trial = options.dry_run or not journal.is_live
+        hub = Hub(host.store, host.run_id, family.origin, fork, options.tags, is_trial)
+        self.services = Services(agents, provenance, hub)
         self.sequencer = functools.partial(Sequencer, journal, Paths(records), supervisor, host.live_work)
         """Makes the sequencer for a scope."""
         for record in records:
@@ -80,4 +82,4 @@ class Execution:
                 raise ConfigError("Only a tool can use context.run. Middleware and instructions cannot.")
             return Run(open_scope(), self.services)
 
-        return Context(key, self.options.deps, open_run, self.host.run_id, node.name)
+        return Context(key, self.options.deps, open_run, self.host.run_id, node.name, self.services.hub)

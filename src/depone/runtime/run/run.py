@@ -30,6 +30,7 @@ from depone.runtime.comms.board import Board
 from depone.runtime.comms.events import Events
 from depone.runtime.comms.hub import Hub
 from depone.runtime.comms.mail import Mail
+from depone.runtime.comms.memory import ContextMemory, Memory, RunMemory
 from depone.runtime.definitions.agent import Agent
 from depone.runtime.definitions.runnable import Runnable
 from depone.runtime.definitions.schemas import typed_if_possible
@@ -70,6 +71,15 @@ class Run:
     def id(self) -> str:
         """The run's id."""
         return self._services.hub.run_id
+
+    @property
+    def tags(self) -> dict[str, str]:
+        """The run's tags."""
+        return dict(self._services.hub.tags)
+
+    def memory(self, namespace: str) -> Memory:
+        """Return the memory under this namespace, which all runs on the store share. Each call on it is recorded."""
+        return RunMemory(namespace, self._services.hub, self._node)
 
     @property
     def history(self) -> list[Message]:
@@ -316,7 +326,15 @@ class Context(BaseContext, Generic[Deps_co]):
     `Context[Deps]` tells type checkers the type of `deps`.
     """
 
-    def __init__(self, key: str, deps: Deps_co, open_run: Callable[[], Run], run_id: str = "", agent: str = "") -> None:
+    def __init__(
+        self,
+        key: str,
+        deps: Deps_co,
+        open_run: Callable[[], Run],
+        run_id: str = "",
+        agent: str = "",
+        hub: Hub | None = None,
+    ) -> None:
         self.key = key
         """An idempotency key: the same whenever this call is made again."""
         self.deps = deps
@@ -324,7 +342,14 @@ class Context(BaseContext, Generic[Deps_co]):
         self.run_id = run_id
         self.agent = agent
         """The name of the agent, or of the team for a call from team code."""
+        self.tags = dict(hub.tags if hub else {})
+        """The run's tags."""
         self._open_run = open_run
+        self._hub = hub
+
+    def memory(self, namespace: str) -> Memory:
+        """Return the memory under this namespace. What is written through it gets the run's tags."""
+        return ContextMemory(namespace, self._hub) if self._hub else Memory(namespace)
 
     @property
     def run(self) -> Run:

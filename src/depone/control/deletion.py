@@ -1,0 +1,54 @@
+"""Deleting runs, and erasing all that belongs to a conversation or has a tag."""
+
+import functools
+import math
+import time
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+
+from depone.control.listing import list_runs
+from depone.core.errors import ConfigError, RunBusyError
+from depone.core.status import Status
+from depone.core.tags import check_tags
+from depone.store import memories
+from depone.store.database import write_with_retry
+from depone.store.store import RUNNING, RunInfo, Store
+
+
+async def delete(
+    store: Store,
+    run_ids: Sequence[str],
+    older_than: timedelta | None,
+    conversation: str | None,
+    tags: Mapping[str, str] | None,
+) -> list[str]:
+    """Delete the named runs, and those that match all of the filters given. Return their ids."""
+    if tags is not None and not check_tags(tags):
+        raise ConfigError("tags is empty, which would match every run. Give at least one tag.")
+    before = math.inf if older_than is None else time.time() - older_than.total_seconds()
+    is_erasure = conversation is not None or tags is not None
+    chosen = [await store.get(run_id) for run_id in run_ids]
+    if is_erasure or older_than is not None:
+        async for info, state in list_runs(store, conversation=conversation, tags=tags):
+            if older_than is None or (info.updated < before and state not in (RUNNING, Status.WAITING)):
+                chosen += [info, *(await _forks_of(store, info) if conversation is not None else ())]
+    unique = {info.run_id: info for info in chosen}
+    for info in unique.values():
+        await _require_idle(store, info)
+    await store.delete(list(unique))
+    if tags and conversation is None:
+        await write_with_retry(store.database, functools.partial(memories.remove_tagged, tags, before))
+    if is_erasure:
+        await store.database.scrub()
+    return list(unique)
+
+
+async def _forks_of(store: Store, turn: RunInfo) -> list[RunInfo]:
+    """A fork is in no conversation, but it holds a copy of its turn."""
+    return [await store.get(run_id) for run_id in (await store.family(turn.run_id))[1:]]
+
+
+async def _require_idle(store: Store, info: RunInfo) -> None:
+    async with store.database.own(info.run_id) as is_free:  # which also clears a dead process's lock file
+        if info.is_on_workers or not is_free:
+            raise RunBusyError(f'Run "{info.run_id}" is running. Cancel it first.')
