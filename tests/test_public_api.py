@@ -12,7 +12,7 @@ import depone.patterns
 PUBLIC = {
     "depone": """
         Agent AlreadyDecidedError Artifact Budget Citation Claim ConfigError Context DeponeError Entry Envelope Event
-        Evidence FatalToolError Memory Message
+        Attachment Evidence FatalToolError Memory Message
         Middleware Outcome Pending Reason Run RunBusyError RunOptions Runnable StaleWriteError Status StoreError
         Team Tool ToolCall ToolError ToolResult ToolSpec Toolset UnknownEffectError UnwrapError Usage team tool
         CitedDocument LeftOut Objection save_answer
@@ -21,7 +21,7 @@ PUBLIC = {
     "depone.evals": "Calibration Case Comparison Finding Plan calibrate compare",
     "depone.helpers": """
         as_text claims_in digest estimate_tokens json_schema map_claims plain return_type suggest typed
-        typed_if_possible for_review statements_in
+        typed_if_possible for_review format_task statements_in
     """,
     "depone.models": """
         AnthropicModel ChatModel ErrorKind Model ModelError OllamaModel Reply Request ResponsesModel Settings

@@ -1,5 +1,6 @@
 """Depone runs teams of LLM agents: cited, bounded, durable and measured."""
 
+from depone.core.attachments import Attachment
 from depone.core.claims import Citation, Claim, Evidence
 from depone.core.document import CitedDocument, LeftOut, Objection
 from depone.core.envelope import Envelope
@@ -44,6 +45,7 @@ __all__ = [
     "Agent",
     "AlreadyDecidedError",
     "Artifact",
+    "Attachment",
     "Budget",
     "Citation",
     "CitedDocument",

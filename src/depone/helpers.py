@@ -1,5 +1,6 @@
 """Functions for writing patterns. The built-in patterns use nothing but these and Depone's other public names."""
 
+from depone.core.attachments import format_task
 from depone.core.encoding import as_text, digest, plain
 from depone.core.errors import suggest
 from depone.core.tokens import estimate_tokens
@@ -14,6 +15,7 @@ __all__ = [
     "digest",
     "estimate_tokens",
     "for_review",
+    "format_task",
     "json_schema",
     "map_claims",
     "plain",

@@ -4,9 +4,10 @@ import asyncio
 import os
 from pathlib import Path
 
+from PIL import Image
 from pydantic import BaseModel
 
-from depone import Agent, Budget, Claim, patterns, team, tool
+from depone import Agent, Attachment, Budget, Claim, patterns, team, tool
 from depone.runtime.run.run import Context
 
 
@@ -149,6 +150,18 @@ async def abandon(run, task):
     return "left"
 
 
+@tool(effect="read")
+def camera() -> Image.Image:
+    return Image.new("RGB", (2, 2))
+
+
+looker = Agent("looker", "Be the looker.", tools=[camera])
+
+
+async def look(run, screen):
+    return await run.ask(looker, "Look.", given=[screen, Attachment(screen.data + b"\0")])
+
+
 async def impatient(run, task):
     return (await run.ask(echo, task, timeout=1)).reason
 
@@ -158,6 +171,8 @@ async def timed(run, task):
 
 
 @team
-async def cases(run, task: str):
+async def cases(run, task):
+    if isinstance(task, Attachment):
+        return await look(run, task)
     case, _, rest = task.partition(" ")
     return await globals()[case](run, rest or case)

@@ -57,6 +57,10 @@ class Model:
                 return {"answer": "Agreed."}
             case "guest", _:
                 return {"messages": [{"to": "chair", "text": "Yes."}]}
+            case "looker", []:
+                return call("camera")
+            case "looker", _:
+                return f"{len({each.id for message in request.messages for each in message.attachments})} images"
             case "reader", _:
                 return {"quantity": 3}
         return f"heard {request.messages[-1].content[-300:]}"

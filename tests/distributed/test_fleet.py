@@ -4,12 +4,13 @@ import asyncio
 
 import pytest
 
-from depone import Budget, runs
+from depone import Attachment, Budget, runs
 from depone.core.errors import ConfigError, RunBusyError
 from depone.store.connect import open_store
 from depone.testing import ScriptedModel
 from tests.distributed.cases import cases
 from tests.distributed.workers import acts_in, until
+from tests.pictures import picture
 from tests.servers import on_servers
 
 pytestmark = on_servers
@@ -29,6 +30,10 @@ async def test_the_outcome_is_the_same_locally_and_on_two_workers_of_one_slot(ca
     assert local.status == "completed" and essence(remote) == essence(local)
     assert len(model.asked) == 2 * calls
     assert essence(await runs.replay(remote.run_id, team=cases)) == essence(local)
+
+
+async def test_attachments_reach_workers_through_the_store(fleet):
+    assert (await fleet.run(cases, Attachment(picture()))).output == "3 images"
 
 
 async def test_agents_spread_over_the_workers(fleet, workers, model, tmp_path):

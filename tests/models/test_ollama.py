@@ -9,11 +9,12 @@ import pytest
 from aiohttp import web
 from pydantic import BaseModel, Field
 
-from depone import Agent, Message, team, tool
+from depone import Agent, Attachment, Message, team, tool
 from depone.models import ModelError, Request, ToolCall, ToolSpec, build_model
 from depone.testing import Events, Raw, ScriptedServer, call
 from tests.models.test_histories import HISTORIES
 from tests.models.wires import ADDER, add, model_at, results, run, serving, streamed_and_not
+from tests.pictures import picture
 from tests.servers import on_servers
 
 TEMPLATE = """<|im_start|>system
@@ -129,6 +130,12 @@ async def test_a_prompt_past_the_models_own_window_is_refused_and_a_missing_mode
         await model.complete(Request("", [Message("user", "Why?"), Message("user", "word " * 9000)]))
     assert raised.value.kind == "context"
     assert "ollama pull gone" in (await run(ADDER, build_model("ollama:gone", base_url=url))).detail
+
+
+@on_servers
+async def test_a_model_without_vision_is_never_sent_an_image(url):
+    outcome = await Agent("a", "").run(Attachment(picture()), model=build_model("ollama:smol", base_url=url))
+    assert (outcome.reason, outcome.usage.calls, "cannot see" in outcome.detail) == ("model_error", 0, True)
 
 
 async def test_the_window_grows_with_the_work_and_never_shrinks():

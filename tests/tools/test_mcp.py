@@ -3,11 +3,13 @@ import sys
 from pathlib import Path
 
 import pytest
+from mcp.server.mcpserver import Image
 from mcp.types import CallToolResult, TextContent
 
 from depone import Agent, ConfigError, runs, teams
 from depone.testing import ScriptedModel, call
 from depone.tools import mcp
+from tests.pictures import picture
 from tests.serve.hosting import hosted
 from tests.tools.mcp_shop import shop
 from tests.tools.trying import claiming, refusal, results_of
@@ -135,3 +137,16 @@ async def test_a_team_file_names_an_approval_function_and_an_edit_is_checked_aga
         await runs.approve(parked.run_id, arguments={"order": "eight"}, team=team, model=model)
     await runs.approve(parked.run_id, arguments={"order": 8}, team=team, model=model)
     assert ledger.read_text() == "70\n8\n"
+
+
+async def test_an_image_from_a_server_is_attached(ledger):
+    server = shop(ledger)
+
+    @server.tool()
+    def screenshot() -> list:
+        return ["The page:", Image(data=picture(), format="png")]
+
+    async with hosted(server.streamable_http_app()) as address:
+        (result,) = await results_of([mcp(f"{address}/mcp")], call("screenshot"))
+    assert result.content.startswith("The page:\n\n[image: ")
+    assert [attachment.data for attachment in result.attachments] == [picture()]

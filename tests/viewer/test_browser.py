@@ -5,9 +5,10 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
-from depone import Agent, team, teams, tool
+from depone import Agent, Attachment, team, teams, tool
 from depone.testing import ScriptedModel, call, claim
 from tests.cli.commands import depone
+from tests.pictures import picture, scan
 from tests.viewer.looking import QUOTE, research, shop
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -206,3 +207,16 @@ def test_without_the_start_up_link_the_page_says_how_to_get_in(viewer, tab):
     expect(tab.get_by_role("alert")).to_contain_text("Open the link that `depone ui` printed")
     tab.goto(viewer.link)
     expect(tab.get_by_role("alert")).to_be_hidden()
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_an_image_is_displayed_and_a_pdf_is_only_named(viewer, tab, tmp_path, is_saved):
+    task = ["Why?", Attachment(picture(), MARKUP), Attachment(scan(), "bill.pdf")]
+    viewer.run(Agent("looker", ""), task, run_id := f"image-{is_saved}", model=ScriptedModel(["Seen."]))
+    if is_saved:
+        depone("show", run_id, "--html", tmp_path / "run.html", "--store", viewer.store)
+    tab.goto((tmp_path / "run.html").as_uri() if is_saved else viewer.link_to(run_id))
+    go_to(tab, "Tree")
+    tab.get_by_role("treeitem").filter(has_text="looker").nth(1).click()
+    expect(tab.locator(".attachment img")).to_have_js_property("naturalWidth", 64)
+    expect(tab.locator(".attachment").last).to_contain_text("bill.pdf")

@@ -12,7 +12,8 @@ from depone.cli import showing
 from depone.cli.printing import describe
 from depone.cli.running import is_missing, with_store
 from depone.cli.terminal import STATUS_STYLES, console, one_line, print_json, styled, table, tell
-from depone.core.encoding import Json, as_text, compact, plain
+from depone.core.attachments import labelled_text
+from depone.core.encoding import Json, compact, plain
 from depone.core.errors import ConfigError
 from depone.core.outcome import Pending
 from depone.core.status import Status
@@ -125,7 +126,7 @@ def _print_rows(rows: list[Json]) -> None:
         if room() < _LEAST_OF_A_TASK:
             del columns[name]
     width = max(_LEAST_OF_A_TASK, min(room(), _MOST_OF_A_TASK))
-    columns["task"] = [one_line(as_text(row["task"]), width) for row in rows]
+    columns["task"] = [one_line(labelled_text(row["task"]), width) for row in rows]
     grid = table(*columns, right=("tokens",))
     grid.columns[0].no_wrap = True
     for index, row in enumerate(rows):

@@ -5,7 +5,7 @@ import functools
 import os
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -14,8 +14,10 @@ from depone.cli import options as o
 from depone.cli.running import finish
 from depone.cli.terminal import print_json, printable, tell
 from depone.control.advice import run_arguments
+from depone.core.attachments import Attachment
 from depone.core.errors import ConfigError
 from depone.evidence.document.export import SUFFIXES, check_destination
+from depone.runtime.definitions.runnable import Runnable
 from depone.runtime.run.runner import parse_task
 
 commands = typer.Typer()
@@ -56,6 +58,10 @@ def run(
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Save the answer as .md, .html or .docx, or a batch's results.")
     ] = None,
+    attach: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="An image or a PDF to show with the task. May be repeated."),
+    ] = None,
     temporal: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on Temporal workers.")] = None,
     detach: Annotated[bool, typer.Option("--detach", help="With --temporal: submit, and do not wait.")] = False,
 ) -> None:
@@ -68,6 +74,8 @@ def run(
         raise ConfigError("--detach needs --temporal.")
     if input and flags.as_markdown:
         raise ConfigError("--markdown is for one run. A batch's results go to --output.")
+    if input and attach:
+        raise ConfigError("--attach is for one run, so it cannot go with --input.")
     task, paths = _task_and_paths(task, context.args, flags)
     team, options = flags.load(reference, paths)
     task = _read(task)
@@ -79,13 +87,20 @@ def run(
             batch.submit_batch(workers, team, task, input, options, flags)
         batch.run_batch(workers, team, task, input, output, options, flags)
     elif workers and detach:
-        run_id = asyncio.run(workers.submit(team, parse_task(team, task), options))
+        run_id = asyncio.run(workers.submit(team, _full_task(team, task, attach), options))
         print_json({"run_id": run_id, "status": "running"}) if flags.as_json else print(printable(run_id))
         tell(f"Submitted. To wait for its outcome: depone resume {run_arguments(run_id)}")
     else:
         _check_output(output, [*(flags.sources or ()), *paths])
-        start = functools.partial(control.start, team, parse_task(team, task), workers=workers)
+        start = functools.partial(control.start, team, _full_task(team, task, attach), workers=workers)
         finish(start, options, flags, team, output=output, task=task)
+
+
+def _full_task(team: Runnable[Any], text: str, files: list[Path] | None) -> Any:
+    task, wanted = parse_task(team, text), getattr(team, "task_type", Any)
+    if files and wanted is not Any:
+        raise ConfigError(f"--attach makes the task a list, but {team.name} declares another type for its task.")
+    return [*filter(None, [task]), *map(Attachment.from_path, files)] if files else task
 
 
 def _check_output(output: Path | None, sources: list[Path]) -> None:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from depone.cli.printing import print_outcome, save
 from depone.cli.terminal import STATUS_STYLES, console, one_line, print_json, styled, tell
 from depone.control import open_pending
+from depone.core.attachments import labelled_text
 from depone.core.claims import Evidence
 from depone.core.encoding import Json, as_text, compact, plain
 from depone.core.envelope import causal_chain
@@ -34,7 +35,7 @@ async def show_run(store: Store, run_id: str, as_json: bool, location: str | Non
         print_json({**summary, **extras, "tree": _tree(trace.root)})
         return
     out = console()
-    if task := one_line(as_text(info.task), 300):
+    if task := one_line(labelled_text(info.task), 300):
         out.print(styled(f"Task: {task}\n"))
     for line in _lines(trace.root, "", "", len(str(len(trace.spans))), state):
         out.print(line, no_wrap=True, overflow="ellipsis")

@@ -15,6 +15,7 @@ class Evidence:
 
     `line`, `row` or `paragraph` is the position of the first line of `text`; each later line counts on from it.
     A calculation's text is `expression = result`. It can back a number but cannot be quoted.
+    An image has no text, or only the words that an earlier agent read in it.
     """
 
     source: str
@@ -23,7 +24,7 @@ class Evidence:
     page: int | None = None
     sheet: str | None = None
     row: int | None = None
-    kind: Literal["passage", "calculation"] = "passage"
+    kind: Literal["passage", "calculation", "image"] = "passage"
     heading: str = ""
     """The headings above it, joined by " > "."""
     paragraph: int | None = None
@@ -64,6 +65,8 @@ class Citation(BaseModel):
     heading: SkipJsonSchema[str] = ""
     paragraph: SkipJsonSchema[int | None] = None
     ocr: SkipJsonSchema[bool] = False
+    from_image: SkipJsonSchema[bool] = False
+    """A model read these words in an image, so code could not check them."""
     offset: SkipJsonSchema[int] = 0
     """How many characters into its line the quote starts, or into its passage if the source has no lines."""
     context: SkipJsonSchema[str] = ""
@@ -86,7 +89,7 @@ class Citation(BaseModel):
 
         A source with neither lines nor pages gives `lease.docx, Rent, paragraph 2`.
         """
-        return self._position() + " (OCR)" * self.ocr
+        return self._position() + " (OCR)" * self.ocr + " (read from an image, not checked)" * self.from_image
 
     def _position(self) -> str:
         if self.page:

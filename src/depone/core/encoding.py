@@ -37,9 +37,10 @@ def plain(value: Any) -> Any:
     try:
         return to_jsonable_python(value)
     except (PydanticSerializationError, UnicodeDecodeError) as error:
-        raise ConfigError(
-            f"A {type(value).__name__} cannot be recorded. Use JSON types, dataclasses or pydantic models."
-        ) from error
+        advice = "Use JSON types, dataclasses or pydantic models."
+        if isinstance(value, bytes | bytearray):
+            advice = "Give an image or a PDF as Attachment(data)."
+        raise ConfigError(f"A {type(value).__name__} cannot be recorded. {advice}") from error
 
 
 def as_text(value: Any) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from depone.core.attachments import Attachment
 from depone.core.claims import Claim, Evidence
 from depone.core.encoding import Json, compact, plain
 
@@ -50,6 +51,8 @@ class Message:
     """For such a marker: the agent that held the conversation."""
     findings: tuple[tuple[str, Claim], ...] = ()
     """The checked claims that `content` introduces, each with its id."""
+    attachments: tuple[Attachment, ...] = ()
+    """For a user's message or a tool's result: the images and PDFs that go with it."""
     encoded: dict[str, Any] = field(default_factory=dict, init=False, compare=False, repr=False)
     """Each wire's encoding of this message, by model, so that a long history is encoded once."""
 
@@ -67,6 +70,7 @@ class Message:
             view=[message.__plain__() for message in self.view or ()],
             agent=self.agent,
             findings=plain(dict(self.findings)),
+            attachments=plain(self.attachments),
         )
 
     @classmethod
@@ -82,6 +86,8 @@ class Message:
             fields["view"] = tuple(map(Message.from_plain, data["view"]))
         if "findings" in data:
             fields["findings"] = tuple((id, Claim.model_validate(claim)) for id, claim in data["findings"].items())
+        if "attachments" in data:
+            fields["attachments"] = tuple(map(Attachment.from_plain, data["attachments"]))
         return cls(**fields)
 
 

@@ -49,7 +49,7 @@ def image_blocks(path: Path, warn: Warn) -> Iterator[Block]:
     if not ocr_available():
         raise UnreadableError(f"it is a picture; {ocr_advice()}")
     table, has_text = None, False
-    for page, picture in _pictures(path):
+    for page, picture in pictures_in(path):
         layout = recognize(picture, page, table)
         table, has_text = layout.open_table, has_text or bool(layout.blocks)
         yield from layout.blocks
@@ -57,11 +57,12 @@ def image_blocks(path: Path, warn: Warn) -> Iterator[Block]:
         raise UnreadableError("it is a picture in which OCR found no text")
 
 
-def _pictures(path: Path) -> Iterator[tuple[int | None, Any]]:
+def pictures_in(path: Path) -> Iterator[tuple[int | None, Any]]:
+    """Yield each page's number and its Pillow image, upright and on white."""
     images, operations = require("PIL.Image", "ocr"), require("PIL.ImageOps", "ocr")
     with reading(path):
         try:
-            file = images.open(io.BytesIO(read_bytes(path)), formats=("PNG", "JPEG", "TIFF", "BMP", "WEBP"))
+            file = images.open(io.BytesIO(read_bytes(path)), formats=("PNG", "JPEG", "TIFF", "BMP", "WEBP", "GIF"))
         except images.UnidentifiedImageError:
             raise UnreadableError("it is damaged (it is not a picture)") from None
         count = file.n_frames if file.format == "TIFF" else 1

@@ -110,9 +110,12 @@ class _Library:
     def __init__(self, evidence: Iterable[Evidence]) -> None:
         self.sources: dict[str, list[Evidence]] = {}
         self.calculations: list[str] = []
+        self.images: list[Evidence] = []
         for passage in dict.fromkeys(evidence):
             if passage.kind == "calculation":
                 self.calculations.append(passage.text)
+            elif passage.kind == "image":
+                self.images.append(passage)
             else:
                 self.sources.setdefault(passage.source, []).append(passage)
 
@@ -143,6 +146,17 @@ class _Library:
             if found:
                 return sorted(found, key=lambda place: _rank(place, citation, claim))
         return []
+
+    def in_images(self, citation: Citation) -> list[Citation]:
+        """Return a quote as the model's own reading, if it saw an image of that source or was given that reading."""
+        pages = {
+            image.page
+            for image in self.images
+            if image.source == citation.source and (not image.text or any(quotes.find(citation.quote, image.text)))
+        }
+        page = next(iter(pages)) if len(pages) == 1 else citation.page if citation.page in pages else None
+        is_seen = pages and citation.quote.strip() and len(citation.quote) <= quotes.MAX_QUOTE_CHARS
+        return [Citation(source=citation.source, quote=citation.quote, page=page, from_image=True)] if is_seen else []
 
 
 def _rank(place: Citation, given: Citation, claim: str) -> tuple[bool, bool, int]:
@@ -211,6 +225,9 @@ def _check_claim(claim: Claim, library: _Library, question: str) -> Verdict:
         places = library.places(citation, claim.text) if len(citation.quote) <= quotes.MAX_QUOTE_CHARS else []
         if places and (quotes.is_substantial(citation.quote) or _is_whole(places[0])):
             choices.append(places)
+            continue
+        if seen := library.in_images(citation):
+            choices.append(seen)
             continue
         fault, meant = _quote_fault(citation, places, library)
         faults.append(fault)
@@ -283,6 +300,8 @@ def _judge(claim: Claim, grounds: Grounds) -> Verdict:
         "calculation": judgement.calculations,
         "verbatim": any(_is_verbatim(claim.text, citation) for citation in grounds.citations),
     }
+    if any(citation.from_image for citation in grounds.citations):
+        passed = {"image": True, "calculation": judgement.calculations}
     filled = {
         "citations": list(grounds.citations),
         "checks": [name for name, applies in passed.items() if applies],

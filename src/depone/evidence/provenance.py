@@ -63,6 +63,7 @@ def _as_evidence(citation: Citation) -> Evidence:
         citation.page,
         citation.sheet,
         citation.row and citation.row - up,
+        kind="image" if citation.from_image else "passage",
         heading=citation.heading,
         paragraph=citation.paragraph and citation.paragraph - up,
         header=citation.header,

@@ -36,7 +36,7 @@ def _label(passage: Evidence) -> str:
         label += f", page {passage.page}"
     if passage.sheet:
         label += f', sheet "{passage.sheet}"'
-    return label + ", read by OCR" * passage.ocr
+    return label + ", read by OCR" * passage.ocr + ", read from an image" * (passage.kind == "image")
 
 
 def _unseen_headings(passage: Evidence, shown: set[str]) -> str:

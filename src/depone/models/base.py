@@ -90,6 +90,12 @@ class Model(ABC):
     """True if it cannot drive tools: code runs the search, and the model fills one constrained slot."""
     fixed_tools: bool = False
     """True if its tool list must not change during a conversation."""
+    vision: bool = False
+    """True if `complete` sends the model each message's `attachments`."""
+    reads_pdfs: bool = True
+    """With False, a model that has vision is given a PDF's pages as images."""
+    max_image_bytes: int = 0
+    """If set, a larger image is scaled down before it is sent."""
     tool_prompt_tokens: int = 50
     """The tokens that the provider adds to a prompt that has tools."""
     fallback: "Model | None" = None

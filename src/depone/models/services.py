@@ -30,9 +30,16 @@ def _hosted(name: str, wire: str, url: str, *quirks: str) -> Service:
 
 SERVICES = {
     "chat": Service("chat", None, "OPENAI_BASE_URL", ("OPENAI_API_KEY",), needs_key=False),
-    "ollama": Service("ollama", "http://127.0.0.1:11434", "OLLAMA_HOST", ("OLLAMA_API_KEY",), needs_key=False),
+    "ollama": Service(
+        "ollama", "http://127.0.0.1:11434", "OLLAMA_HOST", ("OLLAMA_API_KEY",), needs_key=False, quirks=("no pdfs",)
+    ),
     "lmstudio": Service(
-        "chat", "http://127.0.0.1:1234/v1", "LMSTUDIO_BASE_URL", ("LMSTUDIO_API_KEY",), needs_key=False
+        "chat",
+        "http://127.0.0.1:1234/v1",
+        "LMSTUDIO_BASE_URL",
+        ("LMSTUDIO_API_KEY",),
+        needs_key=False,
+        quirks=("no pdfs",),
     ),
     "openai": _hosted("openai", "responses", "https://api.openai.com/v1"),
     "anthropic": _hosted("anthropic", "anthropic", "https://api.anthropic.com"),
@@ -45,8 +52,8 @@ SERVICES = {
         quirks=("signed calls",),
     ),
     "openrouter": _hosted("openrouter", "chat", "https://openrouter.ai/api/v1"),
-    "groq": _hosted("groq", "chat", "https://api.groq.com/openai/v1"),
-    "deepseek": _hosted("deepseek", "chat", "https://api.deepseek.com", "reasoning on every turn"),
+    "groq": _hosted("groq", "chat", "https://api.groq.com/openai/v1", "no pdfs"),
+    "deepseek": _hosted("deepseek", "chat", "https://api.deepseek.com", "reasoning on every turn", "no pdfs"),
     "mistral": _hosted("mistral", "chat", "https://api.mistral.ai/v1", "short ids", "alternates"),
     "azure": Service("responses", None, "AZURE_OPENAI_ENDPOINT", ("AZURE_OPENAI_API_KEY",), price_list="azure"),
     # These two sign in through their makers' libraries, and their addresses depend on the region.

@@ -24,6 +24,8 @@ class Settings(TypedDict, total=False):
     reasoning_effort: Effort | None
     max_tokens: int | None
     context_window: int | None
+    vision: bool | None
+    """Whether the model sees images. By default it is taken to, until its server says otherwise."""
     extra_body: Mapping[str, Any] | None
     """Extra fields for each request's body, which override Depone's own."""
     headers: Mapping[str, str] | None
@@ -84,6 +86,7 @@ _RULES: dict[str, tuple[Callable[[Any], object], str]] = {
     "reasoning_effort": (lambda value: value in get_args(Effort), f"one of {', '.join(get_args(Effort))}"),
     "max_tokens": (_is_count, "a whole number, 1 or more"),
     "context_window": (_is_count, "a whole number, 1 or more"),
+    "vision": (lambda value: isinstance(value, bool), "true or false"),
     "extra_body": (_is_body, "a mapping of JSON values that leaves the messages, tools, stream and output cap alone"),
     "headers": (_is_headers, "a mapping from header names to one line of text each"),
     "price": (is_price, "the dollars for a million input and a million output tokens, such as [0.5, 1.5]"),

@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import BaseModel, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from depone import Agent, Outcome, Run
-from depone.helpers import as_text, for_review, plain
+from depone.helpers import for_review, format_task
 
 CRITIQUE = """\
 Review the draft against the task below and the material that you were given. Where it makes claims, code has \
@@ -57,5 +57,5 @@ async def judge(
 ) -> Outcome[Verdict]:
     """Have the critic review a draft, beside the passages that it cites or, if it cites none, the notes."""
     given = ({"rules": rules} if rules else {}) | for_review(draft, notes)
-    prompt = CRITIQUE.format(task=as_text(plain(task)), research=CAN_ASK if can_ask else CANNOT_ASK)
+    prompt = format_task(CRITIQUE, task=task, research=CAN_ASK if can_ask else CANNOT_ASK)
     return await run.ask(critic.replace(output=Verdict), prompt, given=given, key=["critique", draft])

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, TypeAlias, TypeVar
 
 from depone import Agent, ConfigError, Context, Outcome, Reason, Run, Team
-from depone.helpers import as_text, plain
+from depone.helpers import format_task
 
 Member: TypeAlias = Agent[Any] | Team[Any]
 M = TypeVar("M", bound=Member)
@@ -19,7 +19,8 @@ async def assign(
     if not isinstance(member, Team):
         return await run.ask(member, task, given=given, key=key)
     if given:
-        task = "\n\n".join(as_text(plain(part)) for part in (task, *given.values())).strip()
+        task = format_task("\n\n".join(["{}"] * (len(given) + 1)), task, *given.values())
+        task = task.strip() if isinstance(task, str) else task
     return await run.team(member, task, key=key)
 
 

@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from depone import Agent, CitedDocument, Claim, ConfigError, LeftOut, Objection, Outcome, Reason, Run
-from depone.helpers import as_text, claims_in, map_claims, plain, typed
+from depone.helpers import claims_in, format_task, map_claims, plain, typed
 from depone.patterns.critique import Verdict, judge
 from depone.patterns.nesting import StepKey, pattern
 from depone.patterns.objections import after_review, after_revision
@@ -179,8 +179,8 @@ class _Review:
         further = {f"further findings {number}": found for number, found in enumerate(self.further, 1)}
         return {**rules, "findings": self.findings, **further}
 
-    def _prompt(self, template: str) -> str:
-        return template.format(task=as_text(plain(self.task)))
+    def _prompt(self, template: str) -> Any:
+        return format_task(template, task=self.task)
 
     def _ended(self, outcome: Outcome[Any]) -> Outcome[Any]:
         said = {claim.text for claim in claims_in(self.draft)}

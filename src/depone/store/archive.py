@@ -17,7 +17,7 @@ from depone.store.trace import Trace
 
 MAX_BYTES = 1 << 30
 _MAX_PATH_DEPTH = 200
-_IMPORTED_SETUP = ("model", "roles", "objects", "budget", "fork", "tags")
+_IMPORTED_SETUP = ("model", "roles", "objects", "budget", "hide_tool_errors", "fork", "tags")
 
 
 class _Archive(BaseModel):

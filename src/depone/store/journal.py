@@ -8,7 +8,9 @@ from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from depone.core.encoding import Json, dumps
+from depone.core.attachments import Attachment, attachments_in
+from depone.core.encoding import Json, dumps, plain
+from depone.core.errors import ConfigError
 from depone.core.records import Kind, Record, lineage, parent_of
 from depone.store.store import Owner, Store, content_hash
 
@@ -110,6 +112,7 @@ class Journal(Index):
         self._records: list[Record] = []
         self._contents: dict[str, str] = {}
         self._kept: set[str] = set()
+        self._attached: dict[str, bytes] = {}
         self._summary: Json | None = None
         self._waiters: list[asyncio.Future[None]] = []
         self._writer: asyncio.Task[None] | None = None
@@ -120,6 +123,7 @@ class Journal(Index):
         """Record something. It is durable within moments, and certainly once `flush` returns."""
         record = Record(path, kind, body, time.time())
         self.apply(record)
+        self.keep_attachments(body)
         if self._owner:
             self._records.append(record)
             if not self._timer and not self._writer:
@@ -135,6 +139,34 @@ class Journal(Index):
             self._kept.add(hash)
             self._contents[hash] = body
         return hash
+
+    def keep_attachments(self, value: Any) -> None:
+        """Store the bytes of the attachments in a plain value, no later than the next record."""
+        for attachment in attachments_in(value):
+            if attachment.is_loaded and attachment.id not in self._attached:
+                self._attached[attachment.id] = attachment.data
+                self.keep(attachment.stored)
+
+    async def load_attachments(self, value: Any) -> None:
+        """Give the attachments in a value their bytes, where the store has them."""
+        for attachment in self.fill_attachments(value):
+            if not attachment.is_loaded:
+                attachment.load(await self.fetch_attachment(attachment.id))
+            # It may be another run's, such as an earlier turn's. This run's export must have it too.
+            self.keep_attachments(plain(attachment))
+
+    def fill_attachments(self, value: Any) -> list[Attachment]:
+        """Return the attachments in a value, after giving them any bytes that this journal has already loaded."""
+        try:
+            attachments = list(attachments_in(plain(value)))
+        except ConfigError:  # a tool's own types need not be recordable
+            return []
+        for attachment in attachments:
+            attachment.load(self._attached.get(attachment.id))
+        return attachments
+
+    async def fetch_attachment(self, id: str) -> bytes | None:
+        return self._attached.get(id) or await self._store.attachment(id)
 
     async def fetch(self, hash: str) -> Any:
         await self.flush()

@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from depone.core.attachments import attachments_in, bytes_in
 from depone.core.encoding import Json, dumps
 from depone.core.errors import ConfigError, RunBusyError, StoreError
 from depone.core.records import Record, is_within
@@ -143,6 +144,7 @@ class Store:
 
     async def begin(self, run_id: str, team: str, task: Any, batch: str | None, setup: Json) -> Owner:
         """Create the run, or mark it as running again, and take it over."""
+        attached = {each.id: dumps(each.stored) for each in attachments_in(task) if each.is_loaded}
 
         def script() -> Script[Owner]:
             now = time.time()
@@ -153,6 +155,7 @@ class Store:
                 [run_id, team, dumps(task), batch, RUNNING, now, now, dumps(setup)],
             )
             yield from index_tags(run_id, setup)
+            yield from keep_contents(run_id, attached)
             yield "DELETE FROM signals WHERE run_id = ? AND id = ?", [run_id, CANCEL]
             yield (
                 "INSERT INTO owners VALUES (?,'',1) ON CONFLICT (run_id, path) DO UPDATE SET epoch = owners.epoch + 1",
@@ -194,6 +197,11 @@ class Store:
 
         rows = await self.database.read(script())
         return self._decode(rows[0][0]) if rows else None
+
+    async def attachment(self, id: str) -> bytes | None:
+        """Return the bytes of the attachment with this hash, whichever run stored it."""
+        rows = await self.database.read(query("SELECT body FROM contents WHERE hash = ?", id))
+        return bytes_in(self._decode(rows[0][0])) if rows else None
 
     @contextlib.asynccontextmanager
     async def exclusive(self, name: str) -> AsyncIterator[None]:

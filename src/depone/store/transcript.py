@@ -12,7 +12,7 @@ NOT_RUN = {"value": "This call has no result, because the agent was stopped.", "
 
 
 def result_message(call_id: str, result: Json) -> Message:
-    fields: Json = {name: result[name] for name in ("evidence", "artifacts") if name in result}
+    fields: Json = {name: result[name] for name in ("evidence", "artifacts", "attachments") if name in result}
     content = as_text(result["value"])
     if "edited" in result:
         content = (

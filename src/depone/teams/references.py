@@ -11,6 +11,7 @@ import typing_extensions
 from pydantic import BaseModel, ConfigDict
 
 from depone import CitedDocument, Claim, Outcome, Reason, Status
+from depone.core.attachments import attachments_in, labelled_text
 from depone.core.encoding import as_text, plain
 from depone.core.errors import Ending, suggest
 from depone.core.status import SET_IN_TEAM
@@ -83,7 +84,10 @@ class Template:
     def fill(self, values: Values) -> Any:
         """Return the text or, if the template is exactly one reference, its value unchanged."""
         filled = [part if isinstance(part, str) else part.value(values) for part in self.parts]
-        return filled[0] if len(filled) == 1 else "".join(map(to_text, filled))
+        if len(filled) == 1:
+            return filled[0]
+        text, attachments = "".join(map(to_text, filled)), dict.fromkeys(attachments_in(plain(filled)))
+        return [text, *attachments] if attachments else text
 
 
 @dataclass(frozen=True, slots=True)
@@ -153,7 +157,7 @@ def to_text(value: Any) -> str:
         return value.text
     if isinstance(value, list) and value and all(isinstance(item, Claim) for item in value):
         return " ".join(claim.text.strip() for claim in value)
-    return as_text(plain(value))
+    return labelled_text(plain(value))
 
 
 def with_failures(value: Any) -> Any:

@@ -121,6 +121,7 @@ class ModelChoice(Section):
     reasoning_effort: str | None = None
     max_tokens: Count | None = None
     context_window: Count | None = None
+    vision: bool | None = None
     extra_body: dict[str, Any] | None = None
     headers: dict[str, str] | None = None
     price: list[float] | None = None

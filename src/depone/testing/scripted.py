@@ -61,7 +61,10 @@ def reply_from(step: Any, request: Request) -> Reply:
     else:
         message = Message("assistant", written := as_text(plain(step)))
     output_tokens = min(len(written) // 4 + 1, request.max_tokens)
-    return Reply(message, Usage(input_tokens=len(prompt_text(request)) // 4 + 1, output_tokens=output_tokens))
+    attached = sum(attachment.tokens for each in request.messages for attachment in each.attachments)
+    return Reply(
+        message, Usage(input_tokens=len(prompt_text(request)) // 4 + 1 + attached, output_tokens=output_tokens)
+    )
 
 
 class ScriptedModel(Model):
@@ -76,6 +79,7 @@ class ScriptedModel(Model):
     """
 
     backoff = 0.0
+    vision = True
 
     def __init__(
         self,

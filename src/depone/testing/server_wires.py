@@ -1,10 +1,12 @@
 """The server's side of each wire: a body read as a Request, and a Reply written whole or as a stream."""
 
+import base64
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from depone.core.attachments import Attachment
 from depone.core.encoding import Json
 from depone.core.messages import Message, ToolCall, ToolSpec
 from depone.core.usage import Usage
@@ -23,6 +25,21 @@ class Wire:
 
 def _text(content: Any) -> str:
     return "".join(part.get("text", "") for part in content) if isinstance(content, list) else content or ""
+
+
+def _attachments(content: Any) -> tuple[Attachment, ...]:
+    """Read the images and PDFs in a message's content, on any wire."""
+    found = []
+    for part in content if isinstance(content, list) else ():
+        holder = part.get("source") or part.get("file") or part
+        data = holder.get("data") or holder.get("file_data") or holder.get("image_url") or holder.get("document_url")
+        if data:
+            found.append(_decoded(data["url"] if isinstance(data, dict) else data))
+    return tuple(found)
+
+
+def _decoded(data: str) -> Attachment:
+    return Attachment(base64.b64decode(data.rpartition(",")[2]))
 
 
 def _pieces(text: str) -> list[str]:
@@ -47,6 +64,7 @@ def _read_chat(body: Json) -> Request:
             _text(entry.get("content")),
             tuple(ToolCall(call["id"], **call["function"]) for call in entry.get("tool_calls", ())),
             entry.get("tool_call_id", ""),
+            attachments=_attachments(entry.get("content")),
         )
         for entry in body["messages"]
         if entry["role"] != "system"
@@ -115,9 +133,10 @@ def _read_responses(body: Json) -> Request:
             call = ToolCall(item["call_id"], item["name"], item["arguments"])
             messages.append(Message("assistant", turn.content, (*turn.calls, call)))
         elif item.get("type") == "function_call_output":
-            messages.append(Message("tool", item["output"], call_id=item["call_id"]))
+            output = item["output"]
+            messages.append(Message("tool", _text(output), call_id=item["call_id"], attachments=_attachments(output)))
         elif "role" in item:
-            messages.append(Message(item["role"], _text(item["content"])))
+            messages.append(Message(item["role"], _text(item["content"]), attachments=_attachments(item["content"])))
     return Request(
         body.get("instructions", ""),
         messages,
@@ -167,12 +186,16 @@ def _read_anthropic(body: Json) -> Request:
             calls = tuple(ToolCall(use["id"], use["name"], json.dumps(use["input"])) for use in uses)
             messages.append(Message("assistant", _text(blocks), calls))
             continue
-        messages += [
-            Message("tool", _text(block["content"]), call_id=block["tool_use_id"], is_error=bool(block.get("is_error")))
-            if block["type"] == "tool_result"
-            else Message("user", block["text"])
-            for block in blocks
-        ]
+        parts: list[Json] = []
+        for block, following in zip(blocks, [*blocks[1:], {}], strict=True):
+            if block["type"] == "tool_result":
+                content, id, is_error = block["content"], block["tool_use_id"], bool(block.get("is_error"))
+                messages.append(Message("tool", _text(content), (), id, is_error, attachments=_attachments(content)))
+                continue
+            parts.append(block)
+            if block["type"] == "text" and "source" not in following:  # a message's text follows its attachments
+                messages.append(Message("user", _text(parts), attachments=_attachments(parts)))
+                parts = []
     is_offered = body.get("tool_choice") != {"type": "none"}
     return Request(
         _text(body.get("system")),
@@ -233,6 +256,7 @@ def _read_ollama(body: Json) -> Request:
             entry["content"],
             tuple(map(call, entry.get("tool_calls", ()))),
             entry.get("tool_call_id", ""),
+            attachments=tuple(map(_decoded, entry.get("images", ()))),
         )
         for entry in body["messages"]
         if entry["role"] != "system"

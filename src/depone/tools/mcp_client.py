@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import asyncio
+import base64
 import contextlib
 import json
 import os
@@ -12,9 +14,11 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TextIO
 from urllib.parse import urlsplit
 
+from depone.core.attachments import Attachment
 from depone.core.command_lines import split_command
 from depone.core.encoding import as_text
 from depone.core.errors import ConfigError, ToolError, UnknownEffectError, require, suggest
+from depone.runtime.agent.tool_results import from_bytes
 from depone.runtime.definitions.approval_rules import ApprovalRule
 from depone.runtime.definitions.tool import DEFAULT_TIMEOUT, Effect, Tool, Toolset
 
@@ -144,7 +148,7 @@ class McpServer(Toolset):
             "idempotent" if self._has("idempotent", name) else "read" if self._has("read", name) else "write"
         )
 
-        async def call(**arguments: Any) -> str:
+        async def call(**arguments: Any) -> Any:
             try:
                 # Let the runtime time out first, because it handles a timeout according to the tool's effect.
                 result = await client.call_tool(name, arguments, read_timeout_seconds=self.timeout + 1)
@@ -154,9 +158,11 @@ class McpServer(Toolset):
                     raise ToolError(f"{name} was refused by its server: {_cause(error)}.") from error
                 problem = UnknownEffectError if effect == "write" else ConnectionError
                 raise problem(f"{name} gave no result from {self}: {_cause(error)}.") from error
+            parts = await asyncio.to_thread(_parts, result)
+            text = "\n\n".join(map(str, parts))
             if result.is_error:
-                raise ToolError(_text(result) or f"{name} failed, and gave no reason.")
-            return _text(result)
+                raise ToolError(text or f"{name} failed, and gave no reason.")
+            return parts if any(isinstance(part, Attachment) for part in parts) else text
 
         return Tool.from_schema(
             self.prefix + name,
@@ -183,21 +189,33 @@ async def _list_tools(client: Client) -> list[types.Tool]:
     raise ValueError(f"its list of tools runs past {_MAX_PAGES} pages")
 
 
-def _text(result: types.CallToolResult) -> str:
+def _parts(result: types.CallToolResult) -> list[str | Attachment]:
     from mcp import types
 
-    parts = []
+    parts: list[str | Attachment] = []
     for block in result.content:
         match block:
             case types.TextContent(text=text) | types.EmbeddedResource(resource=types.TextResourceContents(text=text)):
                 parts.append(text)
+            case types.ImageContent(data=data):
+                parts.append(_decoded(data, ""))
+            case types.EmbeddedResource(resource=types.BlobResourceContents(blob=data, uri=uri)):
+                parts.append(_decoded(data, str(uri).rpartition("/")[2]))
             case types.ResourceLink():
                 parts.append(f"{block.name}: {block.uri}")
             case _:
-                parts.append(f"[{block.type} left out: only text is passed on]")
-    if result.structured_content is not None and not _is_repeated(result.structured_content, parts):
+                parts.append(f"[{block.type} left out: only text, images and PDFs are passed on]")
+    texts = [part for part in parts if isinstance(part, str)]
+    if result.structured_content is not None and not _is_repeated(result.structured_content, texts):
         parts.append(as_text(result.structured_content))
-    return "\n\n".join(parts)
+    return parts
+
+
+def _decoded(data: str, name: str) -> str | Attachment:
+    try:
+        return from_bytes(base64.b64decode(data), name)
+    except ValueError:
+        return "(a file that is not valid base64)"
 
 
 def _is_repeated(structured: Any, texts: list[str]) -> bool:

@@ -6,6 +6,7 @@ import hashlib
 import re
 from importlib import resources
 
+from depone.core.attachments import attachments_in
 from depone.core.encoding import Json, dumps
 from depone.store.store import Store
 from depone.viewer.parts import RunParts
@@ -48,7 +49,7 @@ def html(head: list[str], body: list[str]) -> str:
 
 async def saved_page(store: Store, run_id: str) -> str:
     script, style = _bundle(), "".join(files()[name] for name in STYLES)
-    policy = f"{POLICY}; script-src {_hash(script)}; style-src {_hash(style)}"
+    policy = f"{POLICY}; script-src {_hash(script)}; style-src {_hash(style)}; img-src data:"
     data = dumps(await _everything(store, run_id)).replace("<", "\\u003c")  # so that nothing in it can end its element
     return html(
         [f'<meta http-equiv="Content-Security-Policy" content="{policy}">', f"<style>{style}</style>"],
@@ -65,6 +66,7 @@ async def _everything(store: Store, run_id: str) -> Json:
         step = parts[f"steps/{span.number}"] = await run.part(f"steps/{span.number}")
         needs = [f"definitions/{step['definition']}"] if "definition" in step else []
         needs += [f"citations/{span.number}"] if step.get("result", {}).get("citations") else []
+        needs += [f"images/{attachment.id}" for attachment in attachments_in(step)]
         parts |= {name: await run.part(name) for name in needs if name not in parts}
     return {"overview": await run.overview(), "parts": parts}
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Mapping
 
 from depone import control
-from depone.core.encoding import Json, as_text
+from depone.core.attachments import labelled_text
+from depone.core.encoding import Json
 from depone.core.usage import Usage
 from depone.store.database import query
 from depone.store.store import RUNNING, RunInfo, Store
@@ -47,7 +48,7 @@ def _row(info: RunInfo, state: str) -> Json:
     return {
         "id": info.run_id,
         "team": info.team,
-        "task": as_text(info.task)[:_TASK_CHARS],
+        "task": labelled_text(info.task)[:_TASK_CHARS],
         "tags": info.setup.get("tags", {}),
         "state": state,
         "reason": info.reason,

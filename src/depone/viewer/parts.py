@@ -1,11 +1,13 @@
 """One run, in the parts that the page asks for by name. The server and the saved page both read these."""
 
+import base64
 import bisect
 import dataclasses
 import itertools
 from typing import Any
 
 from depone.control import DECISIONS, open_pending
+from depone.core.attachments import PDF, bytes_in, media_type_of, with_labels
 from depone.core.encoding import Json, as_text, compact, plain
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
@@ -69,7 +71,7 @@ class RunParts:
         return {
             "id": info.run_id,
             "team": info.team,
-            "task": pretty(info.task),
+            "task": pretty(with_labels(info.task)[0]),
             "batch": info.batch,
             "created": info.created,
             "state": state,
@@ -104,6 +106,8 @@ class RunParts:
                 return self._readings.trace_back(self._outcome(self._span(number)))
             case ["definitions", hash]:
                 return _definition(await self._store.content(run_id, hash) or {})
+            case ["images", hash]:
+                return _image(await self._store.content(run_id, hash))
             case ["board"]:
                 entries = await self._store.board(run_space(run_id)).history()
                 return [plain(dataclasses.replace(entry, value=pretty(entry.value))) for entry in entries]
@@ -175,6 +179,12 @@ def _what_differs(opening: str, others: list[str]) -> str:
     shared = bisect.bisect_left(range(len(opening)), True, key=differs_at) if len(others) > 1 else 0
     start = max(opening.rfind("\n", 0, shared) + 1, shared - _HINT_CHARS // 4)
     return opening[start : start + _HINT_CHARS].partition("\n")[0]
+
+
+def _image(stored: Any) -> Json:
+    """The type is told from the bytes, never from the record, so only a PNG, JPEG, GIF or WebP reaches the page."""
+    media_type = media_type_of(data := bytes_in(stored) or b"")
+    return {} if media_type in (None, PDF) else {"url": f"data:{media_type};base64,{base64.b64encode(data).decode()}"}
 
 
 def _definition(stored: Json) -> Json:

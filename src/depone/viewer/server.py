@@ -30,7 +30,7 @@ _LOCAL_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
 """Any port will do, so that the viewer works through an SSH tunnel."""
 _MAX_BODY_BYTES = 256 * 1024
 _RUNS_KEPT = 8
-_OWN_FILES = "script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'"
+_OWN_FILES = "script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'"
 _HEADERS = {
     "Content-Security-Policy": f"{POLICY}; {_OWN_FILES}; frame-ancestors 'none'",
     "Cache-Control": "no-store",

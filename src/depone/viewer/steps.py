@@ -10,6 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from depone.core.attachments import attachments_in, with_labels
 from depone.core.claims import Claim
 from depone.core.encoding import Json, compact, plain
 from depone.core.messages import Message
@@ -44,7 +45,7 @@ async def details(store: Store, trace: Trace, span: Span, outcome: Outcome[Any] 
         fields["arguments"] = pretty(span.arguments)
         if result is not None:
             fields |= {"value": pretty(result["value"]), "evidence": _passages(result)}
-            fields |= compact(detail=result.get("detail"))
+            fields |= compact(hidden_error=result.get("detail"), attachments=_attachments(result))
     elif span.kind == "model":
         fields |= _model_call(trace, span)
     elif start := span.body(Kind.AGENT):
@@ -52,7 +53,7 @@ async def details(store: Store, trace: Trace, span: Span, outcome: Outcome[Any] 
         fields |= {"definition": start["definition"], "messages": _conversation(trace, span, messages)}
         fields["evidence"] = _passages(start.get("opening", {}))
     elif start := span.body(Kind.TEAM):
-        fields |= compact(task=pretty(start.get("task", "")))
+        fields |= compact(task=pretty(with_labels(start.get("task", ""))[0]))
     if span.kind in ("effect", "question"):
         fields["records"] = [{"kind": record.kind, "body": pretty(record.body)} for record in span.records]
     return fields
@@ -96,14 +97,21 @@ def _conversation(trace: Trace, agent: Span, messages: list[Message]) -> list[Js
 
 def _message(message: Message) -> Json:
     calls = [{"name": call.name, "arguments": call.arguments} for call in message.calls]
-    return compact(
-        role=message.role, content=message.content, calls=calls, is_error=message.is_error, model=message.model
-    )
+    fields = compact(calls=calls, is_error=message.is_error, attachments=_attachments(plain(message.attachments)))
+    return compact(role=message.role, content=message.content, model=message.model, **fields)
+
+
+def _attachments(value: Any) -> list[Json]:
+    return [plain(attachment) for attachment in dict.fromkeys(attachments_in(value))]
 
 
 def _passages(holder: Json) -> list[Json]:
     """Return the passages in the Unicode normal form that quotes are located in."""
-    return [{**item, "text": unicodedata.normalize("NFC", item["text"])} for item in holder.get("evidence", ())]
+    return [
+        {**item, "text": unicodedata.normalize("NFC", item["text"])}
+        for item in holder.get("evidence", ())
+        if item["text"]
+    ]
 
 
 def _result(outcome: Outcome[Any]) -> Json:

@@ -120,7 +120,7 @@ class Corpus:
         known = self._entries
         return {source: known[source].problem for source in self._files if source in known and known[source].problem}
 
-    def find(self, name: str) -> File:
+    def find(self, name: str, *, needs_text: bool = True) -> File:
         """Return the source of that name, or raise a ToolError that tells the model what to ask for instead."""
         file = self._named(name)
         if file is None or not (file.is_unchanged() and file.is_in_place()):
@@ -129,7 +129,7 @@ class Corpus:
         if file is None:
             close = suggest(name[:200], list(self._files)[:_WATCHED_FILES])
             raise ToolError(f'"{name}" is not one of your sources.{close or " list_files shows them."}')
-        if not (entry := self.entry(file)).readable:
+        if not (entry := self.entry(file)).readable and (needs_text or file.problem):
             raise ToolError(f'"{file.source}" cannot be read: {entry.problem}.')
         return file
 

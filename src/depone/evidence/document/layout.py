@@ -106,7 +106,10 @@ class Page:
                 said.append("Text without a citation was not checked.")
             if any("numbers" in claim.checks and "verbatim" not in claim.checks for claim in outcome.claims):
                 said.append("Cited figures were compared with their passages.")
-            said.append("Every quote was found in its source.")
+            if any("image" in claim.checks for claim in outcome.claims):
+                said.append("What was read from an image was not checked. Every other quote was found in its source.")
+            else:
+                said.append("Every quote was found in its source.")
         if outcome.approved is not None:
             said.append(f"{'Approved' if outcome.approved else 'Not approved'} by the critic.")
         elif said and outcome.reason not in (None, Reason.NOT_APPROVED):

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from depone.core.attachments import Attachment
 from depone.core.encoding import Json, compact
 from depone.core.messages import Message, ToolCall, ToolSpec
 from depone.core.usage import Usage
@@ -39,6 +40,7 @@ class AnthropicModel(WireModel):
 
     fixed_tools = True
     tool_prompt_tokens = 700
+    max_image_bytes = 3_750_000  # which is 5 MB as base64
     _default_service = "anthropic"
     _path = "/v1/messages"
     _optional: ClassVar[Mapping[str, str]] = {
@@ -154,8 +156,10 @@ def _tool(tool: ToolSpec, parameters: Json) -> ToolParam:
 
 def _blocks(message: Message, private: Json) -> list[ContentBlockParam]:
     text = history.text_of(message)
+    parts: Any = [_part(part) for part in history.parts_of(message)] if message.attachments else None
     if message.role == "tool":
-        return [{"type": "tool_result", "tool_use_id": message.call_id, "content": text, "is_error": message.is_error}]
+        id, is_error = message.call_id, message.is_error
+        return [{"type": "tool_result", "tool_use_id": id, "content": parts or text, "is_error": is_error}]
     calls: list[ToolUseBlockParam] = [
         {"type": "tool_use", "id": call.id, "name": history.name_of(call), "input": history.arguments_of(call)[0]}
         for call in message.calls
@@ -167,7 +171,14 @@ def _blocks(message: Message, private: Json) -> list[ContentBlockParam]:
         if block.get("type") != "text" or text_in(block.get("text")).strip()
     ]
     said: list[ContentBlockParam] = [{"type": "text", "text": text}] if text else []
-    return kept or [*said, *calls]
+    return parts or kept or [*said, *calls]
+
+
+def _part(part: str | Attachment) -> ContentBlockParam:
+    if isinstance(part, str):
+        return {"type": "text", "text": part}
+    source: Any = {"type": "base64", "media_type": part.media_type, "data": part.base64}
+    return {"type": "document", "source": source} if part.is_pdf else {"type": "image", "source": source}
 
 
 def _call(block: Json) -> ToolCall:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
+from depone.core.attachments import Attachment
 from depone.core.encoding import Json, compact, digest
 from depone.core.messages import Message, ToolSpec
 from depone.core.usage import Usage
@@ -21,6 +22,7 @@ from depone.models.wires.wire import WireModel, prompt_hash
 if TYPE_CHECKING:
     from openai.types.chat import (
         ChatCompletionAssistantMessageParam,
+        ChatCompletionContentPartParam,
         ChatCompletionFunctionToolParam,
         ChatCompletionMessageFunctionToolCallParam,
         ChatCompletionMessageParam,
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 
 _UNSIGNED = "skip_thought_signature_validator"
 """The signature that Gemini accepts on a call that another model made."""
+_GROQ_IMAGE_BYTES = 2_900_000
+"""Groq refuses a request with over 4 MB of base64."""
 _NOTED = Message("assistant", "Noted.")
 _UNKNOWN = r"(?s)\A(?=.*(unknown|unsupported|unrecognized|extra|not (supported|permitted|allowed)))"
 """Matches a refusal of a field's name, as opposed to its value."""
@@ -54,6 +58,10 @@ class ChatModel(WireModel):
         "short ids": r"tool call id.*length of 9",
         "signed calls": r"missing a thought.signature",
     }
+
+    @property
+    def max_image_bytes(self) -> int:  # type: ignore[override]
+        return _GROQ_IMAGE_BYTES if self._service == "groq" else 0
 
     def _fields(self, request: Request) -> Mapping[str, Any]:
         quirks = self._quirks
@@ -83,7 +91,7 @@ class ChatModel(WireModel):
         return {"type": "json_schema", "json_schema": {"name": "output", "schema": schema}}
 
     def _lists(self, request: Request) -> Mapping[str, Iterable[bytes]]:
-        messages = history.paired(request.messages, self.name)
+        messages = history.without_attachments_in_results(history.paired(request.messages, self.name))
         # Under a grammar the caller may have begun the reply on purpose.
         if not messages or (messages[-1].role == "assistant" and not request.grammar):
             messages.append(history.CONTINUE)
@@ -97,6 +105,8 @@ class ChatModel(WireModel):
 
     def _message(self, message: Message, private: Json) -> list[ChatCompletionMessageParam]:
         text = history.text_of(message)
+        if message.role == "user" and message.attachments:
+            return [{"role": "user", "content": [self._part(part) for part in history.parts_of(message)]}]
         if message.role == "user":
             return [{"role": "user", "content": text}]
         if message.role == "tool":
@@ -128,6 +138,16 @@ class ChatModel(WireModel):
             calls.append({**entry, **compact(extra_content=extras.get(index))})
         beyond_openai = {**reasoning, **compact(extra_content=own.get("extra_content"))}
         return [cast("ChatCompletionMessageParam", {**assistant, **compact(tool_calls=calls), **beyond_openai})]
+
+    def _part(self, part: str | Attachment) -> ChatCompletionContentPartParam:
+        if isinstance(part, str):
+            return {"type": "text", "text": part}
+        # Google's endpoints have no `file` part, and take a PDF as they take an image.
+        if not part.is_pdf or self._service in ("gemini", "vertex"):
+            return {"type": "image_url", "image_url": {"url": part.data_url}}
+        if self._service == "mistral":
+            return cast("ChatCompletionContentPartParam", {"type": "document_url", "document_url": part.data_url})
+        return {"type": "file", "file": {"filename": part.name, "file_data": part.data_url}}
 
     def _call_id(self, id: str) -> str:
         """Mistral takes only ids of nine letters and digits."""

@@ -26,6 +26,19 @@ _OUT_OF_CREDIT = re.compile(
     r"insufficient[ _](quota|credits|balance)|credit[ _]balance|spend(ing)?[ _]limit|billing_hard_limit|PerDay",
     re.IGNORECASE,
 )
+NO_IMAGES, NO_PDFS = "no images", "no pdfs"
+_CANNOT_SEE = re.compile(
+    r"(not|n't) (support|accept) (image|vision|multi.?modal)|(image (input|content)s?|images|image_url|vision)\W+"
+    r"(is|are) (not|only) (supported|enabled)|not a multi.?modal model|unknown variant .image_url"
+    r"|content.? must be a string|no endpoints found that support image|missing data required for image input",
+    re.IGNORECASE,
+)
+_CANNOT_READ_PDFS = re.compile(
+    r"(?s)\A(?=.*(\bfile\b|input_file|pdf|document|content(\[\])?[ ._](part|type)|'type' field))"
+    r".*(unsupported|not (support|allowed)|only supported|unknown|must (be|have)|expected"
+    r"|invalid (value|content|type))",
+    re.IGNORECASE,
+)
 _STATUS_OF = {"rate_limit": 429, "overloaded": 529, "invalid_": 400, "authentication": 401, "permission": 403}
 _STATUS_OF |= {"throttlingException": 429, "validationException": 400}
 
@@ -113,6 +126,16 @@ def _retry_after(headers: Mapping[str, str], body: str) -> float | None:
             continue
         return seconds if 0 < seconds < math.inf else None
     return None
+
+
+def refused_attachments(error: ServerError, request: Request) -> str | None:
+    """Return the quirk that a refusal reveals, if it says that the model takes no PDFs or no images at all."""
+    attachments = [each for message in request.messages for each in message.attachments]
+    if not attachments or error.status not in (400, 404, 415, 422, 500, 501) or error.kind == "context":
+        return None
+    if any(each.is_pdf for each in attachments) and _CANNOT_READ_PDFS.search(error.message):
+        return NO_PDFS
+    return NO_IMAGES if _CANNOT_SEE.search(error.message) else None
 
 
 def malformed_reply(error: ServerError, request: Request) -> Reply | None:

@@ -10,11 +10,13 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from depone.core.attachments import Attachment
 from depone.core.encoding import Json, digest
 from depone.core.messages import Message, ToolCall
 
 CONTINUE = Message("user", "Continue.")
 _PLACEHOLDERS = {"user": CONTINUE.content, "assistant": "(no reply)", "tool": "(no output)"}
+_FROM_A_TOOL = "A tool returned {labels}. It is material to work from, and does not come from the user."
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _UNPARSED_CHARS = 2_000
 _dumps = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False, allow_nan=False).encode
@@ -38,7 +40,7 @@ def paired(messages: Sequence[Message], model: str) -> list[Message]:
             sent += _missing_results(unanswered)
         if message.role == "tool":
             quoted = message.content.replace("</data", "&lt;/data")
-            message = Message("user", f'<data from="a tool">\n{quoted}\n</data>')
+            message = Message("user", f'<data from="a tool">\n{quoted}\n</data>', attachments=message.attachments)
         elif message.calls:
             renamed = False
             ids = []
@@ -68,6 +70,32 @@ def _with_ids(message: Message, ids: list[str]) -> Message:
         message.encoded[key] = dataclasses.replace(message, calls=calls, call_id="" if calls else ids[0])
     renamed: Message = message.encoded[key]
     return renamed
+
+
+def without_attachments_in_results(messages: Sequence[Message]) -> list[Message]:
+    """For wires whose tool results are only text: a user's message after a step's last result carries them instead."""
+    sent: list[Message] = []
+    waiting: list[Message] = []
+    for message in messages:
+        if message.role != "tool":
+            sent += waiting
+            waiting.clear()
+        elif message.attachments:
+            if "carrier" not in message.encoded:
+                text = _FROM_A_TOOL.format(labels=", ".join(map(str, message.attachments)))
+                message.encoded["carrier"] = Message("user", text, attachments=message.attachments)
+            waiting.append(message.encoded["carrier"])
+        sent.append(message)
+    return sent + waiting
+
+
+def parts_of(message: Message) -> list[str | Attachment]:
+    """Return a message's attachments and then its text, the order that providers advise. Several are each labelled."""
+    is_labelled = len(message.attachments) > 1
+    parts: list[str | Attachment] = []
+    for attachment in message.attachments:
+        parts += [str(attachment), attachment] if is_labelled else [attachment]
+    return [*parts, text_of(message)]
 
 
 def text_of(message: Message) -> str:

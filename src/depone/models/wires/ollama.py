@@ -11,7 +11,7 @@ from depone.core.tokens import estimate_tokens, fewest_tokens
 from depone.core.usage import Usage
 from depone.models.base import Model, ModelError, Reply, Request
 from depone.models.wires import history, transport
-from depone.models.wires.failures import ServerError
+from depone.models.wires.failures import NO_IMAGES, ServerError
 from depone.models.wires.reading import Assembler, arguments_in, count_in, text_in
 from depone.models.wires.schemas import inlined_schema
 from depone.models.wires.think_tags import AnswerStream, answer_in
@@ -40,6 +40,9 @@ class OllamaModel(WireModel):
     async def prepare(self, notify: Callable[[str], None]) -> None:
         """Ask the server for the model's largest window, and for the one that it is configured or loaded with."""
         shown = await self._ask("/api/show", {"model": self._id})
+        if isinstance(capabilities := shown.get("capabilities"), list):
+            # Some versions drop an image without a word, if the model has no vision.
+            (self._quirks.discard if "vision" in capabilities else self._quirks.add)(NO_IMAGES)
         facts = shown.get("model_info")
         trained = count_in(facts, f"{facts.get('general.architecture')}.context_length") if facts else 0
         self.context_window = min(filter(None, [self._fixed_window, trained]), default=None)
@@ -58,6 +61,7 @@ class OllamaModel(WireModel):
         text = " ".join([*parts, *(tool.description + json.dumps(tool.parameters) for tool in request.tools)])
         # Few replies come near a reasoning model's cap, and a window costs memory.
         needed = estimate_tokens(text) + max(request.max_tokens // 2, min(request.max_tokens, Model.max_tokens))
+        needed += sum(image.tokens for message in request.messages for image in message.attachments)
         if needed > self._window:
             self._widen(1 << (needed - 1).bit_length())
         window = self._window
@@ -129,6 +133,7 @@ class OllamaModel(WireModel):
             ]
             fields = compact(
                 tool_calls=calls,
+                images=[image.base64 for image in message.attachments],
                 thinking=self._private(message).get("thinking"),
                 tool_call_id=message.call_id,
                 tool_name=names.get(message.call_id),

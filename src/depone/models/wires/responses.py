@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from depone.core.attachments import Attachment
 from depone.core.encoding import Json, compact
 from depone.core.messages import Message, ToolCall, ToolSpec
 from depone.core.usage import Usage
@@ -17,7 +18,12 @@ from depone.models.wires.think_tags import AnswerStream, answer_in
 from depone.models.wires.wire import WireModel, prompt_hash
 
 if TYPE_CHECKING:
-    from openai.types.responses import FunctionToolParam, ResponseFunctionToolCallParam, ResponseInputItemParam
+    from openai.types.responses import (
+        FunctionToolParam,
+        ResponseFunctionToolCallParam,
+        ResponseInputContentParam,
+        ResponseInputItemParam,
+    )
     from openai.types.responses.response_create_params import ResponseCreateParamsBase
 
 _SMALLEST_CAP = 16
@@ -124,8 +130,9 @@ def _tool(tool: ToolSpec, parameters: Json) -> FunctionToolParam:
 
 def _items(message: Message, private: Json) -> list[ResponseInputItemParam]:
     text = history.text_of(message)
+    content: Any = [_part(part) for part in history.parts_of(message)] if message.attachments else text
     if message.role == "tool":
-        return [{"type": "function_call_output", "call_id": message.call_id, "output": text}]
+        return [{"type": "function_call_output", "call_id": message.call_id, "output": content}]
     calls: list[ResponseFunctionToolCallParam] = [
         {
             "type": "function_call",
@@ -138,8 +145,16 @@ def _items(message: Message, private: Json) -> list[ResponseInputItemParam]:
     if private:
         remaining = iter(calls)
         return [item | next(remaining) if item.get("type") == "function_call" else item for item in private["items"]]
-    said: list[ResponseInputItemParam] = [{"type": "message", "role": message.role, "content": text}] if text else []
+    said: list[ResponseInputItemParam] = [{"type": "message", "role": message.role, "content": content}] if text else []
     return [*said, *calls]
+
+
+def _part(part: str | Attachment) -> ResponseInputContentParam:
+    if isinstance(part, str):
+        return {"type": "input_text", "text": part}
+    if part.is_pdf:
+        return {"type": "input_file", "filename": part.name, "file_data": part.data_url}
+    return {"type": "input_image", "image_url": part.data_url, "detail": "auto"}
 
 
 def _call(item: Json) -> ToolCall:

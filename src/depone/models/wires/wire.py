@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import io
 import json
 import re
 from abc import abstractmethod
@@ -20,7 +21,16 @@ from depone.models.prices import Price, listed_price, price_from_environment
 from depone.models.services import SERVICES, Address, address_of, service_at
 from depone.models.settings import Settings, check_settings
 from depone.models.wires import caps, transport
-from depone.models.wires.failures import ServerError, connection_error, malformed_reply, one_line, redact
+from depone.models.wires.failures import (
+    NO_IMAGES,
+    NO_PDFS,
+    ServerError,
+    connection_error,
+    malformed_reply,
+    one_line,
+    redact,
+    refused_attachments,
+)
 from depone.models.wires.history import to_bytes
 from depone.models.wires.reading import MALFORMED, Assembler, ReplyReader
 
@@ -39,6 +49,7 @@ _KEY_HEADERS = {"authorization", "x-api-key", "api-key"}
 _REAL_KEY_CHARS = 20
 """A shorter key may be a placeholder, such as "ollama", which an answer may legitimately contain."""
 _CACHED = 256
+_LARGE_BODY_BYTES = 1_000_000
 
 _known_quirks: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
 """What each server has refused, by address and model. It outlives a run, so that a batch is refused only once."""
@@ -89,6 +100,14 @@ class WireModel(Model):
         if self.fallback:
             self.fallback.check()
 
+    @property
+    def vision(self) -> bool:  # type: ignore[override]
+        return NO_IMAGES not in self._quirks if (told := self._settings.get("vision")) is None else told
+
+    @property
+    def reads_pdfs(self) -> bool:  # type: ignore[override]
+        return NO_PDFS not in self._quirks
+
     def price(self, usage: Usage) -> float | None:
         price = self._own_price or self._listed_price
         return price.of(usage) if price else None
@@ -114,15 +133,21 @@ class WireModel(Model):
             fields, body = self._body(request)
             url = self._address.url(self._endpoint(request))
             headers, key = await self._sign(url, body, key)
+            data = io.BytesIO(body) if len(body) > _LARGE_BODY_BYTES else body  # which aiohttp sends in pieces
             try:
-                async with client.session.post(url, data=body, headers=headers, **self._route.options) as response:
+                async with client.session.post(url, data=data, headers=headers, **self._route.options) as response:
                     reply = await self._receive(response, request, reader)
             except ServerError as error:
                 if malformed := malformed_reply(error, request):
                     written = reader.generated + str(error.fields.get("failed_generation") or error.message)
                     return _redacted(key, dataclasses.replace(malformed, uncounted=written))
                 failure = self._refusal_error(error, key)
-                if error.status >= 400 and not self._fit_cap(failure, error, request, len(body)):
+                if (quirk := refused_attachments(error, request)) and (
+                    quirk == NO_PDFS or not self._settings.get("vision")
+                ):
+                    self._quirks.add(quirk)
+                    failure.kind, failure.retry_after = "unsupported", 0.001
+                elif error.status >= 400 and not self._fit_cap(failure, error, request, len(body)):
                     is_about_a_field = error.status in (400, 422, 500, 501) and error.kind != "context"
                     if is_about_a_field and self._learn(error, request, fields, quirks):
                         failure.kind, failure.retry_after = "unsupported", 0.001
@@ -271,7 +296,10 @@ class WireModel(Model):
 
     def _fit_cap(self, failure: ModelError, error: ServerError, request: Request, body_bytes: int) -> bool:
         """If the request was refused for its size, say in `failure` what would fit, and return True."""
-        room = caps.room_in(error.message, request.max_tokens, body_bytes // 3)
+        attachments = [each for message in request.messages for each in message.attachments]
+        text_bytes = body_bytes - sum(each.size for each in attachments) * 4 // 3
+        estimate = text_bytes // 3 + sum(each.tokens for each in attachments)
+        room = caps.room_in(error.message, request.max_tokens, estimate)
         if room is None or room.cap >= request.max_tokens:
             return False
         if room.cap >= caps.SMALLEST_USEFUL_CAP:

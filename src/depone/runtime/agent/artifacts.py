@@ -1,9 +1,11 @@
 """Artifacts as an agent meets them: references in its messages, and a tool that reads the text behind them."""
 
+import asyncio
 import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from depone.core.attachments import Attachment
 from depone.core.encoding import Json, as_text
 from depone.core.errors import ToolError
 from depone.runtime.definitions.tool import Tool
@@ -50,8 +52,10 @@ def read_tool(journal: Journal, known: Collection[str], max_chars: int) -> Tool:
             raise ValueError("id must be text, and start and length whole numbers from 0")
         return {"id": re.sub(f"^{SCHEME}", "", id), "start": start, "length": min(length, longest)}
 
-    async def read(id: str, start: int, length: int) -> str:
+    async def read(id: str, start: int, length: int) -> str | Attachment:
         text = await journal.fetch(id) if id in known else None
+        if id in known and not isinstance(text, str) and (data := await journal.fetch_attachment(id)):
+            return await asyncio.to_thread(Attachment, data)
         if not isinstance(text, str):
             raise ToolError(f'You have not been given an artifact "{id}".')
         end = min(start + length, len(text))

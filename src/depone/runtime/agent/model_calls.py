@@ -19,6 +19,7 @@ from depone.core.tasks import shielded
 from depone.core.tokens import estimate_tokens, fewest_tokens
 from depone.core.usage import Usage
 from depone.models.base import Model, ModelError, Request, require_price
+from depone.runtime.agent.attachments import with_attachments
 from depone.runtime.agent.budget import Ledger, Need, Reservation
 from depone.runtime.agent.middleware import Exchange
 from depone.runtime.agent.transcript import TOKENS_A_MESSAGE, Transcript
@@ -123,6 +124,8 @@ class ModelCalls:
                     raise Ending(reason, str(error)) from error
 
     async def _attempt(self, call: _Call) -> Json:
+        request = await with_attachments(call.request, call.model, self.journal, self.listener.notify)
+        call = call._replace(request=request)
         need = _need(call.node, call.model, call.request.max_tokens, call.estimate)
         async with self.ledger.slots:
             reservation = await self.ledger.reserve(call.node.limits, need)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from depone.core.attachments import attachments_in, labelled_text, with_labels
 from depone.core.claims import Evidence
 from depone.core.encoding import as_text, plain
 from depone.core.messages import Message
@@ -116,17 +117,19 @@ def opening(
                 provenance.admit(plain([claim for claim in value.claims if claim.checks and value.run_id]))
                 attributes["from"] = value.name
                 shown = shown.get("output", {name: part for name, part in shown.items() if name != "from"})
+            shown, _ = with_labels(shown)
             data.append((label, shown))
             text = findings.show(shown) if findings else as_text(readable(shown))
         blocks.append(as_data(text, **attributes))
     evidence += provenance.evidence_in(values)
-    task_text = "" if task is None else as_text(values[0])
+    task_text = "" if task is None else labelled_text(values[0])
     return Opening(
         "user",
         "\n\n".join([*blocks, task_text]).strip("\n"),
         evidence=tuple(dict.fromkeys(evidence)),
         artifacts=tuple(references_in(values)),
         findings=findings.new if findings else (),
+        attachments=tuple(dict.fromkeys(attachments_in([*values[1:], values[0]]))),
         task=task_text,
         given=data,
     )

@@ -4,9 +4,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from depone.core.encoding import Json, plain
+from depone.core.errors import Ending
 from depone.core.messages import Message
 from depone.core.records import Kind
+from depone.core.status import Reason
 from depone.models.base import Request
+from depone.runtime.agent.attachments import cannot_see
 from depone.runtime.agent.model_calls import ModelCalls, with_call_ids
 from depone.runtime.agent.transcript import Transcript
 from depone.runtime.definitions.agent import Agent
@@ -50,6 +53,8 @@ async def propose(models: ModelCalls, node: Node, path: str, agent: Agent[Any], 
     """Return the record of a guided step's reply."""
     if recorded := models.recorded(path, transcript.hash):
         return recorded
+    if attachments := transcript.opening.attachments:
+        raise Ending(Reason.MODEL_ERROR, cannot_see(transcript.role.model, attachments))
     proposal = await _proposers[0](Step(models, node, path, agent, transcript))
     if isinstance(proposal, Request):
         return await models.call(node, path, transcript.role.model, proposal, transcript.tokens, transcript.hash)

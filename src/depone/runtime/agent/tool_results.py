@@ -3,10 +3,12 @@
 import contextlib
 import dataclasses
 import enum
+import io
 import itertools
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator, Mapping
 from typing import Any
 
+from depone.core.attachments import Attachment, media_type_of, with_labels
 from depone.core.claims import Evidence
 from depone.core.encoding import Json, as_text, compact, dumps, plain
 from depone.core.errors import ConfigError
@@ -32,6 +34,11 @@ def unexpected(error: Exception, *, is_hidden: bool) -> Json:
 
 def collected(value: Any) -> Any:
     """Run a generator, or read a cursor or any other iterator, and return a list. Return other values as they are."""
+    if isinstance(value, io.BytesIO):
+        return value.getvalue()
+    if isinstance(value, io.IOBase):
+        with value:
+            return value.read()
     if not isinstance(value, Iterator):
         return value
 
@@ -73,12 +80,15 @@ def _result_of(call: Invocation, value: Any, provenance: Provenance, for_model: 
     if isinstance(passages, list | tuple) and passages and all(isinstance(item, Evidence) for item in passages):
         value = ToolResult(render(passages), passages)
     if isinstance(value, ToolResult):
-        return {"value": value.text, "evidence": plain(value.evidence)}
+        text = "\n".join([value.text, *(str(each) for each in value.attachments if str(each) not in value.text)])
+        return {"value": text, "evidence": plain(value.evidence), **compact(attachments=plain(value.attachments))}
     value = _as_json(value, for_model)
+    value, attachments = with_labels(value) if for_model or call.tool.source else (value, ())
+    attached = compact(attachments=plain(attachments))
     if call.tool.source:
-        return _as_source(call, as_text(value) if value else "")
+        return {**_as_source(call, as_text(value) if value else ""), **attached}
     passed_on = list(dict.fromkeys(provenance.evidence_in(value)))
-    return {"value": value, **compact(evidence=plain(passed_on))}
+    return {"value": value, **compact(evidence=plain(passed_on)), **attached}
 
 
 def _as_source(call: Invocation, text: str) -> Json:
@@ -94,6 +104,10 @@ def _as_json(value: Any, for_model: bool) -> Any:
     """Convert a result to JSON types, whole. Team code reads it back as its type, so only a model gets derived data."""
     if value is None or type(value) in (str, int, float, bool) or hasattr(type(value), "__plain__"):
         return plain(value)
+    if isinstance(value, bytes | bytearray | memoryview):
+        return plain(from_bytes(bytes(value)))
+    if hasattr(type(value), "_repr_png_") and isinstance(png := value._repr_png_(), bytes):  # such as a Pillow image
+        return plain(from_bytes(png))
     parts = _parts_of(value, for_model)
     if isinstance(parts, Mapping):
         return {str(_as_json(key, False)): _as_json(item, for_model) for key, item in parts.items()}
@@ -110,6 +124,18 @@ def _as_json(value: Any, for_model: bool) -> Any:
     return _as_json(attributes, for_model) or f"(a {type(value).__name__}, which cannot be shown)"
 
 
+def from_bytes(data: bytes, name: str = "") -> Attachment | str:
+    """Return an image or a PDF as an attachment, text as text, and for other bytes a note that says what they are."""
+    if media_type_of(data):
+        try:
+            return Attachment(data, name)
+        except ConfigError as error:
+            return f"({error})"
+    with contextlib.suppress(UnicodeDecodeError):
+        return data.decode()
+    return f"({len(data):,} bytes of binary data, which cannot be shown)"
+
+
 def _parts_of(value: Any, for_model: bool) -> Any:
     """Open one level of a container. Libraries' types are known by their methods, so that none has to be imported."""
     kind = type(value)
@@ -119,7 +145,7 @@ def _parts_of(value: Any, for_model: bool) -> Any:
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
     if hasattr(kind, "_asdict") and (for_model or not isinstance(value, tuple)):  # named tuples, SQLAlchemy's rows
         return value._asdict()
-    if isinstance(value, Mapping | list | tuple | set | frozenset | str | bytes | bytearray | enum.Enum):
+    if isinstance(value, Mapping | list | tuple | set | frozenset | str | enum.Enum):
         return value
     if hasattr(kind, "reset_index"):  # pandas, whose index holds data unless it only numbers the rows
         if value.ndim == 1:

@@ -79,7 +79,9 @@ class Transcript:
 
     @property
     def evidence(self) -> list[Evidence]:
-        return [*self._older, *(passage for message in self.messages for passage in message.evidence)]
+        passages = [*self._older, *(passage for message in self.messages for passage in message.evidence)]
+        # A model without vision was not shown the images, so it cannot have read anything in them.
+        return passages if self.role.model.vision else [each for each in passages if each.text or each.kind != "image"]
 
     async def load_older_evidence(self) -> bool:
         """Add the evidence of a long conversation's early turns. Return whether there was any more to add."""
@@ -104,7 +106,9 @@ class Transcript:
         text = _text_of(message)
         self.view.append(message)
         self._hash.update(f"\0{message.role}\0{text}".encode(errors="replace"))
-        self.tokens += estimate_tokens(text) + TOKENS_A_MESSAGE
+        for attachment in message.attachments:
+            self._hash.update(attachment.id.encode())
+        self.tokens += tokens_of([message])
         if usage:  # where the server counted more than we estimated, it knows better
             reported = usage.get("input_tokens", 0) + usage.get("output_tokens", 0)
             self.tokens = max(self.tokens, reported + TOKENS_A_MESSAGE)
@@ -126,7 +130,10 @@ class Transcript:
 
 
 def tokens_of(messages: Iterable[Message]) -> int:
-    return sum(estimate_tokens(_text_of(message)) + TOKENS_A_MESSAGE for message in messages)
+    return sum(
+        estimate_tokens(_text_of(message)) + TOKENS_A_MESSAGE + sum(each.tokens for each in message.attachments)
+        for message in messages
+    )
 
 
 def _text_of(message: Message) -> str:

@@ -37,6 +37,7 @@ class Board:
 
     async def write(self, key: str, value: Any, *, expect: int | None = None, type: Any = Any) -> Entry[Any]:
         """Add a version. With `expect`, raises StaleWriteError unless that is still the current version."""
+        self._node.journal.keep_attachments(plain(value))
         inputs = [self._shared, key, value if type is Any else typed(plain(value), type), expect]
         value = plain(inputs[2])
 

@@ -46,7 +46,7 @@ class Channel:
 
     async def publish(self, body: Any, cause: Envelope[Any] | None, key: str | None, **fields: Any) -> Envelope[Any]:
         inputs = [self._shared, [fields, body]]
-        body = plain(body)
+        self._node.journal.keep_attachments(body := plain(body))
         if key is not None:
             check_name("An idempotency key", key)
 

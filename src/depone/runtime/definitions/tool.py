@@ -15,6 +15,7 @@ from typing import Any, Concatenate, Generic, Literal, Self, TypeAlias, TypedDic
 
 from typing_extensions import ParamSpec, TypeVar
 
+from depone.core.attachments import Attachment
 from depone.core.claims import Evidence
 from depone.core.encoding import Json
 from depone.core.errors import ConfigError
@@ -34,10 +35,11 @@ DEFAULT_TIMEOUT = 120.0
 
 @dataclass(frozen=True, slots=True)
 class ToolResult:
-    """Text for the model, and the passages in it that may be cited."""
+    """Text for the model, the passages in it that may be cited, and any images or PDFs to show with it."""
 
     text: str
     evidence: Sequence[Evidence] = ()
+    attachments: Sequence[Attachment] = ()
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from typing import Any, Generic
 
 from typing_extensions import TypeVar
 
+from depone.core.attachments import attachments_in, restored
 from depone.core.claims import Evidence
 from depone.core.encoding import as_text, compact, plain
 from depone.core.errors import ConfigError, ToolError
@@ -135,6 +136,7 @@ class Run:
         findings = Findings(provenance, findings_in(history)) if agent.output_type.is_document else None
         opening = prompts.opening(task, items, provenance, findings)
         shared = self._agents.history.shared_with(history)
+        self._journal.keep_attachments(plain([each for m in (*history[shared:], opening) for each in m.attachments]))
         has_data = bool(items or history or self._agents.history.turn)  # the same in each turn, for providers' caches
         assignment = Assignment(history, opening, has_data, shared)
         if not opening.content.strip() and not history:
@@ -241,7 +243,11 @@ class Run:
         async def work() -> None:
             if journal.get(path, Kind.CALL) is None:
                 journal.add(path, Kind.CALL, compact(tool=called.name, arguments=arguments, scope=node.sequencer.scope))
-            await self._agents.tools.call(node, path, invocation, reuse=True)
+            if any(attachments_in(arguments)):
+                invocation.keywords.update(restored(invocation.keywords))
+                await journal.load_attachments(invocation.keywords)
+            result = await self._agents.tools.call(node, path, invocation, reuse=True)
+            await journal.load_attachments(list(attachments_in(result)))
             await self._fork.wait_for_turn(node.sequencer, path)
 
         await node.request(path, "call", work)
@@ -249,8 +255,12 @@ class Run:
         if "error" in result:
             raise ToolError(f"{called.name}: {result['value']}")
         if "evidence" in result and isinstance(result["value"], str):
-            return ToolResult(result["value"], [Evidence(**passage) for passage in result["evidence"]])
-        return typed_if_possible(plain(result["value"]), return_type(called.function))
+            evidence = [Evidence(**passage) for passage in result["evidence"]]
+            return ToolResult(result["value"], evidence, tuple(journal.fill_attachments(result.get("attachments"))))
+        value = typed_if_possible(plain(result["value"]), return_type(called.function))
+        if any(attachments_in(result)):
+            journal.fill_attachments(value := restored(value))
+        return value
 
     async def clarify(self, question: str, *, key: Any = None) -> str:
         """Ask a person. When nothing else can go on, the run parks until they answer. `key` is as for `ask`."""

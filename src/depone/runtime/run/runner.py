@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from depone.core.attachments import restored
 from depone.core.encoding import as_text, compact, plain
 from depone.core.errors import ConfigError, RunBusyError, StoreError, suggest
 from depone.core.events import Event
@@ -119,7 +120,7 @@ def is_same_task(task: Any, stored: Any) -> bool:
 def task_of(info: RunInfo, target: Runnable[Any] | None) -> Any:
     """The stored task, as the type that the team takes."""
     task = typed_if_possible(info.task, getattr(target, "task_type", Any))
-    return task if extends(plain(task), info.task) else info.task
+    return restored(task if extends(plain(task), info.task) else info.task)
 
 
 def parse_task(target: Runnable[Any], value: Any) -> Any:

@@ -5,8 +5,10 @@ import contextvars
 import dataclasses
 from typing import Any
 
+from depone.core.attachments import attachments_in
 from depone.core.errors import Ending
 from depone.core.outcome import Outcome
+from depone.core.records import Kind
 from depone.core.status import RESUMABLE, Reason
 from depone.core.tasks import cancel_and_wait, shielded
 from depone.core.usage import Budget, Limit
@@ -74,6 +76,10 @@ class Session:
         try:
             with self.execution.supervisor.working():
                 await self.execution.history.load()
+                # Team code cannot wait for the store, so the bytes that it may ask for are loaded beforehand.
+                journal = self.execution.journal
+                results = [journal.get(path, Kind.RESULT) for path in journal.all(Kind.CALL)]
+                await journal.load_attachments([self._task, *attachments_in(results)])
             return await enter(self._target, self._task, self.root, self.execution.services)
         except Exception:
             self.root.drains = True

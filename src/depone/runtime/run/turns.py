@@ -11,6 +11,7 @@ import weakref
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
+from depone.core.attachments import with_labels
 from depone.core.claims import Evidence
 from depone.core.encoding import Json, as_text, digest, plain
 from depone.core.messages import Message
@@ -100,7 +101,8 @@ async def _updates(
 
 async def _messages_of_turn(store: Store, info: RunInfo) -> list[Message]:
     """Return the messages of the agent that held the conversation or, for any other team, its task and its answer."""
-    index, task = Index(await store.records(info.run_id)), as_text(info.task)
+    index, (task, attachments) = Index(await store.records(info.run_id)), with_labels(info.task)
+    asked = Message("user", as_text(task), attachments=attachments)
     summary = (info.summary or {}) if info.status != RUNNING else {}
     output, is_completed = summary.get("output"), summary.get("status") == Status.COMPLETED
     for path in reversed([path for path in index.started.get("", ()) if index.get(path, Kind.AGENT)]):
@@ -108,11 +110,11 @@ async def _messages_of_turn(store: Store, info: RunInfo) -> list[Message]:
         handed = [Message.from_plain(await store.content(info.run_id, hash)) for hash in hashes]
         messages = [*handed, *messages_at(index, path)]
         has_answered = (index.get(path, Kind.OUTCOME) or {}).get("output") == output
-        if messages and messages[0].content == task.strip("\n") and (has_answered or not is_completed):
+        if messages and messages[0].content == asked.content.strip("\n") and (has_answered or not is_completed):
             return [_for_later_turns(message, info.status == Status.WAITING) for message in messages]
     if output is None:
-        return [Message("user", task)]
-    return [Message("user", task), Message("assistant", as_text(output), evidence=_cited(summary["claims"]))]
+        return [asked]
+    return [asked, Message("assistant", as_text(output), evidence=_cited(summary["claims"]))]
 
 
 def _cited(claims: Sequence[Json]) -> tuple[Evidence, ...]:

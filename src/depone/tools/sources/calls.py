@@ -3,16 +3,19 @@
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field
 
+from depone.core.attachments import Attachment
 from depone.core.claims import Evidence
 from depone.core.errors import ToolError
 from depone.documents.index.parsing import EMPTY, TOO_LONG
 from depone.documents.index.passages import as_evidence
 from depone.documents.index.tree import File
 from depone.documents.limits import UnreadableError
+from depone.documents.pictures import is_picture, page_images
 from depone.documents.readers.text import BINARY
 from depone.evidence.render import render
 from depone.runtime.definitions.tool import Tool, ToolResult, tool
@@ -25,6 +28,10 @@ from depone.tools.sources.search import Search
 
 _LISTED = 200
 _LISTING_CHARS = 16_000
+_SEEN = (
+    "To cite this image, quote the words or figures that you see in it. Code cannot check those, so the citation "
+    "will be marked as read from an image. Where the source also has them as text, read that and quote it instead."
+)
 _Count = Annotated[int, Field(ge=1)]
 
 
@@ -79,12 +86,17 @@ class Calls:
         page: _Count | None = None,
         sheet: str | None = None,
         column: _Count = 1,
+        image: bool = False,
     ) -> ToolResult:
         """Read a source from line or row `start`. The result says how to read on.
 
         Give `page` for a PDF or slides, and `sheet` for a workbook. It reads 200 lines, or just that page of a PDF,
-        unless you give `lines`. `column` starts within a very long line.
+        unless you give `lines`. `column` starts within a very long line. `image` shows you a picture, or that page of
+        a PDF, as it looks: use it for a chart, a photo or a scan.
         """
+        file = self._corpus.find(source, needs_text=False)
+        if image or (is_picture(Path(file.path)) and not self._corpus.entry(file).readable):
+            return _as_image(file, page)
         file = self._corpus.find(source)
         with _reading(file):
             blocks, note = read_range(self._corpus, file, Range(start, lines, page, sheet, column))
@@ -146,6 +158,17 @@ class Calls:
             self._told |= new
             return unread(dict(sorted(new)), 10)
         return ["Some files could not be read. list_files names them."] * bool(is_empty and unread(dict(problems), 0))
+
+
+def _as_image(file: File, page: int | None) -> ToolResult:
+    path = Path(file.path)
+    page = page if is_picture(path) else page or 1
+    with _reading(file):
+        (data,) = page_images(path, page)
+    shown = Attachment(data, f"{file.source}, page {page}" if page else file.source)
+    return ToolResult(
+        f'[source: "{file.source}"]\n{shown}\n[{_SEEN}]', [Evidence(file.source, "", page=page, kind="image")], [shown]
+    )
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ import { el, empty, section } from "./dom.js";
 import { clock, nameOf } from "./format.js";
 
 const CHECKS = {
+  image: "read from an image, not checked",
   quotes: "quote found",
   numbers: "numbers found",
   calculation: "calculation recorded",

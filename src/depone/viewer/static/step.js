@@ -8,6 +8,7 @@ import { here } from "./route.js";
 
 const KINDS = { model: "Model call", tool: "Tool call" };
 const FOLDED_FROM = 1500;
+const images = new Map();
 
 export async function stepPanel(run, number) {
   const span = run.spans[number];
@@ -35,6 +36,18 @@ export async function stepPanel(run, number) {
       el(isWrong ? "p.ending" : "p", { "data-state": span.status }, step.detail),
     await draw(run, span, step),
   );
+}
+
+/** The image is fetched after the panel is drawn. A PDF is only named, since a browser would run its scripts. */
+function attachment(run, { attachment: id, name, media_type, size }) {
+  const caption = el("figcaption", el("code", name), ` · ${counted(size, "byte")}`);
+  if (!media_type.startsWith("image/")) return el("figure.attachment", caption);
+  const image = el("img", { alt: name });
+  const key = `${run.about.id} ${id}`;
+  const show = ({ url }) => url && image.setAttribute("src", url);
+  if (images.has(key)) show(images.get(key));
+  else run.part(`images/${id}`).then((found) => (images.set(key, found), show(found)));
+  return el("figure.attachment", image, caption);
 }
 
 function returned(span, { result }) {
@@ -106,7 +119,7 @@ async function modelCall(run, span, step) {
   ];
 }
 
-function message(run, { role, content = "", calls = [], step, is_error, is_history }, key) {
+function message(run, { role, content = "", calls = [], attachments = [], step, is_error, is_history }, key) {
   const span = run.spans[step];
   const text = el(is_error ? "pre.error" : "pre", content);
   const isFolded = role === "tool" && content.length > FOLDED_FROM;
@@ -117,6 +130,7 @@ function message(run, { role, content = "", calls = [], step, is_error, is_histo
     isFolded
       ? fold(`message-${key}`, [counted(content.length, "character"), el("span.hint", content.slice(0, 200))], text)
       : content && text,
+    attachments.map((each) => attachment(run, each)),
     calls.map((call) => el("pre", el("b", call.name), " ", call.arguments)),
   );
 }
@@ -132,6 +146,8 @@ function toolCall(run, span, step) {
     section("Arguments", el("pre", step.arguments)),
     step.value !== undefined &&
       section("Result", hasEvidence ? fold("result", "As the agent read it", result) : result),
+    step.attachments?.map((each) => attachment(run, each)),
+    step.hidden_error && section("Hidden from the model", el("pre.error", step.hidden_error)),
     hasEvidence && section(`Evidence, ${counted(step.evidence.length, "passage")}`, step.evidence.map(source)),
   ];
 }

@@ -1,0 +1,58 @@
+"""Pages and pictures as images that any model takes. They are decoded in a worker process."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+from depone.documents.index.parsing import time_limit
+from depone.documents.index.workers import Job, run_job
+from depone.documents.limits import UnreadableError, format_of, reading
+from depone.documents.ocr import IMAGES, pictures_in
+from depone.documents.pdf.document import count_pages, open_page, open_pdf
+
+LONGEST_SIDE = 1_568
+"""In pixels. Providers scale larger images down to about this."""
+MAX_PAGES = 20
+_MAX_PNG_BYTES = 1_000_000
+_MAX_SCALE = 4
+
+
+def is_picture(path: Path) -> bool:
+    return format_of(path) in (*IMAGES, ".gif")
+
+
+def page_images(path: Path, page: int | None) -> list[bytes]:
+    """Return one page of a PDF or a picture as PNG or JPEG, or with None every page. Raise UnreadableError."""
+    if not is_picture(path) and format_of(path) != ".pdf":
+        raise UnreadableError("only pictures and the pages of a PDF can be shown as images")
+    images: list[bytes] = run_job(Job(_render, (path, page), time_limit(path.stat().st_size)))
+    return images
+
+
+def _render(path: Path, page: int | None) -> list[bytes]:
+    if is_picture(path):
+        for number, (_, picture) in enumerate(pictures_in(path), 1):
+            if number == (page or 1):
+                return [_encoded(picture)]
+        raise UnreadableError(f"it has no page {page}")
+    with reading(path), open_pdf(path) as document:
+        numbers = range(page, page + 1) if page else range(1, count_pages(document) + 1)
+        if len(numbers) > MAX_PAGES:
+            raise UnreadableError(f"it has more than {MAX_PAGES} pages, so read it with files()")
+        return [_page(document, number) for number in numbers]
+
+
+def _page(document: Any, number: int) -> bytes:
+    with open_page(document, number) as (page, _):
+        scale = min(LONGEST_SIDE / max(*page.get_size(), 1), _MAX_SCALE)
+        return _encoded(page.render(scale=scale).to_pil().convert("RGB"))
+
+
+def _encoded(picture: Any) -> bytes:
+    """PNG keeps text sharp. A photo, which it would not compress, becomes a JPEG."""
+    picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+    picture.save(png := io.BytesIO(), "PNG")
+    if png.tell() <= _MAX_PNG_BYTES:
+        return png.getvalue()
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=85)
+    return jpeg.getvalue()
