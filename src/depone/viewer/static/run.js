@@ -9,6 +9,7 @@ import { el, empty, facts, paint, released } from "./dom.js";
 import { counted, day, dollars, duration, status } from "./format.js";
 import { messagesView } from "./messages.js";
 import { Run } from "./model.js";
+import { sidePanel } from "./panel.js";
 import { pendingList } from "./pending.js";
 import { currentRoute, here, href } from "./route.js";
 import { stepPanel } from "./step.js";
@@ -29,9 +30,9 @@ const VIEWS = {
 export function runPage({ id }, signal, onProblem) {
   const run = new Run(id);
   const [heading, tabs, tools, content] = [el("div"), el("div"), el("div"), el("div")];
-  const panel = el("aside.panel", { hidden: true, tabindex: -1, "aria-label": "Details" });
+  const panel = sidePanel(content);
   const pending = pendingList(run, () => look().catch(onProblem));
-  const shown = { view: null, panel: null, turn: 0, opener: null };
+  const shown = { view: null, turn: 0 };
   let version = null;
 
   async function update() {
@@ -52,24 +53,8 @@ export function runPage({ id }, signal, onProblem) {
     paint(tabs, tabsOf(run, view));
     if (view !== shown.view) tools.replaceChildren(VIEWS[view].tools?.(query) ?? "");
     paint(content, body);
-    showPanel(detail, detail && `${query.step} ${query.cite}`, view !== shown.view);
+    panel.show(detail, detail && `${query.step} ${query.cite}`, view !== shown.view);
     shown.view = view;
-  }
-
-  function showPanel(detail, key, isNewView) {
-    const close = { href: here({ step: null, cite: null }), "aria-label": "Close", "aria-keyshortcuts": "Escape" };
-    const hadFocus = panel.contains(document.activeElement);
-    panel.hidden = !detail;
-    paint(panel, el("div", detail && [el("a.close", close, "×"), detail]));
-    if (key === shown.panel && !isNewView) return;
-    shown.panel = key;
-    const chosen = content.querySelector("[aria-current=true], [aria-selected=true]");
-    chosen?.scrollIntoView({ block: "nearest" });
-    if (!detail) return hadFocus && content.querySelector(`[data-key="${shown.opener}"]`)?.focus();
-    shown.opener = chosen?.dataset.key;
-    panel.scrollTop = 0;
-    centreMark(panel);
-    if (!document.activeElement.closest("[role=tree], input, textarea")) panel.focus({ preventScroll: true });
   }
 
   async function look() {
@@ -82,15 +67,8 @@ export function runPage({ id }, signal, onProblem) {
   }
 
   follow(signal, onProblem, look);
-  const split = el("div.split", el("div.view", tools, content), panel);
+  const split = el("div.split", el("div.view", tools, content), panel.element);
   return { element: el("div.page", heading, pending.element, tabs, split), update };
-}
-
-/** Inside its own box, so that the names above the passage stay in view. */
-function centreMark(panel) {
-  const mark = panel.querySelector("mark");
-  const box = mark?.closest(".passages");
-  if (box) box.scrollTop = mark.offsetTop - box.clientHeight / 3;
 }
 
 function panelFor(run, { cite, step }) {

@@ -1,0 +1,39 @@
+// The panel beside a view, which holds a step or a citation.
+
+import { el, paint } from "./dom.js";
+import { here } from "./route.js";
+
+/** `content` is the view whose links open the panel. Closing it gives the focus back to the link that did. */
+export function sidePanel(content) {
+  const element = el("aside.panel", { hidden: true, tabindex: -1, "aria-label": "Details" });
+  const shown = { key: null, opener: null };
+
+  /** `key` tells one detail from another. While it stays the same, the focus and the scroll position do too. */
+  function show(detail, key, isNewView) {
+    const close = { href: here({ step: null, cite: null }), "aria-label": "Close", "aria-keyshortcuts": "Escape" };
+    const hadFocus = element.contains(document.activeElement);
+    element.hidden = !detail;
+    paint(element, el("div", detail && [el("a.close", close, "×"), detail]));
+    if (key === shown.key && !isNewView) return;
+    shown.key = key;
+    const current = "[aria-current=true], [aria-selected=true]";
+    const chosen = content.querySelector(`:is(${current}):focus`) ?? content.querySelector(current);
+    chosen?.scrollIntoView({ block: "nearest" });
+    if (!detail) return hadFocus && content.querySelector(`[data-key="${CSS.escape(shown.opener)}"]`)?.focus();
+    shown.opener = chosen?.dataset.key;
+    element.scrollTop = 0;
+    element.querySelectorAll(".window").forEach(centreMark);
+    if (!document.activeElement.closest("[role=tree], input, textarea")) element.focus({ preventScroll: true });
+  }
+
+  return { element, show };
+}
+
+/** Scroll a box to its first mark. The panel itself stays, so that its heading does too. */
+export function centreMark(box) {
+  const mark = box.querySelector("mark")?.getBoundingClientRect();
+  if (!mark) return;
+  const { top, left, width, height } = box.getBoundingClientRect();
+  const isBeyond = mark.left < left || mark.right > left + width;
+  box.scrollBy(isBeyond ? mark.left - left - Math.max(12, (width - mark.width) / 2) : 0, mark.top - top - height / 2);
+}
