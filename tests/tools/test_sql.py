@@ -135,7 +135,7 @@ async def test_a_workbook_and_a_fenced_csv_are_tables_like_any_other(data):
         sql(data), "SELECT due, target, share FROM pasted LEFT JOIN book USING (region) ORDER BY 3"
     )
     assert rows(result) == ["due: 2025-02-01 | target: 1.234 | share: 0.125\ndue: NULL | target: NULL | share: 1.125"]
-    assert 'Only the sheet "Q1"' in result.content and "is text" not in result.content
+    assert 'Book.xlsm, sheet "Q1", rows 4 to 4' in result.content and "is text" not in result.content
 
 
 async def test_a_table_that_vanishes_during_a_run_is_named(data):

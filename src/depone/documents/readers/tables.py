@@ -38,13 +38,8 @@ def read_rows(path: str | os.PathLike[str], *, titles: bool = False) -> list[Row
     Empty rows and Markdown fences are left out, and so are titles above the header unless `titles` is set.
     Cells are stripped text.
     """
-    rows = _read(Path(path), None)
+    rows = _read(Path(path))
     return rows if titles else rows[header_of(rows).start :]
-
-
-def read_rows_as_seen(path: Path, warn: Warn) -> list[Row]:
-    """Like `read_rows` with titles, but a workbook's cells are as its blocks show them."""
-    return _read(path, warn)
 
 
 def header_of(rows: Sequence[Row]) -> Header:
@@ -53,19 +48,17 @@ def header_of(rows: Sequence[Row]) -> Header:
     return Header(start, max(end, start + 1))
 
 
-def _read(path: Path, warn: Warn | None) -> list[Row]:
+def _read(path: Path) -> list[Row]:
     with reading(path):
         is_workbook = format_of(path) in WORKBOOKS
-        rows = _first_sheet(path, warn) if is_workbook else list(_csv_rows(read_text(path), strict=True))
+        rows = _first_sheet(path) if is_workbook else list(_csv_rows(read_text(path), strict=True))
     width = max((len(row.cells) - next(i for i, cell in enumerate(row.cells[::-1]) if cell) for row in rows), default=0)
     # A delimiter that ends every line makes no column.
     return [row if len(row.cells) <= width else replace(row, cells=row.cells[:width]) for row in rows]
 
 
-def _first_sheet(path: Path, warn: Warn | None) -> list[Row]:
+def _first_sheet(path: Path) -> list[Row]:
     for sheet in read_sheets(path):
-        if warn:
-            sheet.show_as_seen(warn)
         if rows := sheet.filled_rows():
             return [Row(number, tuple(cells), sheet.name) for number, cells in rows]
     return []

@@ -17,10 +17,17 @@ JSON = (".json", ".jsonl", ".ndjson")
 PARQUET = (".parquet",)
 SQLITE = (".sqlite", ".sqlite3", ".db")
 FORMATS = (*SHEETS, *JSON, *PARQUET, *SQLITE)
+PAGED = (".pdf", ".pptx", ".pptm", ".ppsx")
+_MARKDOWN = (".md", ".markdown", ".mdx")
+DOCUMENTS = (*PAGED, *_MARKDOWN, ".docx", ".docm", ".doc", ".odt", ".rtf", ".html", ".htm", ".xhtml", ".epub", ".eml")
+_RULE = re.compile(rb"\| ?:?-{2}|-:? ?\|")
+_PEEK_BYTES = 1_000_000
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """A table, or a workbook or a document that holds some."""
+
     source: str
     """The file, as citations name it."""
     path: Path
@@ -40,12 +47,26 @@ def catalog(paths: Mapping[str, Path], warn: Callable[[str], None]) -> dict[str,
                 warn(f'"{source}" is left out of SQL: {error}.')
         elif format in FORMATS:
             tables.append(Table(source, path, format))
-    short = [_identifier(table.inner or _stem(table.source)) for table in tables]
+    short = [identifier(table.inner or _stem(table.source)) for table in tables]
     uses = Counter(short)
     names = [
-        name if uses[name] == 1 else _identifier(f"{t.source} {t.inner}") for name, t in zip(short, tables, strict=True)
+        name if uses[name] == 1 else identifier(f"{t.source} {t.inner}") for name, t in zip(short, tables, strict=True)
     ]
-    return dict(zip(distinct(names), tables, strict=True))
+    # Documents are named last, so that adding one never renames a table.
+    documents = [Table(source, path, format_of(Path(source))) for source, path in paths.items()]
+    documents = [table for table in documents if _may_hold_tables(table)]
+    short = [identifier(_stem(table.source)) for table in documents]
+    uses.update(short)
+    names += [name if uses[name] == 1 else identifier(t.source) for name, t in zip(short, documents, strict=True)]
+    return dict(zip(distinct(names), [*tables, *documents], strict=True))
+
+
+def _may_hold_tables(table: Table) -> bool:
+    """Only Markdown is cheap enough to look into before a query asks for it."""
+    if table.format in _MARKDOWN:
+        with contextlib.suppress(OSError), table.path.open("rb") as file:
+            return len(start := file.read(_PEEK_BYTES)) == _PEEK_BYTES or _RULE.search(start) is not None
+    return table.format in DOCUMENTS
 
 
 def distinct(names: Iterable[str]) -> list[str]:
@@ -76,6 +97,6 @@ def _stem(source: str) -> str:
     return PurePosixPath(source.lower().removesuffix(".gz")).stem
 
 
-def _identifier(text: str) -> str:
+def identifier(text: str) -> str:
     name = re.sub(r"\W+", "_", unicodedata.normalize("NFKC", text).lower()).strip("_")
     return name if name[:1].isalpha() else f"t_{name}"

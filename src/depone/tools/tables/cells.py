@@ -39,6 +39,8 @@ _DAYS = [
 ]
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d")
+_ERROR = re.compile(r"#[^\W\d][\w/¡¿]{1,14}[!?]|#N[VD]|Err:\d+|#{3,}")
+"""A spreadsheet's error, in any language."""
 _MAX_DIGITS, _MAX_PLACES = 18, 9
 
 
@@ -48,11 +50,12 @@ class Column:
     values: dict[str, str] = field(default_factory=dict)
     """What DuckDB is given for each cell that is not missing. Empty for text."""
     note: str = ""
+    unit: str = ""
 
 
 def columns_of(names: Sequence[str], cells: Sequence[Collection[str]], mark: str | None) -> list[Column]:
     """`cells` has each column's distinct values. `mark` is the decimal mark to assume if no column shows one."""
-    filled = [[cell for cell in column if cell.lower() not in NO_VALUE] for column in cells]
+    filled = [[cell for cell in column if not is_missing(cell)] for column in cells]
     numbers = [{style: read for style in _STYLES if (read := _numbers(column, style))} for column in filled]
     if shown := {style for readings in numbers if len(readings) == 1 for style in readings}:
         mark = shown.pop() if len(shown) == 1 else None
@@ -60,6 +63,16 @@ def columns_of(names: Sequence[str], cells: Sequence[Collection[str]], mark: str
         _number_column(name, readings, mark) if readings else _other_column(name, column)
         for name, column, readings in zip(names, filled, numbers, strict=True)
     ]
+
+
+def is_missing(cell: str) -> bool:
+    return cell.lower() in NO_VALUE or (cell[0] in "#E" and _ERROR.fullmatch(cell) is not None)
+
+
+def amount_in(cell: str) -> float | None:
+    """Return a cell's number, read with a decimal point if it can be."""
+    number = _number(cell, ".") or _number(cell, ",")
+    return None if number is None else float(number)
 
 
 def _number(cell: str, mark: str) -> str | None:
@@ -102,7 +115,7 @@ def _number_column(name: str, readings: dict[str, dict[str, str]], mark: str | N
     return Column(
         "DOUBLE" if digits > _MAX_DIGITS or places > _MAX_PLACES else exact,
         read,
-        f'"{name}" is in {units.pop()}.' if units else "",
+        unit=units.pop() if units else "",
     )
 
 

@@ -1,4 +1,4 @@
-"""Copies one table into a Parquet file, in a process of its own: a job as JSON on stdin, notes as JSON on stdout.
+"""Copies a file's tables into Parquet files, in a process of its own. The job and its result are JSON.
 
 Queries then read Parquet alone, so they need no DuckDB extension and no access to the user's folder.
 """
@@ -8,44 +8,77 @@ import json
 import re
 import secrets
 import sys
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation, InvalidInputException
 
+from depone.core.encoding import Json
 from depone.documents.headers import column_labels, is_scale_note
 from depone.documents.limits import MAX_FILE_BYTES, reading
 from depone.documents.readers import Row, UnreadableError, read_text
 from depone.documents.readers.formats import read_blocks
-from depone.documents.readers.tables import csv_delimiter, header_of, read_rows_as_seen
-from depone.tools.tables.catalog import JSON, SQLITE, distinct, open_sqlite
-from depone.tools.tables.cells import columns_of
+from depone.documents.readers.office.workbook import WORKBOOKS
+from depone.documents.readers.tables import csv_delimiter, header_of, read_rows
+from depone.tools.tables.catalog import DOCUMENTS, JSON, SQLITE, distinct, open_sqlite
+from depone.tools.tables.cells import Column, columns_of
+from depone.tools.tables.grids import Grid, sheet_grids
 from depone.tools.tables.querying import connect
+from depone.tools.tables.totals import without_totals
 
-_TOTAL = re.compile(r"((grand|sub)[ -]?)?totals?:?|sum:?", re.IGNORECASE)
+_POINT_BEFORE_THREE = re.compile(r"\d\.\d{3}\b")
 
 
-def convert(path: Path, format: str, inner: str, target: Path, memory_mb: int) -> list[str]:
-    """Gives notes on what was left out, or could not be read as it seems to be meant."""
-    connection = connect(memory_mb, spill=str(target.with_suffix(".spill")))
-    scratch, notes = target.with_suffix(".text"), list[str]()
+def convert(job: Json) -> Iterator[Json]:
+    """Yield each table's Parquet file, its place, and notes on what was left out or could not be read as meant."""
+    path, format, target = Path(job["path"]), job["format"], job["target"]
+    connection = connect(job["memory_mb"], spill=f"{target}.spill")
+    scratch = Path(f"{target}.text")
     with reading(path):
-        if format in JSON:
-            scratch.write_text(read_text(path), encoding="utf-8")
-            try:
-                table = connection.read_json(str(scratch), sample_size=-1, maximum_object_size=_room_for(scratch))
-            except InvalidInputException as error:
-                problem = str(error).partition(f'"{scratch}", ')[2].partition(". ")[0]
-                raise UnreadableError(f"it is not valid JSON {problem}".strip()) from error
-        elif format in SQLITE:
-            table = _from_sqlite(connection, path, inner, scratch)
+        if format in (*JSON, *SQLITE):
+            is_json = format in JSON
+            table = (
+                _from_json(connection, path, scratch)
+                if is_json
+                else _from_sqlite(connection, path, job["inner"], scratch)
+            )
+            table.write_parquet(parquet := f"{target}.parquet")
+            yield {"parquet": parquet, "columns": table.columns}
         else:
-            table = _from_sheet(connection, path, scratch, notes)
-        table.write_parquet(str(target))
-    scratch.unlink()
-    return notes
+            for number, (grid, mark) in enumerate(_grids(job)):
+                try:
+                    table, about = _from_grid(connection, grid, mark, scratch)
+                except UnreadableError as error:
+                    yield {"label": grid.label, "place": grid.place, "error": error.cause}
+                    continue
+                table.write_parquet(parquet := f"{target}.{number}.parquet")
+                yield {"label": grid.label, "parquet": parquet, "columns": table.columns, **about}
+    scratch.unlink(missing_ok=True)
+
+
+def _grids(job: Json) -> Iterator[tuple[Grid, str | None]]:
+    """Yield each table with the decimal mark to assume if its cells do not show one."""
+    path = Path(job["path"])
+    if job["format"] in WORKBOOKS:
+        yield from ((grid, ".") for grid in sheet_grids(path))
+    elif job["format"] in DOCUMENTS:
+        for grid in job["grids"]:
+            rows = [Row(row["number"], tuple(row["cells"])) for row in grid["rows"]]
+            # In print, "1,200" is seldom a fraction, but "1.200" may well be a whole number.
+            is_open = any(_POINT_BEFORE_THREE.search(cell) for row in rows for cell in row.cells)
+            yield Grid(**{**grid, "rows": rows}), None if is_open else "."
+    elif rows := read_rows(path, titles=True):
+        yield Grid(rows), "." if _uses_points(path) else None
+
+
+def _from_json(connection: DuckDBPyConnection, path: Path, scratch: Path) -> DuckDBPyRelation:
+    scratch.write_text(read_text(path), encoding="utf-8")
+    try:
+        return connection.read_json(str(scratch), sample_size=-1, maximum_object_size=_room_for(scratch))
+    except InvalidInputException as error:
+        problem = str(error).partition(f'"{scratch}", ')[2].partition(". ")[0]
+        raise UnreadableError(f"it is not valid JSON {problem}".strip()) from error
 
 
 def _from_sqlite(connection: DuckDBPyConnection, path: Path, inner: str, scratch: Path) -> DuckDBPyRelation:
@@ -65,52 +98,51 @@ def _from_sqlite(connection: DuckDBPyConnection, path: Path, inner: str, scratch
     return _read(connection, scratch, dict(zip(names, types, strict=True)), null)
 
 
-def _from_sheet(connection: DuckDBPyConnection, path: Path, scratch: Path, notes: list[str]) -> DuckDBPyRelation:
-    if not (rows := read_rows_as_seen(path, lambda problem: notes.append(f"Not read: {problem}."))):
-        raise UnreadableError("it is empty")
-    start, end = header_of(rows)
-    header_rows, body = rows[start:end], rows[end:]
-    header = replace(rows[start], cells=tuple(column_labels([row.cells for row in header_rows])))
-    if header.sheet:
-        notes.append(f'Only the sheet "{header.sheet}" is in this table.')
-    if len(header_rows) > 1:
-        notes.append(f"Lines {header.number} to {header_rows[-1].number} are the header, and give the columns' names.")
+def _from_grid(
+    connection: DuckDBPyConnection, grid: Grid, mark: str | None, scratch: Path
+) -> tuple[DuckDBPyRelation, Json]:
+    rows, notes = grid.rows, grid.notes
+    start, end = (0, grid.header_rows) if grid.header_rows else header_of(rows)
+    header = column_labels([row.cells for row in rows[start:end]])
+    if end - start > 1 and not grid.header_rows:
+        first, last = rows[start].number, rows[end - 1].number
+        notes.append(f"Lines {first} to {last} are the header, and give the columns' names.")
     titles = (cell for row in rows[:start] for cell in dict.fromkeys(row.cells))
-    notes += [f'A note above the table says "{title}".' for title in titles if is_scale_note(title)]
-    repeated = {row.cells for row in header_rows}
-    body = [row for row in body if row.cells not in repeated]
-    width = len(header.cells)
+    repeated = {row.cells for row in rows[start:end]}
+    body, width = [row for row in rows[end:] if row.cells not in repeated], len(header)
     if long := next((row for row in body if any(row.cells[width:])), None):
         raise UnreadableError(f"line {long.number} has {len(long.cells)} cells, but the header has {width}")
-    table = [(*row.cells[:width], *[""] * (width - len(row.cells))) for row in _data(header, body, notes)]
+    body = without_totals(body, width, notes)
+    table = [(*row.cells[:width], *[""] * (width - len(row.cells))) for row in body]
     values = [dict.fromkeys(row[at] for row in table) for at in range(width)]
-    kept = [at for at in range(width) if header.cells[at] or any(values[at])]
-    names = distinct(" ".join(header.cells[at].split()) or f"column_{at + 1}" for at in kept)
-    columns = columns_of(names, [values[at] for at in kept], "." if header.sheet or _uses_points(path) else None)
-    notes += [column.note for column in columns if column.note]
+    kept = [at for at in range(width) if header[at] or any(values[at])]
+    names = distinct(" ".join(header[at].split()) or f"column_{at + 1}" for at in kept)
+    columns = columns_of(names, [values[at] for at in kept], mark)
+    for name, at, column in zip(names, kept, columns, strict=True):
+        notes += filter(None, [column.note or _gaps(name, column, body, [row[at] for row in table])])
     spellings = [(at, column.values) for at, column in zip(kept, columns, strict=True)]
     null = _write(
         scratch, ([known.get(row[at]) if known else row[at] or None for at, known in spellings] for row in table)
     )
-    return _read(connection, scratch, {name: column.type for name, column in zip(names, columns, strict=True)}, null)
+    types = {name: column.type for name, column in zip(names, columns, strict=True)}
+    units = [f'"{name}" is in {column.unit}' for name, column in zip(names, columns, strict=True) if column.unit]
+    span = f"rows {body[0].number} to {body[-1].number}" if body else "no rows"
+    about = {
+        "place": ", ".join(filter(None, [grid.place, span])),
+        "captions": [*grid.captions, *filter(is_scale_note, titles), *units],
+        "notes": notes,
+    }
+    return _read(connection, scratch, types, null), about
 
 
-def _data(header: Row, rows: list[Row], notes: list[str]) -> list[Row]:
-    """Return the rows without the totals and remarks at the foot, which would be counted as records."""
-    while len(rows) > 1:
-        filled = [cell for cell in rows[-1].cells if cell]
-        is_remark = len(filled) == 1 and len(header.cells) > 2 and " " in filled[0] and _stands_apart(rows)
-        if not (is_remark or _TOTAL.fullmatch(filled[0])):
-            break
-        notes.append(f'Line {rows.pop().number} ("{filled[0][:60]}") is left out, as a total or a remark.')
-    if inner := next((row for row in rows if _TOTAL.fullmatch(next(filter(None, row.cells)))), None):
-        notes.append(f"Line {inner.number} looks like a total, but is one of the rows. Leave it out of sums.")
-    return rows
-
-
-def _stands_apart(rows: list[Row]) -> bool:
-    last, before = rows[-1], rows[-2]
-    return len(last.cells) == 1 or last.number > before.number + 1 or sum(map(bool, before.cells)) == 1
+def _gaps(name: str, column: Column, rows: Sequence[Row], cells: Sequence[str]) -> str:
+    """Say where a column of numbers has none. A workbook gives an error cell as an empty one."""
+    if not column.type.startswith(("BIGINT", "DECIMAL", "DOUBLE")):
+        return ""
+    if not (gaps := [at for at, cell in enumerate(cells) if cell not in column.values]):
+        return ""
+    where = f"line {rows[gaps[0]].number}" + f" and {len(gaps) - 1:,} more" * (len(gaps) > 1)
+    return f'"{name}" is empty or an error in {where}, so it is NULL there, and sums and averages leave it out.'
 
 
 def _uses_points(path: Path) -> bool:
@@ -141,8 +173,8 @@ def _room_for(scratch: Path) -> int:
 def main() -> None:
     job = json.load(sys.stdin)
     try:
-        notes = convert(Path(job["path"]), job["format"], job["inner"], Path(job["target"]), job["memory_mb"])
-        json.dump({"notes": notes}, sys.stdout)
+        tables = list(convert(job))
+        json.dump({"tables": tables} if tables else {"error": "it is empty"}, sys.stdout)
     except UnreadableError as error:
         json.dump({"error": error.cause}, sys.stdout)
 

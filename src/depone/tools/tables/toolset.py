@@ -3,37 +3,37 @@
 import asyncio
 import contextlib
 import importlib.util
-import json
 import os
 import re
-import sys
 import tempfile
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from depone.core.claims import Evidence
-from depone.core.encoding import Json, digest, dumps
+from depone.core.encoding import Json, digest
 from depone.core.errors import ConfigError, ToolError, require
+from depone.documents.readers.office.workbook import WORKBOOKS
 from depone.evidence.render import render
 from depone.runtime.definitions.tool import Tool, ToolResult, Toolset, tool
 from depone.tools.sources import Files, files
-from depone.tools.tables.catalog import PARQUET, Table, catalog
+from depone.tools.tables.catalog import DOCUMENTS, PAGED, Table, catalog
 from depone.tools.tables.lineage import UncitableError, labels_for
+from depone.tools.tables.loading import Loaded, Loader, Ready
 
 __all__ = ["sql"]
 
 MAX_QUERY_CHARS = 20_000
-CONVERT_SECONDS = 600.0
-_PROCESSES = 2
 _TABLES_NAMED = 40
 _QUERY_CHARS_NAMED = 300
+_FORMATS = "It reads CSV, TSV, Excel, JSON, JSON Lines, Parquet and SQLite files, and the tables in documents."
+_SHOW = re.compile(r'\s*show\s+(?:all\s+)?tables(?:\s+(?:from|in)\s+"?(\w+)"?)?[\s;]*')
 
 DESCRIPTION = """\
 Run one read-only SQL query, in DuckDB's dialect, and get up to {max_rows} rows.
 
-Tables: {tables}. Use DESCRIBE name to see a table's columns, and SHOW TABLES to list them all.
+Use it for totals, counts and rankings over many rows. {tables}
+DESCRIBE name shows a table's columns, SHOW TABLES lists the files, and SHOW TABLES FROM name lists one file's tables.
 To cite a row, copy the source's name exactly as shown and quote the row with its labels. A result can be cited only \
 if what it selects comes from the tables: columns, aggregates, and arithmetic on them. Literals are fine in WHERE, \
 JOIN and CASE conditions, but do not select literals, or cut up or join text."""
@@ -47,7 +47,7 @@ def sql(
     name: str = "sql",
     required: bool = True,
 ) -> Toolset:
-    """Read-only SQL over the CSV, Excel, JSON, Parquet and SQLite files among these files and folders.
+    """Read-only SQL over the spreadsheets, data files and documents' tables among these files and folders.
 
     With `required=False`, finding no table, or no DuckDB, gives no tool instead of an error.
     """
@@ -81,10 +81,11 @@ class Sql(Toolset):
         if not (tables := await asyncio.to_thread(self._tables, notify)):
             yield []
             return
-        named = ", ".join(list(tables)[:_TABLES_NAMED]) + ", and more" * (len(tables) > _TABLES_NAMED)
-        description = DESCRIPTION.format(max_rows=self.max_rows, tables=named)
+        description = DESCRIPTION.format(max_rows=self.max_rows, tables=_naming(tables))
         with tempfile.TemporaryDirectory(prefix="depone-sql-") as folder:
-            database = _Database(self, tables, Path(folder).resolve(), notify)
+            database = _Database(
+                self, tables, Loader(self.files, tables, Path(folder).resolve(), self.memory_mb, notify)
+            )
             # Each process has its own time limit, so waiting for a turn does not count against a query.
             yield [tool(database.answer, name=self.name, description=description, effect="read", timeout=None)]
 
@@ -92,59 +93,72 @@ class Sql(Toolset):
         problems: list[str] = []
         tables = catalog(self.files.paths(), problems.append)
         if not tables and self.required:
-            found = problems[0] if problems else "It reads CSV, TSV, Excel, JSON, JSON Lines, Parquet and SQLite files."
+            found = problems[0] if problems else _FORMATS
             raise ConfigError(f"{self} finds no table. {found}")
         for problem in problems:
             warn(problem)
         if tables and importlib.util.find_spec("duckdb") is None:
             if self.required:
                 require("duckdb", "sql")
-            warn("Tables cannot be queried with SQL, because Depone's [sql] extra is not installed.")
+            if any(table.format not in DOCUMENTS for table in tables.values()):
+                warn(
+                    "Tables can be searched and read, but not totalled or counted with SQL, because Depone's [sql] "
+                    "extra is not installed."
+                )
             return {}
         return tables
 
 
-@dataclass(frozen=True, slots=True)
-class _Ready:
-    parquet: Path
-    notes: list[str] = field(default_factory=list)
+def _naming(tables: dict[str, Table]) -> str:
+    """Tell the model what the tables are called, without opening a file."""
+    files = [name for name, table in tables.items() if table.format not in DOCUMENTS]
+    parts = [f"Tables: {', '.join(files[:_TABLES_NAMED])}{', and more' * (len(files) > _TABLES_NAMED)}."] * bool(files)
+    examples = {
+        WORKBOOKS: 'A workbook\'s name is its first sheet, and a sheet such as "Q2 plan" is {0}_q2_plan.',
+        PAGED: "The tables on page 12 of a PDF or of slides are named as in {0}_p12 and {0}_p12_2.",
+        tuple(set(DOCUMENTS) - set(PAGED)): "A document's first two tables are named as in {0} and {0}_2.",
+    }
+    for formats, example in examples.items():
+        parts += [example.format(name) for name, table in tables.items() if table.format in formats][:1]
+    return " ".join(parts)
 
 
 class _Database:
-    """One run's view of the tables. Each is read when a query first names it."""
+    """Answers one run's queries."""
 
-    def __init__(self, limits: Sql, tables: dict[str, Table], folder: Path, notify: Callable[[str], None]) -> None:
+    def __init__(self, limits: Sql, tables: dict[str, Table], loader: Loader) -> None:
         self._limits = limits
         self._tables = tables
-        self._folder = folder
-        self._notify = notify
-        self._ready: dict[str, _Ready | str] = {}
-        """Each table's Parquet file, or why it has none."""
-        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._slots = asyncio.Semaphore(_PROCESSES)
+        self._loader = loader
 
     async def answer(self, query: str) -> ToolResult:
         if len(query) > MAX_QUERY_CHARS:
             raise ToolError(f"The query is longer than {MAX_QUERY_CHARS:,} characters.")
-        if re.fullmatch(r"\s*show\s+(all\s+)?tables[\s;]*", query, re.IGNORECASE):
-            return ToolResult("\n".join(f"{name}, from {table.source}" for name, table in self._tables.items()))
+        if show := _SHOW.fullmatch(query.lower()):
+            listed = _listing(await self._loader.tables_beside(show[1])) if show[1] else []
+            return ToolResult("\n".join(listed or [f"{name}, from {t.source}" for name, t in self._tables.items()]))
         # Any word may be a table's name. The parser, which runs in the other process, says which ones are.
-        named = [word for word in dict.fromkeys(re.findall(r"\w+", query.lower())) if word in self._tables]
-        ready = {name: await self._prepare(name) for name in named}
+        words = dict.fromkeys(re.findall(r"\w+", query.lower()))
+        nearby: Loaded = {}
+        ready: dict[str, Ready] = {}
+        for word in words:
+            nearby |= (found := await self._loader.tables_beside(word))
+            if isinstance(table := found.get(word), Ready):
+                ready[word] = table
         limits = {key: getattr(self._limits, key) for key in ("max_rows", "seconds", "memory_mb")}
-        paths = {name: str(table.parquet) for name, table in ready.items() if isinstance(table, _Ready)}
-        result = await self._work("querying.py", {"query": query, "tables": paths, **limits}, self._limits.seconds)
-        notes = [
-            f"{name}: {note}" for name, table in ready.items() if isinstance(table, _Ready) for note in table.notes
-        ]
+        job = {"query": query, "tables": {name: table.parquet for name, table in ready.items()}, **limits}
+        result = await self._loader.work("querying.py", job, self._limits.seconds)
+        notes = [f"{name}: {note}" for name, table in ready.items() for note in table.notes]
+        if result.get("error", "").startswith("Catalog Error: Table"):
+            unread = [problem for name, problem in nearby.items() if isinstance(problem, str) and name in words]
+            raise ToolError("\n".join(unread or [result["error"], *(_listing(nearby) or ["Try SHOW TABLES."])]))
+        if others := _listing({name: table for name, table in nearby.items() if table not in ready.values()}):
+            notes += ["Other tables in the same file or page, which this query did not read:", *others]
         if "error" in result:
-            unread = [problem for problem in ready.values() if isinstance(problem, str)]
-            if unread and result["error"].startswith("Catalog Error"):
-                raise ToolError("\n".join(unread))
             raise ToolError("\n".join([result["error"], *_schemas(result.get("columns", {})), *notes]))
-        return self._shown(query, result, notes)
+        return self._shown(query, result, ready, notes)
 
-    def _shown(self, query: str, result: Json, notes: list[str]) -> ToolResult:
+    def _shown(self, query: str, result: Json, ready: dict[str, Ready], notes: list[str]) -> ToolResult:
         rows = result["rows"][: self._limits.max_rows]
         if len(rows) < len(result["rows"]):
             notes.append(f"There are more than these {len(rows)} rows. Filter or aggregate to see the rest.")
@@ -154,52 +168,29 @@ class _Database:
             labels, read = labels_for(result["tree"], result["names"], result["columns"])
         except UncitableError as reason:
             lines = [" | ".join(row) for row in [result["names"], *rows]]
-            return ToolResult("\n".join([*lines, *notes, f"This result cannot be cited, because {reason}."]))
+            captions = [caption for table in ready.values() for caption in table.captions]
+            return ToolResult("\n".join([*lines, *captions, *notes, f"This result cannot be cited, because {reason}."]))
         if len(labels) == 1:  # or a row could be too short to quote
             labels = [f"{labels[0]} in {read[0]}"]
         text = "\n".join(" | ".join(map("{}: {}".format, labels, row)) for row in rows)
-        evidence = [Evidence(_source([self._tables[name].source for name in read], query), text, row=1)]
+        tables = [ready[name] for name in read]
+        captions = list(dict.fromkeys(caption for table in tables for caption in table.captions))
+        origins = "; ".join(dict.fromkeys(table.origin for table in tables))
+        heading = " > ".join([*captions, f"Computed from {origins}"])
+        evidence = [Evidence(_source([table.source for table in tables], query), text, row=1, heading=heading)]
         return ToolResult("\n".join([render(evidence), *notes]), evidence)
 
-    async def _prepare(self, name: str) -> _Ready | str:
-        table = self._tables[name]
-        if table.path.resolve() != table.path:
-            return f'"{table.source}" has been replaced by a link.'
-        if table.format in PARQUET:
-            return _Ready(table.path)
-        async with self._locks[name]:
-            if name not in self._ready:
-                target = self._folder / f"{digest(name)}.parquet"
-                job = {"path": str(table.path), "format": table.format, "inner": table.inner, "target": str(target)}
-                done = await self._work("converting.py", {**job, "memory_mb": self._limits.memory_mb}, CONVERT_SECONDS)
-                if "error" in done:
-                    self._ready[name] = problem = f'"{table.source}" cannot be read: {done["error"].rstrip(".")}.'
-                    self._notify(problem)
-                else:
-                    self._ready[name] = _Ready(target, done["notes"])
-        return self._ready[name]
 
-    async def _work(self, script: str, job: Json, seconds: float) -> Json:
-        pipe = asyncio.subprocess.PIPE
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
-        command = [sys.executable, "-P", str(Path(__file__).with_name(script))]
-        async with self._slots:
-            process = await asyncio.create_subprocess_exec(
-                *command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment
-            )
-            try:
-                output, log = await asyncio.wait_for(process.communicate(dumps(job).encode()), seconds)
-            except TimeoutError:
-                return {"error": f"It was stopped after {seconds:g} s."}
-            finally:
-                if process.returncode is None:
-                    process.kill()
-                    await process.wait()
-        if process.returncode:
-            last = log.decode(errors="replace").strip().rpartition("\n")[2]
-            return {"error": f"DuckDB stopped, perhaps at its limit of {self._limits.memory_mb:,} MB. {last}".strip()}
-        result: Json = json.loads(output)
-        return result
+def _listing(tables: Loaded) -> list[str]:
+    """Describe each table once, under the first of its names."""
+    lines: dict[str, str] = {}
+    for name, table in tables.items():
+        if isinstance(table, str):
+            lines.setdefault(table, table)
+        else:
+            lines.setdefault(table.parquet, f"{name}, from {table.origin}: {', '.join(table.columns)[:300]}")
+    more = [f"There are {len(lines) - _TABLES_NAMED:,} more."] * (len(lines) > _TABLES_NAMED)
+    return [*list(lines.values())[:_TABLES_NAMED], *more]
 
 
 def _schemas(tables: dict[str, dict[str, str]]) -> list[str]:

@@ -116,7 +116,7 @@ def workbook_blocks(path: Path, warn: Warn) -> Iterator[Block]:
         for (row, column), formula in sheet.parts.unsaved.items():
             sheet.put(row, column, f"[formula with no saved value{formula and f': ={formula}'}]")
         rows, floating = sheet.filled_rows(), sheet.parts.floating
-        for table in _split_tables(rows):
+        for table in split_tables(rows):
             yield from _table_blocks(sheet.name, table, floating)
         # Text boxes, charts and comments float over the sheet, so they have no row.
         for block in flow_blocks(floating):
@@ -127,7 +127,7 @@ def workbook_blocks(path: Path, warn: Warn) -> Iterator[Block]:
         raise UnreadableError(PICTURES_ONLY)
 
 
-def _split_tables(rows: Sequence[NumberedRow]) -> Iterator[Sequence[NumberedRow]]:
+def split_tables(rows: Sequence[NumberedRow]) -> Iterator[Sequence[NumberedRow]]:
     """A sheet may hold several tables, each with its own header: after figures and a gap come rows of words alone."""
     start = 0
     for index in range(1, len(rows)):
