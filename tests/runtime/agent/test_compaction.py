@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from depone import Agent, Budget, Claim, Evidence, Message, runs, tool
+from depone import Agent, Claim, Evidence, Message, runs, tool
 from depone.models import ModelError
 from depone.testing import ScriptedModel, call, claim, prompt_text
 
@@ -24,10 +24,13 @@ class Reader:
     def __init__(self, steps, answer=FIRST, *, window=WINDOW, at_once=1):
         self.steps, self.answer, self.at_once = steps, answer, at_once
         self.read = self.summaries = 0
+        self.fails_at = None
         self.model = ScriptedModel(self._reply)
         self.model.context_window = window
 
     def _reply(self, request):
+        if len(self.model.requests) == self.fails_at:
+            raise ModelError("rejected", "The key has expired.")
         calls = [each.id for message in request.messages for each in message.calls]
         assert calls == [message.call_id for message in request.messages if message.role == "tool"]
         assert request.messages[0].role == "user"
@@ -80,9 +83,12 @@ async def test_one_step_with_more_results_than_fit_does_not_end_the_agent():
 async def test_a_resume_pays_for_no_summary_again_and_sends_the_same_messages():
     whole, stopped = Reader(45), Reader(45)
     await researcher.run("Go.", model=whole.model)
-    first = await researcher.run("Go.", model=stopped.model, budget=Budget(calls=44))
-    await runs.resume(first.run_id, team=researcher, model=stopped.model, budget=Budget(calls=99))
-    assert first.reason == "call_budget" and whole.summaries > 0
+    stopped.fails_at = 45
+    first = await researcher.run("Go.", model=stopped.model)
+    stopped.fails_at = None
+    stopped.model.requests.pop()
+    await runs.resume(first.run_id, team=researcher, model=stopped.model)
+    assert first.reason == "model_error" and whole.summaries > 0
     assert list(map(prompt_text, stopped.model.requests)) == list(map(prompt_text, whole.model.requests))
 
 

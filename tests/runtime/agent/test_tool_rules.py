@@ -124,11 +124,12 @@ async def test_a_model_with_plenty_of_room_is_told_nothing():
     assert notes((await Agent("a", "", tools=[page]).run("go", model=model)).messages) == []
 
 
-async def test_a_resume_sees_the_same_messages_about_the_budget():
-    agent = Agent("a", "", tools=[page, tool(lambda: "sent", name="send", approval=True)])
-    model = ScriptedModel([*(call("page", n=n) for n in range(3)), call("send"), "done"])
-    parked = await agent.run("go", model=model, budget=Budget(calls=6))
-    await runs.approve(parked.run_id, team=agent, model=model, budget=Budget(calls=100))
-    before, after = model.requests[-2:]
-    assert len(notes(before.messages)) == 1
-    assert notes(after.messages) == notes(before.messages)
+async def test_a_resume_sees_the_same_messages_and_is_told_once_of_a_larger_budget():
+    agent = Agent("a", "", tools=[page])
+    model = ScriptedModel([*(call("page", n=n) for n in range(9)), "done"])
+    stopped = await agent.run("go", model=model, budget=Budget(calls=6))
+    told = notes(model.requests[-1].messages)
+    await runs.resume(stopped.run_id, team=agent, model=model, budget=Budget(calls=100))
+    *same, last = notes(model.requests[-1].messages)
+    assert (stopped.reason, len(told), same) == ("call_budget", 3, told)
+    assert "more budget" in last

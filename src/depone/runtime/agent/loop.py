@@ -108,6 +108,7 @@ class Loop:
             note = note or self._record_note(reply, decision.note if isinstance(decision, Correct) else "")
         if note:
             self._transcript.add(note_message(note))
+            self._progress.observe_note(note["text"])
             if not reply.message.calls and reply.stop == "end":
                 is_partial = self.answer.schema and note["text"] == self.answer.correction
                 self._transcript.reply_schema = self.answer.schema if is_partial else self._transcript.role.schema

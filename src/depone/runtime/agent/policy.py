@@ -75,6 +75,11 @@ class Progress:
     """The calls with a side effect in the latest step, and how often in a row each has succeeded."""
     changes: set[str] = field(default_factory=set)
     """Every distinct call with a side effect that has succeeded."""
+    was_warned: bool = False
+    """The last that the model was told of its budget is that it is running out."""
+
+    def observe_note(self, text: str) -> None:
+        self.was_warned = prompts.BUDGET_LEFT in text or (self.was_warned and prompts.MORE_BUDGET not in text)
 
     def observe(self, calls: Sequence[Invocation | str], results: Sequence[Json]) -> None:
         ran = [(call, result) for call, result in zip(calls, results, strict=True) if isinstance(call, Invocation)]
@@ -143,12 +148,14 @@ def review_step(
         return Correct(prompts.NOTHING_NEW)
     if outlook.scarce and 1 < outlook.steps <= min(WARNING_STEPS, outlook.steps_taken):
         return Correct(prompts.FEW_STEPS.format(steps=outlook.steps) + _amounts(outlook))
+    if progress.was_warned and outlook.steps > WARNING_STEPS:  # as after a resume with a larger budget
+        return Correct(prompts.MORE_BUDGET)
     return Continue()
 
 
 def _amounts(outlook: Outlook) -> str:
     amounts = [f"${left:.3g}" if unit == "cost" else f"{left:,.0f} {unit}" for unit, left in outlook.scarce.items()]
-    return " " + prompts.BUDGET_LEFT.format(amounts=" and ".join(amounts)) if amounts else ""
+    return f" {prompts.BUDGET_LEFT} {' and '.join(amounts)}." if amounts else ""
 
 
 def _decide_calls(progress: Progress, calls: Sequence[ToolCall], tools: Mapping[str, Tool]) -> Decision:

@@ -47,7 +47,8 @@ REFUSED = "Your reply was not accepted.\n{problems}\nReply again in full, with t
 CUT_OFF = "Your reply was cut off at the output limit. Reply again, more briefly."
 LAST_STEP = "You have one step left. Give your final reply now, from what you have, and say what is missing."
 FEW_STEPS = "You have room for about {steps} more steps, including your final reply. Do what matters most first."
-BUDGET_LEFT = "Your remaining budget is {amounts}."
+BUDGET_LEFT = "Your remaining budget is"
+MORE_BUDGET = "You now have more budget than you were last told, so carry on with the task as usual."
 NOTHING_NEW = "Your last searches found nothing new. Unless you have a different idea, give your final reply now."
 
 
