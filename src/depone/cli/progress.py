@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from depone.cli.terminal import call_line, console, family, tell
 from depone.core.events import Event
-from depone.core.records import Kind
 from depone.core.status import Reason
 
 if TYPE_CHECKING:
@@ -64,13 +63,13 @@ class _Log:
 
     def on_event(self, event: Event) -> None:
         path, data = event.path, event.data
-        if event.kind == Kind.AGENT:
+        if event.kind == "agent":
             self._start(path, data["name"])
         elif event.kind == "tool" and path.rpartition("/")[0] not in self._counted:
             tell(f"{data['agent']}: {call_line(data['tool'], data['arguments'])}")
-        elif event.kind == Kind.PENDING:
+        elif event.kind == "pending":
             tell(f"{data['agent']}: waiting ({data['kind']})")
-        elif event.kind == Kind.OUTCOME and path:
+        elif event.kind == "outcome" and path:
             self._end(path, data.get("reason"), data.get("name"))
         if self._counted and (event.kind == "done" or time.monotonic() - self._counted_at >= _COUNT_SECONDS):
             self._counted_at = time.monotonic()

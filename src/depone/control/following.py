@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable, Iterator
+from typing import cast
 
 from depone.control.listing import with_state
-from depone.core.events import Event
+from depone.core.events import Event, EventKind
 from depone.core.outcome import Outcome
 from depone.core.records import Kind, Record, parent_of
 from depone.core.status import Reason
@@ -30,7 +31,7 @@ class ReplyText:
         self._held = {record.path: None for record in starts if record.body.get("hold_text")} | self._held
 
     def from_record(self, run_id: str, record: Record) -> Iterator[Event]:
-        return self.around(Event(record.kind, run_id, record.path, record.body))
+        return self.around(Event(cast("EventKind", record.kind), run_id, record.path, record.body))
 
     def around(self, event: Event) -> Iterator[Event]:
         path, data, agent = event.path, event.data, parent_of(event.path)
@@ -39,16 +40,16 @@ class ReplyText:
             if path in self._added:
                 return
             self._streamed.add(path)
-        elif event.kind == Kind.AGENT and data.get("hold_text"):
+        elif event.kind == "agent" and data.get("hold_text"):
             self._held.setdefault(path, None)
-        elif event.kind == Kind.ERROR:
+        elif event.kind == "error":
             self._streamed.discard(path)
-        elif event.kind == Kind.REPLY and path.rpartition("/")[2].isdecimal():  # a step, and not a summary
+        elif event.kind == "reply" and path.rpartition("/")[2].isdecimal():  # a step, and not a summary
             content = data["message"].get("content", "")
             text = Event("text", event.run_id, path, {"agent": data.get("agent", "")}, content)
             if agent in self._held:
                 self._held[agent], text = text, None
-        elif event.kind == Kind.OUTCOME and "output" in data:
+        elif event.kind == "outcome" and "output" in data:
             text = self._held.pop(path, None)
         if text and text.text and text.path not in self._streamed:
             self._added.add(text.path)

@@ -4,13 +4,20 @@ import asyncio
 import logging
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 from depone.core.encoding import Json, compact
 from depone.core.outcome import Outcome
 from depone.core.tasks import cancel_and_wait, detach
 
 log = logging.getLogger("depone")
+
+EventKind: TypeAlias = Literal[
+    "text", "tool", "notice", "done", "recap", "session", "team", "agent", "outcome", "reserve", "reply", "error",
+    "call", "intent", "attempt", "result", "note", "compaction", "approval_check", "pending", "answer", "timer",
+    "patch", "release", "retry", "inherited",
+]  # fmt: skip
+"""The kinds that are never recorded, and then the value of each `Kind` of record."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,7 +28,7 @@ class Event:
     last event, with the outcome).
     """
 
-    kind: str
+    kind: EventKind
     run_id: str
     path: str = ""
     data: Json = field(default_factory=dict)
@@ -44,7 +51,7 @@ class Listener:
         self._on_event = on_event
         self._loop = asyncio.get_running_loop()
 
-    def emit(self, kind: str, path: str = "", **fields: Any) -> None:
+    def emit(self, kind: EventKind, path: str = "", **fields: Any) -> None:
         event = Event(kind, self._run_id, path, **fields)
         if self.feed:
             self.feed(event)

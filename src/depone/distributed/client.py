@@ -17,7 +17,7 @@ from depone.control.following import ReplyText
 from depone.control.run import mark_cancelled
 from depone.core.encoding import Json, compact, plain
 from depone.core.errors import ConfigError, RunBusyError
-from depone.core.events import Event
+from depone.core.events import Event, EventKind
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.tasks import cancel_and_wait, shielded
@@ -184,7 +184,7 @@ class _Watcher:
         self._texts = ReplyText()
         self._notice = functools.cache(lambda text: self.tell("notice", text=text))  # says each text once
 
-    def tell(self, kind: str, path: str = "", **fields: Any) -> None:
+    def tell(self, kind: EventKind, path: str = "", **fields: Any) -> None:
         if self._listener:
             self._listener(Event(kind, self._info.run_id, path, **fields))
 

@@ -9,10 +9,11 @@ from depone.core.errors import ConfigError, require
 from depone.core.outcome import Outcome
 from depone.distributed.code import Code
 from depone.runtime.definitions.options import RunOptions
-from depone.runtime.definitions.runnable import Runnable, options_from
+from depone.runtime.definitions.runnable import NO_TASK, Runnable, options_from
 from depone.store.connect import Location, open_store
 
 T = TypeVar("T")
+Task = TypeVar("Task")
 
 DEFAULT_SLOTS = 16
 
@@ -24,11 +25,11 @@ class Fleet:
         self.address = address
         self._workers = workers_at(address)
 
-    async def run(self, team: Runnable[T], task: Any = "", **options: Unpack[RunOptions]) -> Outcome[T]:
+    async def run(self, team: Runnable[T, Task], task: Task = NO_TASK, **options: Unpack[RunOptions]) -> Outcome[T]:
         """Like `team.run`, but on the workers. Models must be given by name. Cancelling this cancels the run."""
         return await self._workers.run(team, task, options_from(options))
 
-    async def submit(self, team: Runnable[Any], task: Any = "", **options: Unpack[RunOptions]) -> str:
+    async def submit(self, team: Runnable[Any, Task], task: Task = NO_TASK, **options: Unpack[RunOptions]) -> str:
         """Start the run, and return its id at once. `depone.runs.resume` waits for its outcome."""
         return await self._workers.submit(team, task, options_from(options))
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from pydantic import Field
 
@@ -11,6 +11,8 @@ from depone.helpers import digest, plain
 from depone.patterns.fan_out import fan_out
 from depone.patterns.members import Member, assign, briefed, by_name, reads_files, role_of
 from depone.patterns.nesting import StepKey, pattern
+
+T = TypeVar("T")
 
 LEAD = """\
 You can hand work to subagents. One sees only what you write to it, so make each request complete, and give no two \
@@ -42,12 +44,12 @@ async def delegate(
     run: Run,
     task: Any,
     *,
-    lead: Agent[Any],
+    lead: Agent[T],
     specialists: Sequence[Member] = (),
     worker: Agent[Any] | None = None,
     max_starts: int = 10,
     key: StepKey = None,
-) -> Outcome[Any]:
+) -> Outcome[T]:
     """The lead decides what to ask of named `specialists`, and of copies of `worker` that it briefs itself.
 
     A subagent has a fresh context and only its own tools, model and limits. Only its report returns.

@@ -3,13 +3,15 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 from depone import Agent, ConfigError, Outcome, Reason, Run, Team, Usage
 from depone.helpers import as_text, estimate_tokens, plain
 from depone.patterns.members import Member, assign, reads_files
 from depone.patterns.nesting import StepKey, pattern
 from depone.patterns.reports import Report, merge, size, trimmed
+
+T = TypeVar("T")
 
 _WORKERS_SHARE = 0.7
 _FAILURES_NAMED = 10
@@ -23,12 +25,12 @@ async def fan_out(
     task: Any,
     *,
     workers: Member | Sequence[Member],
-    lead: Agent[Any],
+    lead: Agent[T],
     items: Iterable[Any] | None = None,
     concurrency: int = 16,
     max_input_tokens: int = 32_000,
     key: StepKey = None,
-) -> Outcome[Any]:
+) -> Outcome[T]:
     """Every worker does the task, once or for each item, and the lead answers from their reports alone.
 
     A worker that does not complete is reported as such, with its partial findings. Reports that come to more

@@ -2,13 +2,15 @@
 
 import dataclasses
 import re
-from typing import Any
+from typing import Any, TypeVar
 
 from depone import Agent, CitedDocument, Claim, ConfigError, LeftOut, Objection, Outcome, Reason, Run
 from depone.helpers import claims_in, format_task, map_claims, plain, typed
 from depone.patterns.critique import Verdict, judge
 from depone.patterns.nesting import StepKey, pattern
 from depone.patterns.objections import after_review, after_revision
+
+T = TypeVar("T")
 
 REVISE = """\
 Revise your draft. Fix each defect that is listed, keep what was not faulted, and reply with the whole new draft.
@@ -33,12 +35,12 @@ async def review(
     task: Any,
     *,
     researcher: Agent[Any],
-    writer: Agent[Any],
+    writer: Agent[T],
     critic: Agent[Any],
     rounds: int = 2,
     rules: str | None = None,
     key: StepKey = None,
-) -> Outcome[Any]:
+) -> Outcome[T]:
     """Write a draft from the researcher's findings, and have it reviewed up to `rounds` times.
 
     The critic's output is always a Verdict, and a question in it goes back to the researcher. `rules` go to the writer
@@ -68,12 +70,12 @@ async def write_and_review(
     task: Any,
     findings: Any,
     *,
-    writer: Agent[Any],
+    writer: Agent[T],
     critic: Agent[Any],
     rounds: int = 2,
     rules: str | None = None,
     researcher: Agent[Any] | None = None,
-) -> Outcome[Any]:
+) -> Outcome[T]:
     """The second half of `review`, for findings that were gathered some other way.
 
     A `researcher` is asked only the questions that the critic raises.

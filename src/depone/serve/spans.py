@@ -44,7 +44,7 @@ class Spans:
         self._sessions: dict[str, _Session] = {}
 
     def __call__(self, event: Event) -> None:
-        if event.kind == Kind.SESSION:
+        if event.kind == "session":
             self._sessions[event.run_id] = _Session(self._tracer, event.run_id, event.data["name"], self._content)
         elif event.outcome and (session := self._sessions.pop(event.run_id, None)):
             session.close(event.outcome.reason, event.outcome.detail)

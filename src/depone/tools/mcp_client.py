@@ -66,7 +66,7 @@ def mcp(
     lists = {"read": read, "idempotent": idempotent, "sources": sources, "approval": approval}
     lists["tools"] = "*" if tools is None else tools
     chosen = {option: frozenset([names] if isinstance(names, str) else names) for option, names in lists.items()}
-    rules = dict(approval) if isinstance(approval, Mapping) else dict.fromkeys(chosen["approval"], True)
+    rules = {name: approval[name] if isinstance(approval, Mapping) else True for name in chosen["approval"]}
     return McpServer(
         url, command, chosen, rules, approval_timeout, dict(env or {}), dict(headers or {}), cwd, prefix, timeout
     )

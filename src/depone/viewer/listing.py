@@ -20,7 +20,7 @@ async def list_runs(
 ) -> Json:
     """Return a page of the runs that fit `q`, `status`, `team` and `batch` and have the tags, newest first."""
     rows: list[Json] = []
-    exact = {name: filters.get(name) for name in ("status", "team", "batch")}
+    exact: Json = {name: filters.get(name) for name in ("status", "team", "batch")}
     async for info, state in control.list_runs(store, **exact, tags=tags, search=filters.get("q", ""), before=before):
         rows.append(_row(info, state))
         if len(rows) > PAGE:

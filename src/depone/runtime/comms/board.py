@@ -1,10 +1,11 @@
 """The blackboard, as team code uses it. Every read and write is an effect."""
 
 import asyncio
+import builtins
 import dataclasses
 import functools
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from depone.core.encoding import Json, digest, plain
 from depone.core.errors import StaleWriteError
@@ -31,10 +32,18 @@ class Board:
         """Return the board of this name that all runs on the store share."""
         return Board(self._node, self._hub, name)
 
+    @overload
+    async def read(self, key: str, type: builtins.type[T]) -> Entry[T | None]: ...
+    @overload
+    async def read(self, key: str, type: Any = Any) -> Entry[Any]: ...
     async def read(self, key: str, type: Any = Any) -> Entry[Any]:
         """Return the current entry. If nothing was written, its version is 0 and its value None."""
         return _entry(await self._recorded("read", [self._shared, key], lambda: self._backend.read(key)), type)
 
+    @overload
+    async def write(self, key: str, value: Any, *, expect: int | None = None, type: builtins.type[T]) -> Entry[T]: ...
+    @overload
+    async def write(self, key: str, value: Any, *, expect: int | None = None, type: Any = Any) -> Entry[Any]: ...
     async def write(self, key: str, value: Any, *, expect: int | None = None, type: Any = Any) -> Entry[Any]:
         """Add a version. With `expect`, raises StaleWriteError unless that is still the current version."""
         self._node.journal.keep_attachments(plain(value))
@@ -58,6 +67,14 @@ class Board:
             self._node.wrote(entry)
         return entry
 
+    @overload
+    async def update(
+        self, key: str, change: Callable[[T], T], *, default: T, type: builtins.type[T], attempts: int = 100
+    ) -> Entry[T]: ...
+    @overload
+    async def update(
+        self, key: str, change: Callable[[Any], Any], *, default: Any = None, type: Any = Any, attempts: int = 100
+    ) -> Entry[Any]: ...
     async def update(
         self, key: str, change: Callable[[Any], Any], *, default: Any = None, type: Any = Any, attempts: int = 100
     ) -> Entry[Any]:
@@ -76,6 +93,10 @@ class Board:
                     continue
         raise StaleWriteError(f'The blackboard entry "{key}" changed under each of {attempts} attempts to update it.')
 
+    @overload
+    async def history(self, key: str, type: builtins.type[T]) -> list[Entry[T]]: ...
+    @overload
+    async def history(self, key: str, type: Any = Any) -> list[Entry[Any]]: ...
     async def history(self, key: str, type: Any = Any) -> list[Entry[Any]]:
         """Return every version of an entry, oldest first."""
         entries = await self._recorded("history", [self._shared, key], lambda: self._backend.history(key))

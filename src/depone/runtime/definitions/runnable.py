@@ -3,7 +3,9 @@
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, Unpack
+
+from typing_extensions import TypeVar
 
 from depone.core.blocking import block_on, iterate
 from depone.core.errors import ConfigError, suggest
@@ -13,6 +15,9 @@ from depone.runtime.definitions.middleware import Middleware
 from depone.runtime.definitions.options import Options, RunOptions
 
 T = TypeVar("T")
+Task_contra = TypeVar("Task_contra", contravariant=True, default=Any)
+
+NO_TASK: Any = ""
 
 
 Starter: TypeAlias = Callable[["Runnable[Any]", Any, Options], Coroutine[Any, Any, Outcome[Any]]]
@@ -24,8 +29,8 @@ def use_starter(starter: Starter) -> None:
     _starters[:] = [starter]
 
 
-class Runnable(ABC, Generic[T]):
-    """An agent or a team: something that can be run on a task."""
+class Runnable(ABC, Generic[T, Task_contra]):
+    """An agent or a team: something that can be run on a task. Its type parameters are its output and its task."""
 
     name: str
     middleware: tuple[Middleware, ...]
@@ -49,16 +54,16 @@ class Runnable(ABC, Generic[T]):
     def check_task(self, task: Any) -> None:
         """Raise ConfigError for what is known to be wrong, before a run exists."""
 
-    async def run(self, task: Any = "", **options: Unpack[RunOptions]) -> Outcome[T]:
+    async def run(self, task: Task_contra = NO_TASK, **options: Unpack[RunOptions]) -> Outcome[T]:
         """Run to a named state. The same `run_id`, `store` and task resume that run, or return its result."""
         return await _starters[0](self, task, options_from(options))
 
-    def run_sync(self, task: Any = "", **options: Unpack[RunOptions]) -> Outcome[T]:
+    def run_sync(self, task: Task_contra = NO_TASK, **options: Unpack[RunOptions]) -> Outcome[T]:
         """Like `run`, for code that is not async. It also works in a notebook."""
         return block_on(self.run(task, **options))
 
     def stream(
-        self, task: Any = "", *, detach: bool = False, **options: Unpack[RunOptions]
+        self, task: Task_contra = NO_TASK, *, detach: bool = False, **options: Unpack[RunOptions]
     ) -> AsyncGenerator[Event, None]:
         """Run, yielding events and the models' text as they come. The last event has the outcome.
 
@@ -67,7 +72,7 @@ class Runnable(ABC, Generic[T]):
         return stream_events(self.run, (task,), dict(options), keep_running=detach)
 
     def stream_sync(
-        self, task: Any = "", *, detach: bool = False, **options: Unpack[RunOptions]
+        self, task: Task_contra = NO_TASK, *, detach: bool = False, **options: Unpack[RunOptions]
     ) -> Generator[Event, None, None]:
         """Like `stream`, for code that is not async. It also works in a notebook."""
         return iterate(self.stream(task, detach=detach, **options))

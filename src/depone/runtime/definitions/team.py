@@ -5,18 +5,19 @@ from __future__ import annotations
 import inspect
 import typing
 from collections.abc import Awaitable, Callable, Iterable
-from typing import Any, TypeVar, overload
+from typing import Any, Protocol, TypeVar, overload
 
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.runtime.definitions.agent import Agent
 from depone.runtime.definitions.middleware import Middleware, as_middleware
-from depone.runtime.definitions.runnable import Runnable, defining_module
+from depone.runtime.definitions.runnable import Runnable, Task_contra, defining_module
 
 T = TypeVar("T")
+Task = TypeVar("Task")
 
 
-class Team(Runnable[T]):
+class Team(Runnable[T, Task_contra]):
     """`function(run, task)` returns the output, or an Outcome to end as that did.
 
     Declaring `agents` is optional. It lets their models be checked before the run starts,
@@ -25,7 +26,7 @@ class Team(Runnable[T]):
 
     def __init__(
         self,
-        function: Callable[[Any, Any], Awaitable[Outcome[T] | T]],
+        function: Callable[[Any, Task_contra], Awaitable[Outcome[T] | T]],
         *,
         name: str | None = None,
         agents: Iterable[Agent[Any]] = (),
@@ -73,14 +74,25 @@ class Team(Runnable[T]):
         return f"Team({self.name!r})"
 
 
+class _Decorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[[Any, Task], Awaitable[Outcome[T]]], /) -> Team[T, Task]: ...
+    @overload
+    def __call__(self, function: Callable[[Any, Task], Awaitable[T]], /) -> Team[T, Task]: ...
+    @overload
+    def __call__(self, function: Callable[[Any], Awaitable[Outcome[T] | T]], /) -> Team[T]: ...
+
+
 @overload
-def team(function: Callable[[Any, Any], Awaitable[Outcome[T]]], /) -> Team[T]: ...
+def team(function: Callable[[Any, Task], Awaitable[Outcome[T]]], /) -> Team[T, Task]: ...
 @overload
-def team(function: Callable[[Any, Any], Awaitable[T]], /) -> Team[T]: ...
+def team(function: Callable[[Any, Task], Awaitable[T]], /) -> Team[T, Task]: ...
+@overload
+def team(function: Callable[[Any], Awaitable[Outcome[T] | T]], /) -> Team[T]: ...
 @overload
 def team(
     *, name: str | None = None, agents: Iterable[Agent[Any]] = (), middleware: Iterable[Middleware] = ()
-) -> Callable[[Callable[[Any, Any], Awaitable[Any]]], Team[Any]]: ...
+) -> _Decorator: ...
 def team(function: Any = None, /, **options: Any) -> Any:
     """Make a Team from `async def name(run: Run, task)`.
 

@@ -33,7 +33,7 @@ from depone.runtime.comms.hub import Hub
 from depone.runtime.comms.mail import Mail
 from depone.runtime.comms.memory import ContextMemory, Memory, RunMemory
 from depone.runtime.definitions.agent import Agent
-from depone.runtime.definitions.runnable import Runnable
+from depone.runtime.definitions.runnable import NO_TASK, Runnable
 from depone.runtime.definitions.schemas import typed_if_possible
 from depone.runtime.definitions.signatures import BaseContext, return_type
 from depone.runtime.definitions.team import Team
@@ -44,6 +44,7 @@ from depone.runtime.replay.node import Node
 from depone.runtime.run import endings
 
 T = TypeVar("T")
+Task = TypeVar("Task")
 Deps_co = TypeVar("Deps_co", covariant=True, default=Any)
 
 
@@ -187,8 +188,8 @@ class Run:
 
     async def team(
         self,
-        team: Team[T] | Callable[["Run", Any], Awaitable[Outcome[T] | T]],
-        task: Any = "",
+        team: Team[T, Task] | Callable[["Run", Task], Awaitable[Outcome[T] | T]],
+        task: Task = NO_TASK,
         *,
         name: str | None = None,
         budget: Budget | None = None,
