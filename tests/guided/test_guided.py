@@ -1,8 +1,6 @@
-"""Guided mode. The ranking models are real; the chat model is scripted unless a test names `local:tiny`."""
+"""Guided mode. The encoders are real. The chat model has an empty script unless a test names `local:tiny`."""
 
-import json
 import random
-import re
 from pathlib import Path
 from typing import Literal
 
@@ -18,18 +16,17 @@ HANDBOOK = Path(__file__).parents[2] / "examples" / "handbook"
 REFUNDS = "Refunds take 5 to 7 business days after the return is inspected."
 
 
-def guided(script=None):
-    """By default it takes the first phrase that the grammar offers."""
-    model = ScriptedModel(script or (lambda request: json.loads(re.search(r'"(?:[^"\\]|\\.)*"', request.grammar)[0])))
+def guided():
+    model = ScriptedModel([])
     model.guided = True
     return model
 
 
 @pytest.fixture
 def ask(tmp_path):
-    async def ask(question, name, text, model=None):
+    async def ask(question, name, text):
         (tmp_path / name).write_text(text, encoding="utf-8")
-        return await teams.load("research", sources=[tmp_path]).run(question, model=model or guided())
+        return await teams.load("research", sources=[tmp_path]).run(question, model=guided())
 
     return ask
 
@@ -41,7 +38,7 @@ def cited(outcome):
 async def test_the_tiny_model_answers_from_the_handbook_with_a_true_citation_and_no_approval():
     outcome = await teams.load("research", sources=[HANDBOOK]).run("How long do refunds take?", model="local:tiny")
 
-    assert (outcome.status, outcome.approved, outcome.usage.calls, outcome.usage.cost) == ("completed", None, 1, 0)
+    assert (outcome.status, outcome.approved, outcome.usage.calls) == ("completed", None, 0)
     assert outcome.claims[0].text == "5 to 7 business days"
     assert outcome.claims[0].citations[0].place == "policies/refunds.md:12"
     assert cited(outcome) == [(12, REFUNDS)]
@@ -77,9 +74,9 @@ async def test_a_fact_about_another_name_is_not_an_answer(ask):
             "How much can I spend on hotels?",
             "travel.md",
             "You can spend up to $180 a night on hotels in most cities.",
-            "up to $180 a night",
+            "You can spend up to $180 a night on hotels in most cities.",
             [(1, "You can spend up to $180 a night on hotels in most cities.")],
-            id="an amount keeps its bound and rate",
+            id="an amount is not parted from its bound and rate",
         ),
         pytest.param(
             "What can be returned?",
@@ -109,16 +106,16 @@ async def test_a_fact_about_another_name_is_not_an_answer(ask):
             "How much is express shipping?",
             "shipping.md",
             "| Service | Days | Price |\n|---|---|---|\n| Standard | 5 | $6.95 |\n| Express | 2 | $14.95 |\n",
-            "Service: Express; Days: 2; Price: $14.95",
-            [(4, "| Express | 2 | $14.95 |"), (1, "| Service | Days | Price |")],
-            id="a table's row comes with its header",
+            "Express (Days: 2; Price: $14.95)",
+            [(4, "| Express | 2 | $14.95 |")],
+            id="a row is given with its column names if none is asked for",
         ),
         pytest.param(
             "What is the price of the stove?",
             "stock.csv",
             "Stock list;;\n\nitem;shelf;price\ntent;A1;199,00\n\nstove;B4;49,50\n",
-            "item: stove; shelf: B4; price: 49,50",
-            [(6, "stove;B4;49,50"), (3, "item;shelf;price")],
+            "49,50 (stove, price)",
+            [(6, "stove;B4;49,50")],
             id="a CSV file has a title, semicolons and decimal commas",
         ),
         pytest.param(
@@ -133,9 +130,9 @@ async def test_a_fact_about_another_name_is_not_an_answer(ask):
             "What port does the cache use?",
             "settings.yaml",
             "database:\n  port: 5432\ncache:\n  port: 6379\n",
-            "port: 6379",
-            [(3, "cache:\n  port: 6379")],
-            id="a line too short to quote takes in its neighbour",
+            "6379",
+            [(4, "port: 6379")],
+            id="a setting is told apart by the key above it",
         ),
     ],
 )
@@ -144,6 +141,71 @@ async def test_each_kind_of_text_gives_an_answer_that_reads_alone(ask, question,
 
     assert outcome.claims[0].text == answer
     assert cited(outcome) == citations
+
+
+REPORT = """# Northwind annual report
+
+Total net sales increased 8% or $28.5 million during 2022. Net sales by region were as follows (in millions):
+
+| | 2022 | Change | 2021 |
+|---|---|---|---|
+| Europe | $ 95.1 | 7% | $ 89.3 |
+| Americas | 299.2 | 8% | 276.5 |
+| Total net sales | 394.3 | 8% | 365.8 |
+
+Advertising cost $4.1 million and $3.2 million in 2022 and 2021, respectively.
+"""
+RECEIPT = "CORNER MARKET\n\nSUBTOTAL   $41.00\nTAX   $3.28\nTOTAL   $44.28\n\nTotal Points: 1,204\n"
+
+
+@pytest.mark.parametrize(
+    ("question", "answer"),
+    [
+        ("What were Northwind's total net sales in 2022?", "$394.3 million (Total net sales, 2022)"),
+        ("How much were sales in the Americas in FY21?", "$276.5 million (Americas, 2021)"),
+        ("What was the change in Europe?", "7% (Europe, Change)"),
+        ("In which year were sales in Europe lower?", "2021 (Europe: $89.3 million)"),
+        ("In which year were total net sales more than 370 million?", "2022 (Total net sales: $394.3 million)"),
+        ("What did advertising cost in 2021?", "$3.2 million"),
+    ],
+)
+async def test_a_report_gives_the_figure_with_its_currency_scale_row_and_column(ask, question, answer):
+    assert (await ask(question, "report.md", REPORT)).claims[0].text == answer
+
+
+@pytest.mark.parametrize(
+    "question",
+    [
+        "What were total net sales in 2019?",
+        "What were sales in Asia in 2022?",
+        "What were Contoso's total net sales in 2022?",
+        "What were sales in Europe?",
+        "What were total net online sales in 2022?",
+    ],
+)
+async def test_a_figure_that_the_table_does_not_single_out_is_not_an_answer(ask, question):
+    outcome = await ask(question, "report.md", REPORT)
+
+    assert (outcome.status, outcome.reason, outcome.claims) == ("blocked", "missing_evidence", [])
+
+
+async def test_an_increase_is_not_given_for_the_amount_itself(ask):
+    outcome = await ask("What were total net sales in 2022?", "report.md", REPORT.partition(" Net sales by")[0])
+
+    assert outcome.reason == "missing_evidence"
+
+
+@pytest.mark.parametrize("question", ["What is the total?", "What was the total on the receipt?"])
+async def test_a_receipts_total_is_not_its_points(ask, question):
+    assert (await ask(question, "receipt.txt", RECEIPT)).claims[0].text == "$44.28 (TOTAL)"
+
+
+async def test_a_passage_about_the_other_party_is_shown_only_as_a_passage(ask):
+    sentence = "The employer contributes 5% of salary to the pension."
+    outcome = await ask("How much does the employee contribute to the pension?", "pension.md", sentence)
+
+    assert (outcome.status, outcome.claims) == ("blocked", [])
+    assert f"pension.md:1\n    {sentence}" in outcome.detail
 
 
 async def test_two_questions_in_one_are_both_answered():
@@ -204,7 +266,7 @@ async def test_any_text_gives_an_answer_that_passes_the_checks_or_none():
 
     for name in ["a.md", "a.csv", "a.log"] * 4:
         outcome = await read.run([name, "".join(generator.choices(pieces, k=40))], model=guided())
-        assert outcome.status == "completed", outcome.detail
+        assert outcome.reason in (None, "missing_evidence"), outcome.detail
 
 
 async def test_quotes_stay_within_600_characters_however_long_the_sentence(ask):
@@ -219,12 +281,6 @@ async def test_a_question_over_all_rows_needs_a_stronger_model(ask):
     outcome = await ask("Which item has the highest price?", "stock.csv", "item,shelf,price\ntent,A1,9\nstove,B4,49\n")
 
     assert outcome.reason == "weak_model"
-
-
-async def test_words_from_outside_the_quote_never_become_the_answer(ask):
-    outcome = await ask("How long do refunds take?", "refunds.md", REFUNDS, guided(["instantly"]))
-
-    assert outcome.claims[0].text == REFUNDS
 
 
 async def test_a_short_answer_that_the_users_check_refuses_gives_way_to_the_sentence():
@@ -244,7 +300,7 @@ async def test_a_users_own_search_tool_serves_a_plain_text_agent():
     assert outcome.output == "5 to 7 business days (wiki/refunds:4)"
 
 
-async def test_each_claim_field_is_answered_from_what_was_given_and_the_call_is_the_agents():
+async def test_each_claim_field_is_answered_from_what_was_given():
     class Terms(BaseModel):
         refund: Claim = Field(description="How long do refunds take?")
         warranty: Claim | None = Field(None, description="How long is the warranty on boats?")
@@ -259,7 +315,6 @@ async def test_each_claim_field_is_answered_from_what_was_given_and_the_call_is_
     outcome = await terms.run("Our terms", model=guided())
 
     assert (outcome.output.refund.text, outcome.output.warranty) == ("5 to 7 business days", None)
-    assert outcome.usage.by_agent["clerk"].calls == 1
 
 
 class Report(BaseModel):
@@ -288,15 +343,12 @@ async def test_work_that_it_cannot_do_honestly_names_a_stronger_model(options, w
     assert "--model ollama:qwen3" in outcome.detail
 
 
-async def test_a_run_stopped_by_its_budget_resumes_and_a_fork_pays_for_nothing_again():
-    research, model = teams.load("research", sources=[HANDBOOK]), guided()
-    stopped = await research.run("How long do refunds take?", model=model, run_id="r", budget=Budget(calls=0))
-    resumed = await research.run("How long do refunds take?", model=model, run_id="r", budget=Budget(calls=1))
-    forked = await runs.fork("r", team=research, model=model)
+async def test_a_cited_answer_needs_no_call_and_survives_a_fork():
+    research = teams.load("research", sources=[HANDBOOK])
+    first = await research.run("How long do refunds take?", model=guided(), run_id="r", budget=Budget(calls=0))
+    forked = await runs.fork("r", team=research, model=guided())
 
-    assert stopped.reason == "call_budget"
-    assert resumed.claims[0].text == forked.claims[0].text == "5 to 7 business days"
-    assert len(model.requests) == 1
+    assert first.claims[0].text == forked.claims[0].text == "5 to 7 business days"
 
 
 @pytest.mark.parametrize("output", [Literal["billing", "delivery"], Verdict])

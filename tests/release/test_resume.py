@@ -55,7 +55,7 @@ async def test_a_run_finishes_without_paying_or_acting_twice(run_id, project):
     outcome = await finish(run_id, model, case.answers)
 
     assert case.shows in json.dumps([outcome.to_json()[part] for part in ("output", "claims")], ensure_ascii=False)
-    assert replies
+    assert replies or model.guided
     assert not set(replies) & set(RECORDED[run_id])
     assert effects(project) == case.effects
     assert (await runs.replay(run_id)).to_json()["output"] == outcome.to_json()["output"]

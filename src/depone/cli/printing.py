@@ -63,7 +63,10 @@ def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:,.4f}"
 
 
-def _usage_notes(usage: Usage) -> Iterator[str]:
+def _usage_notes(outcome: Outcome[Any]) -> Iterator[str]:
+    usage = outcome.usage
+    if outcome.claims and not usage.calls:
+        yield "No chat model was called in this run."
     if usage.estimated_calls:
         yield f"{usage.estimated_calls:,} of the calls reported no usage or were lost, and are charged at an estimate."
     if usage.overshoot_tokens:
@@ -78,7 +81,7 @@ def _print_text(outcome: Outcome[Any]) -> None:
     if outcome.usage.by_agent:
         columns, rows = usage_rows(outcome.usage)
         out.print(_table(columns, rows, right=tuple(columns[1:])))
-    for note in _usage_notes(outcome.usage):
+    for note in _usage_notes(outcome):
         out.print(note)
     out.print(styled(f"run {outcome.run_id}: ", "dim") + styled(state_of(outcome), STATUS_STYLES[outcome.status]))
 
@@ -101,7 +104,7 @@ def _markdown(outcome: Outcome[Any]) -> Iterator[str]:
     if outcome.usage.by_agent:
         columns, rows = usage_rows(outcome.usage)
         yield markdown.table([list(map(markdown.one_line, row)) for row in (columns, *rows)])
-    yield from _usage_notes(outcome.usage)
+    yield from _usage_notes(outcome)
     yield f"Run {markdown.one_line(outcome.run_id)}: {state_of(outcome)}"
 
 

@@ -1,7 +1,7 @@
 """Guided mode, for models that cannot drive tools.
 
-Code proposes the search and ranks what it finds, and the model fills one constrained slot. Whatever is proposed here
-goes through the same loop and the same checks as a model's own reply.
+Code proposes the search and picks the answer from what it finds, with two small encoders. The chat model writes only
+outputs that cite nothing. Whatever is proposed here goes through the same loop and checks as a model's own reply.
 """
 
 from depone.core.messages import Message

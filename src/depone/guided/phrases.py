@@ -1,37 +1,17 @@
-"""The short answer: which phrases of a fact the model may choose from, and the request that asks it to."""
+"""The short answer: the name, date or amount in a sentence that a question asks for."""
 
-import json
 import re
 from collections.abc import Sequence
 
 from depone.core.claims import Claim
-from depone.core.messages import Message
-from depone.evidence.quotes import fold
-from depone.guided import words
-from depone.guided.facts import Fact
-from depone.guided.spotter import Span, Spotter
-from depone.models.base import Request
-from depone.models.encoders.reranker import Reranker
-
-SYSTEM = "Answer the question with a few words copied from the text."
-PROMPT = "Question: {question}\nText: {text}\nQuestion: {question}"
-EXAMPLES = (
-    (
-        "Who designed the Harlow Bridge?",
-        "The Harlow Bridge, opened in 1932, was designed by Edith Marsh for the city of Leeds.",
-        "Edith Marsh",
-    ),
-    (
-        "How long do I have to pay an invoice?",
-        "Invoices from the Lisbon office are due within 21 days of the date of issue.",
-        "within 21 days",
-    ),
-    (
-        "Which country is Kelmora in?",
-        "Kelmora is a fishing village in the Tarn District of northern Peru, near Piura.",
-        "Peru",
-    ),
-)
+from depone.documents.cells import is_row
+from depone.evidence.check import check_statement
+from depone.evidence.figures.periods import years_of_figures
+from depone.evidence.figures.reading import read_figures
+from depone.evidence.figures.wording import NEGATION
+from depone.guided.sentences import plain, topic_of
+from depone.guided.words import Question, terms
+from depone.models.encoders.spotter import Spotter
 
 _WORD = re.compile(
     r"""\d{4}-\d\d-\d\d[ ]\d[\d:]+                                        # a timestamp
@@ -40,96 +20,82 @@ _WORD = re.compile(
     | ['’]s\b | \S""",
     re.VERBOSE,
 )
-_BOUND = re.compile(
-    r"\b(?:up to|at (?:least|most)|(?:no )?(?:more|less|fewer|later|earlier) than|within|about|around|nearly|over|under"
-    r"|above|below|before|after|until|every|only|from|between|by)\s+$",
-    re.IGNORECASE,
-)
-_UNIT = r"(?:second|minute|hour|day|night|week|month|quarter|year|mile|km|kg|person|user|character|dollar|euro)s?"
-_UNIT_AND_RATE = re.compile(
-    rf"(?: (?:(?:business |working |calendar )?{_UNIT}|[A-Z]{{2,3}})\b)?(?: (?:an?|per) {_UNIT}\b)?"
-)
-_IS_AMOUNT = re.compile(r"\d|^(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve)\b", re.IGNORECASE)
 _MAX_WORDS = 12
-_LEAST_RELEVANCE = 1.0
 _LEAST_SCORE = 3.0
 _LEAST_SHARE = 0.6
-"""Of the spotter's probability, for the phrases that overlap its best."""
-_RIVAL = 0.5
-"""A phrase is offered if it is at least this likely, next to the best."""
+"""How much of the spotter's probability must go to phrases that overlap its best one."""
 
 
-def may_shorten(question: str, fact: Fact) -> bool:
-    """Whether part of the fact could be said without the rest.
+def shorten(spotter: Spotter, question: Question, claims: Sequence[Claim]) -> list[Claim]:
+    """Open the answer with the likeliest phrase of its sentences, unless they are safer whole."""
+    found = [(*_find_phrase(spotter, question, claim), claim) for claim in claims if may_shorten(question, claim)]
+    _, phrase, origin = max(found, key=lambda each: each[0])
+    return _lead_with(phrase, origin, [claim for claim in claims if claim is not origin]) if phrase else list(claims)
+
+
+def may_shorten(question: Question, claim: Claim) -> bool:
+    """Whether part of the claim could be said without the rest.
 
     "Gift cards" is no answer to "What can be returned?" if the sentence goes on "cannot be returned".
     """
-    is_sentence = not fact.cells and len(fact.citations) == 1 and "\n" not in fact.text
-    return is_sentence and words.wants_a_phrase(question) and words.negates(fact.text) == words.negates(question)
+    quote = claim.citations[0].quote
+    is_sentence = len(claim.citations) == 1 and claim.text.rstrip(".") == plain(quote).rstrip(".") and not is_row(quote)
+    is_same_sense = bool(NEGATION.search(claim.text)) == bool(NEGATION.search(question.text))
+    return is_sentence and is_same_sense and question.kind != "explanation"
 
 
-def choices(reranker: Reranker, spotter: Spotter, question: str, fact: Fact) -> list[str]:
-    """Phrases of the quote that could stand alone as the answer. None, if either judge is unsure."""
-    text = fact.text
-    if reranker.score(question, [fact.in_context])[0] < _LEAST_RELEVANCE:
-        return []
-    found = list(_WORD.finditer(text))
-    spans = spotter.spans(question, fact.context and f"{fact.context}:", [word[0] for word in found])
+def _find_phrase(spotter: Spotter, question: Question, claim: Claim) -> tuple[float, str]:
+    """Return the spotter's score and its phrase. The phrase is empty if it could not stand alone."""
+    text, topic = claim.text, topic_of(claim.citations[0])
+    words = list(_WORD.finditer(text))
+    spans = spotter.spans(question.text, topic and f"{topic}:", [word[0] for word in words])
     if not spans or spans[0].score < _LEAST_SCORE:
-        return []
-    best = spans[0]
-    if sum(span.probability for span in spans if span.first <= best.last and span.last >= best.first) < _LEAST_SHARE:
-        return []
-    phrases = (_whole(text, found, span) for span in spans if span.probability >= best.probability * _RIVAL)
-    return [phrase for phrase in dict.fromkeys(phrases) if _stands_alone(phrase, question, fact)]
+        return 0, ""
+    score, first, last = spans[0].score, spans[0].first, spans[0].last
+    if sum(span.probability for span in spans if span.first <= last and span.last >= first) < _LEAST_SHARE:
+        return score, ""
+    while first > 0 and _is_name(words[first][0]) and _is_name(words[first - 1][0]):
+        first -= 1
+    while last + 1 < len(words) and _is_name(words[last][0]) and _is_name(words[last + 1][0]):
+        last += 1
+    phrase = _with_whole_figures(question, text, words[first].start(), words[last].end()).strip(" ,;:")
+    is_name_or_figure = any(map(str.isdigit, phrase)) or _is_name(phrase.rpartition(" ")[2])
+    is_balanced = phrase.count("(") == phrase.count(")") and phrase.count('"') % 2 == 0
+    is_new = terms(phrase) - question.terms or (not terms(phrase) and phrase not in question.text)
+    is_wanted = is_name_or_figure or question.kind != "other" or question.asked_for
+    if not (is_balanced and is_new and is_wanted and 0 < len(phrase.split()) <= _MAX_WORDS):
+        return score, ""
+    return score, "" if check_statement(phrase, claim.citations).faults else phrase
 
 
-def request(question: str, fact: Fact, phrases: Sequence[str]) -> Request:
-    messages: list[Message] = []
-    for asked, text, answer in EXAMPLES:
-        messages += [Message("user", PROMPT.format(question=asked, text=text)), Message("assistant", answer)]
-    messages.append(Message("user", PROMPT.format(question=question, text=fact.text)))
-    grammar = "root ::= " + " | ".join(json.dumps(phrase, ensure_ascii=False) for phrase in phrases)
-    return Request(SYSTEM, messages, max_tokens=max(len(phrase.encode()) for phrase in phrases) + 1, grammar=grammar)
+def _is_name(word: str) -> bool:
+    return word[:1].isupper() and bool(terms(word))
 
 
-def leading(phrase: str, origin: Claim, others: Sequence[Claim]) -> list[Claim]:
-    """The phrase as the first claim, citing every fact that agrees with it. The rest follow whole.
+def _with_whole_figures(question: Question, text: str, start: int, end: int) -> str:
+    """Widen a phrase to the scale and unit of its figures. Return nothing if one would mislead without its sentence."""
+    figures = read_figures(text)
+    dated = years_of_figures(text, figures)
+    for figure in figures:
+        if figure.kind == "quantity" and figure.start < end and figure.end > start:
+            is_other_year = question.years and figure in dated and not question.years & dated[figure]
+            is_bound_cut = figure.bound and figure.start <= start
+            is_rate_cut = re.match(r" (?:an?|per|each) ", text[max(end, figure.end) :])
+            if is_other_year or is_bound_cut or is_rate_cut or (figure.role == "by" and not question.asks_for_change):
+                return ""
+            start, end = min(start, figure.start), max(end, figure.end)
+    return text[start:end]
+
+
+def _lead_with(phrase: str, origin: Claim, others: Sequence[Claim]) -> list[Claim]:
+    """Return the phrase as the first claim, citing every sentence that agrees with it. The rest follow whole.
 
     If another file says something else, the reader must compare them, so nothing is cut short.
     """
     agrees = re.compile(rf"(?<![\w.,]){re.escape(phrase)}(?![.,]?\w)")
-    agreeing = [claim for claim in others if agrees.search(claim.text) and not words.negates(claim.text)]
+    agreeing = [claim for claim in others if agrees.search(claim.text) and not NEGATION.search(claim.text)]
     rest = [claim for claim in others if claim not in agreeing]
     if any(claim.citations[0].source != origin.citations[0].source for claim in rest):
         return [origin, *others]
     citations = [citation for claim in (origin, *agreeing) for citation in claim.citations]
     return [Claim(text=f"{phrase.rstrip('.')}." if rest else phrase, citations=citations), *rest]
-
-
-def _whole(text: str, found: Sequence[re.Match[str]], span: Span) -> str:
-    """The span with what it must not be parted from: the rest of a name, and the bound and unit of an amount."""
-    first, last = span.first, span.last
-    while first > 0 and _is_name(found[first][0]) and _is_name(found[first - 1][0]):
-        first -= 1
-    while last + 1 < len(found) and _is_name(found[last][0]) and _is_name(found[last + 1][0]):
-        last += 1
-    start, end = found[first].start(), found[last].end()
-    if _IS_AMOUNT.search(text[start:end]):
-        start = bound.start() if (bound := _BOUND.search(text, 0, start)) else start
-        end = rate.end() if (rate := _UNIT_AND_RATE.match(text, end)) else end
-    return text[start:end].strip(" ,;:")
-
-
-def _is_name(word: str) -> bool:
-    return word[0].isupper() and word.lower() not in words.FUNCTION_WORDS
-
-
-def _stands_alone(phrase: str, question: str, fact: Fact) -> bool:
-    is_quoted = any(fold(phrase) in fold(citation.quote) for citation in fact.citations)
-    is_short = len(phrase.split()) <= _MAX_WORDS and len(phrase) <= len(fact.text) * 0.75
-    is_balanced = phrase.count("(") == phrase.count(")") and phrase.count('"') % 2 == 0
-    is_news = bool(
-        set(re.findall(r"\w+", phrase.lower())) - set(re.findall(r"\w+", question.lower())) - words.FUNCTION_WORDS
-    )
-    return is_quoted and is_short and is_balanced and is_news and phrase.isprintable()

@@ -3,29 +3,32 @@
 import asyncio
 import dataclasses
 import functools
-import itertools
+import textwrap
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
-from depone.core.claims import Claim
+from depone.core.claims import Citation, Claim
 from depone.core.document import CitedDocument
 from depone.core.encoding import Json, dumps, plain
 from depone.core.errors import ConfigError, Ending
 from depone.core.messages import Message, ToolCall
 from depone.core.status import Reason
-from depone.guided import phrases, ranking, shapes, words
+from depone.evidence.figures.notes import ELSEWHERE, PRINTED
+from depone.guided import phrases, ranking, shapes
 from depone.guided.brief import Brief
-from depone.guided.facts import Fact, facts_in
-from depone.guided.spotter import Spotter
+from depone.guided.words import Question, split_questions
 from depone.models import background
 from depone.models.base import Request
 from depone.models.encoders.reranker import Reranker
+from depone.models.encoders.spotter import Spotter
 from depone.runtime.agent.proposals import Step
 from depone.runtime.definitions.tool import Tool
 
 T = TypeVar("T")
 
-_NOT_FOUND = "Nothing in the sources answers this."
+_NOT_FOUND = "No answer was found in the passages that were read."
+_UNSURE = "No passage clearly answers this. These came closest, and may be about something else:"
+_SHOWN_CHARS = 400
 _PASSAGES = 8
 _QUERY_NAMES = ("query", "question", "q", "keywords")
 
@@ -73,23 +76,23 @@ class GuidedStep:
         calls: list[ToolCall] = []
         for tool in searches:
             limit = {"limit": _PASSAGES} if "limit" in tool.parameters["properties"] else {}
-            for query in dict.fromkeys(part for question in questions for part in words.parts(question)):
+            for query in dict.fromkeys(part for question in questions for part in split_questions(question)):
                 arguments = dumps({tool.parameters["required"][0]: query, **limit})
                 calls.append(ToolCall("", tool.name, arguments))
         return tuple(calls)
 
     async def _text(self, brief: Brief) -> str:
-        claims = await self._claims(brief, brief.question, "slot", shorten=True)
+        claims = await self._claims(brief, brief.question, shorten=True, is_needed=True)
         if not claims:
             raise Ending(Reason.MISSING_EVIDENCE, _NOT_FOUND)
         return "\n".join(f"{claim.text} ({claim.citations[0].place})" for claim in claims)
 
     async def _output(self, brief: Brief, places: list[shapes.Place], questions: list[str]) -> Any:
         output: Json = {}
-        for number, (place, question) in enumerate(zip(places, questions, strict=True)):
+        for place, question in zip(places, questions, strict=True):
             # A list from an agent that searched is findings, for another to answer from. Those stay whole.
             shorten = place.holds == "claim" or not self._results
-            claims = await self._claims(brief, question, f"slot{number or ''}", shorten=shorten)
+            claims = await self._claims(brief, question, shorten=shorten, is_needed=place.required and len(places) == 1)
             if place.holds == "claim" and not claims:
                 if place.required:
                     raise Ending(Reason.MISSING_EVIDENCE, _NOT_FOUND)
@@ -99,36 +102,46 @@ class GuidedStep:
             holder[key] = plain(claims if place.holds == "claims" else claims[0])
         return output.get("output", {})
 
-    async def _claims(self, brief: Brief, question: str, slot: str, *, shorten: bool) -> list[Claim]:
-        facts = await self._facts(brief, question)
-        claims = [fact.claim(question) for fact in facts]
-        if len(claims) > 1:  # they are read one after another, and a row or a log's line has no full stop
+    async def _claims(self, brief: Brief, question: str, *, shorten: bool, is_needed: bool) -> list[Claim]:
+        parts = [Question.parse(part) for part in split_questions(question)]
+        if brief.findings and not self._results and question == brief.question:
+            claims = ranking.within_limit(brief.findings)
+        else:
+            claims = await self._select(parts, is_needed=is_needed)
+        if len(claims) > 1:  # They are read one after another, and a cell or a log's line has no full stop.
             claims = [c if c.text[-1] in ".!?。" else c.model_copy(update={"text": f"{c.text}."}) for c in claims]
         # If the user's checks refused a short answer, the whole sentence is the only other thing to say.
-        if not shorten or self._was_refused:
-            return claims
-        for at, fact in enumerate(itertools.takewhile(lambda fact: phrases.may_shorten(question, fact), facts)):
-            judges = await self._load(Reranker), await self._load(Spotter)
-            if choices := await asyncio.to_thread(phrases.choices, *judges, question, fact):
-                phrase = await self._step.choose(slot, phrases.request(question, fact, choices), choices)
-                return phrases.leading(phrase, claims.pop(at), claims) if phrase in choices else claims
+        shorten = shorten and len(parts) == 1 and not self._was_refused
+        if shorten and claims and phrases.may_shorten(parts[0], claims[0]):
+            spotter = await self._load(Spotter, f"{Spotter.name} marks the short answer")
+            return await asyncio.to_thread(phrases.shorten, spotter, parts[0], claims)
         return claims
 
-    async def _facts(self, brief: Brief, question: str) -> list[Fact]:
-        if brief.findings and not self._results and question == brief.question:
-            return ranking.within_limit(brief.findings)
-        found = [passage for result in self._results for passage in result.evidence]
-        facts = [*brief.facts, *await asyncio.to_thread(facts_in, found)]
-        if not facts:
+    async def _select(self, parts: list[Question], *, is_needed: bool) -> list[Claim]:
+        """Answer each part of a question. If a needed answer is in doubt, end with the closest passages instead."""
+        evidence = dict.fromkeys(each for message in [self._step.opening, *self._results] for each in message.evidence)
+        passages = [each for each in evidence if each.kind == "passage"]
+        if not passages:
             return []
-        try:
-            return await asyncio.to_thread(ranking.select, await self._load(Reranker), question, facts)
-        except ranking.NeedsEveryRowError:
-            raise self._too_weak("has to compare or add up the rows of a table") from None
+        reranker = await self._load(Reranker, f"code searches and reads tables, and {Reranker.name} ranks sentences")
+        found = [await asyncio.to_thread(ranking.select, reranker, part, passages) for part in parts]
+        claims = [claim for each in found for claim in each.claims[:1]]
+        claims += [claim for each in found for claim in each.claims[1:]]
+        if not claims and any(each.needs_every_row for each in found):
+            raise self._too_weak("has to compare or add up the rows of a table")
+        if not claims and is_needed and (closest := [citation for each in found for citation in each.closest]):
+            raise Ending(Reason.MISSING_EVIDENCE, "\n\n".join([_UNSURE, *map(_shown, closest)]))
+        return ranking.within_limit(claims)
 
-    async def _load(self, kind: Callable[[Callable[[str], None]], T]) -> T:
+    async def _load(self, kind: Callable[[Callable[[str], None]], T], work: str) -> T:
+        """Load an encoder, and say once in the process what it does, so that the chat model gets no false credit."""
+
+        def load() -> T:
+            self._step.notify(f"Guided mode: {work}.")
+            return kind(self._step.notify)
+
         try:
-            return await background.once(kind.__name__, lambda: kind(self._step.notify))
+            return await background.once(work, load)
         except ConfigError as error:
             raise Ending(Reason.MODEL_ERROR, str(error)) from error
 
@@ -139,6 +152,13 @@ class GuidedStep:
             f'"{name}" {work}, which {self._step.role.model.name} cannot do. '
             f"Use a model that can drive tools, such as --model ollama:qwen3.",
         )
+
+
+def _shown(citation: Citation) -> str:
+    """Show a passage under its place. A row comes after its table's header."""
+    header = [line for line in citation.header.splitlines() if not line.lstrip("| ").startswith((ELSEWHERE, PRINTED))]
+    lines = [textwrap.shorten(line, _SHOWN_CHARS) for line in [*header, citation.quote]]
+    return "\n    ".join([citation.place, *lines])
 
 
 def _is_search(tool: Tool) -> bool:

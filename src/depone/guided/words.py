@@ -1,116 +1,130 @@
-"""What code can tell from the words of an English question."""
+"""The words of an English question, and of the text that it is matched against."""
 
+import atexit
+import functools
+import itertools
 import re
+import sqlite3
+import threading
 import unicodedata
+from dataclasses import dataclass
+from typing import Literal, Self
 
-FUNCTION_WORDS = frozenset(
-    """a an the this that these those each every any some all both other another such its his her their our your my
-    i we you he she it they them him us me one someone anyone who whom whose which what when where why how there here
-    am is are was were be been being do does did have has had will would shall should can could may might must
-    of in on at to for from by with without within into onto over under about above below after before between during
-    since until up out through per via as than and or but nor if unless because so while though although also then
-    not no never only just very many much long often get gets got s t don doesn didn isn aren please tell""".split()  # noqa: SIM905
-)
-_GENERAL = """according allow amount big cost date deadline describe docs document explain fast find give handbook
-    happen know large length limit list locate maximum mean minimum name need number policy price procedure process
-    quick rate rule say soon summarize take time use window"""
-_IDLE_WORK = re.compile(r"\bworks? (?=(?:in|at|for|on)\b)|^(how do.*) work\W*$", re.IGNORECASE)
-"""In "Who works in Finance?" and "How do refunds work?", the subject is not work."""
+from depone.documents.blocks import SUPERSCRIPT
+from depone.documents.index.query import STOP_WORDS
+from depone.documents.index.words import TOKENIZER
+from depone.evidence.figures.reading import read_figures
+
 _WORD = re.compile(r"[^\W_]+")
-_ENDING = re.compile(r"(?<=\w{3})(?:ations?|ments?|ings?|ied|ies|ed|ers?|ly|al|[sey]){1,3}$")
-_AUXILIARY = r"(?:am|is|are|was|were|do|does|did|have|has|had|will|would|shall|should|can|could|may|must)"
-_ASKS = r"(?:who|what|when|where|which|why|how)\b"
-_NEXT_QUESTION = re.compile(rf"(?<=\?)\s+(?=\S.*\?)|,? and (?={_ASKS}(?: \S+){{2}})", re.IGNORECASE)
-_YES_OR_NO = re.compile(rf"(?:^|[,.] ){_AUXILIARY}(?:n['’]t|not)?\b(?!.*\b{_ASKS})", re.IGNORECASE)
-_WANTS_A_PHRASE = re.compile(
-    r"\b(?:who|whom|whose|what|when|where|which|how (?:many|much|long|often|old|far|soon|big|large|fast|quickly))\b",
-    re.IGNORECASE,
+_YEAR = re.compile(r"(?:fy)?(?:19|20)\d\d|fy\d\d")
+_NAME = re.compile(r"(?<=[^.?!:\s] )\W?[A-Z][\w-]+|\b[A-Za-z]+[-_]?\d\w*")
+_OPTIONAL = (
+    "amount value figure number total company fiscal fy year ended during between respective describe explain tell"
 )
-_WANTS_AN_ACCOUNT = re.compile(
-    r"\b(?:why|happen(?:s|ed)?|steps|difference)\b"
-    rf"|\bwhat (?:if\b|{_AUXILIARY} .*\b(?:do|say)\b)",
-    re.IGNORECASE,
-)
-_WANTS_AN_OVERVIEW = re.compile(
-    r"\b(?:explain|describe|summari[sz]e|polic(?:y|ies)|rules|procedure|process)\b|\b(?:me|say|know) about\b"
-    r"|\bhow (?:do|does) .* work\b",
-    re.IGNORECASE,
-)
-_WANTS_AN_AMOUNT = re.compile(r"\bhow (?:many|much|long|old|far)\b", re.IGNORECASE)
-_WANTS_A_TIME = re.compile(r"^when\b|\b(?:what|which) (?:year|date|day|time)\b", re.IGNORECASE)
-_AMOUNT = re.compile(
-    r"\d|\b(?:one|two|three|four|five|six|seven|eight|nine|ten|twelve|\w+teen|(?:twen|thir|for|fif|six)ty|hundreds?"
-    r"|thousands?|dozens?|half|an? (?:hour|day|week|month|year)|next|same|free|unlimited|forever|until|no|none|all)\b",
-    re.IGNORECASE,
-)
-_TIME = re.compile(
-    r"\d|(?:day|night|week|month|year|quarter|hour|annual|dai|immediate)(?:s|ly)?\b|\b(?:if|when|whenever|once|after"
-    r"|before|until|during|upon|for|time|never|tomorrow|noon|morning|evening|spring|summer|autumn|fall|winter|\w+uary"
-    r"|march|april|may|june|july|august|\w+ember|october)\b",
-    re.IGNORECASE,
-)
-_NEGATION = re.compile(r"\b(?:not|no|never|cannot|neither|nor|except|unless|without)\b|n['’]t\b", re.IGNORECASE)
-_OVER_ALL_ROWS = re.compile(
-    r"\b(?:total|sum|average|mean|median|most|least|fewest|(?:high|low|larg|small|bigg|cheap|long|short|fast|slow|old"
-    r"|new|earli|lat)est|how many (?:rows|lines|times|entries|records))\b",
-    re.IGNORECASE,
-)
+"""Words that a question may add to a label, or leave out of it, and still mean the same figure."""
+CHANGE = "change increase decrease growth grow rise fall decline drop reduction difference"
+_NEXT_QUESTION = re.compile(r"(?<=\?)\s+(?=\S.*\?)|,? and (?=(?:wh\w+|how)(?: \S+){2})", re.IGNORECASE)
+_KINDS: dict["Kind", str] = {
+    "explanation": r"\bwhy\b|(?:^|\bhow )(?:is|are|was|were|do|does|did|can|may|must|will)\b|\bshould\b",
+    "amount": r"\bhow (?:many|much|long|old|far)\b|\b(?:number|amount)\b"
+    r"|^what (?:is|are|was|were)\b(?!.*\b(?:by|to|of|from)\W*$|.*\breason).*(?:\b(?:19|20)\d\d|\bFY)",
+    "name": r"^(?:\w+ )?(?:who|whom|whose|when|where|which)\b",
+}
+_stemming = threading.Lock()
+
+Kind = Literal["explanation", "amount", "name", "other"]
+"""What would answer a question. A place and a date count as names, and a yes or no needs its explanation."""
 
 
-def stems(text: str) -> set[str]:
-    """Its content words, cut so that most forms of one word are equal."""
-    plain = "".join(char for char in unicodedata.normalize("NFKD", text) if not unicodedata.combining(char))
-    found = (word for word in _WORD.findall(plain.casefold()) if word not in FUNCTION_WORDS)
-    return {_ENDING.sub("", word)[:6] if word.isalpha() else word for word in found}
+@dataclass(frozen=True, slots=True)
+class Question:
+    text: str
+    kind: Kind
+    terms: frozenset[str]
+    required: frozenset[str]
+    """The terms that an answer has to account for."""
+    names: frozenset[str]
+    """The terms that are written as names or codes."""
+    asked_for: frozenset[str]
+    """The kind of thing that it wants, as in "Which country is it in?". A sentence that answers need not say this."""
+    years: frozenset[int]
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        kind = next((kind for kind, pattern in _KINDS.items() if re.search(pattern, text, re.IGNORECASE)), None)
+        required = essential(text) - terms("long old far" if kind == "amount" else "")
+        noun = re.search(r"(?i)\b(?:which|what) (\w+) (\w+)", text)
+        asked_for = terms(noun[1]) if noun and noun[2] in STOP_WORDS else frozenset()
+        # The first word has a capital anyway, and a question typed in capitals shows no names.
+        names = "" if text.isupper() else " ".join(_NAME.findall(text))
+        return cls(text, kind or "other", terms(text), required, terms(names) & required, asked_for, years(text))
+
+    @property
+    def asks_for_change(self) -> bool:
+        return bool(self.terms & terms(CHANGE))
+
+    def modifies(self, missing: frozenset[str], found: frozenset[str]) -> bool:
+        """Whether a missing word narrows one that was found, as "deferred" does in "deferred revenue"."""
+        pairs = itertools.pairwise(map(terms, self.text.split()))
+        return any(first & missing - self.names and second & found - self.names for first, second in pairs)
 
 
-def subject(question: str) -> set[str]:
-    """The stems that say what it is about. A file that answers it need not use words such as "limit" or "need"."""
-    return stems(_IDLE_WORK.sub(r"\1", question)) - stems(_GENERAL) or stems(question)
+@functools.lru_cache(maxsize=4_096)
+def terms(text: str) -> frozenset[str]:
+    """Return the stems of a text's words, without years and without the stop words that search also ignores."""
+    plain = unicodedata.normalize("NFKD", SUPERSCRIPT.sub("", text).casefold())
+    plain = re.sub(r"[\u0300-\u036f]|(?<=\bnon)[- ]|(?<=\b\w)\.(?=\w\b)|['’](?=\w\w)", "", plain).replace(
+        "%", " percentage "
+    )
+    return frozenset(
+        _stem(word) for word in _WORD.findall(plain) if word not in STOP_WORDS and not _YEAR.fullmatch(word)
+    )
 
 
-def names(question: str) -> set[str]:
-    """The stems of its proper names and codes. A question typed in capitals or title case shows none."""
-    if not re.search(r"\b[a-z]{2}", question):
-        return set()
-    return stems(" ".join(re.findall(r"(?<=[^.?!:\s] )[A-Z][\w-]+|(?<=[A-Za-z][-_])\d+|\b[A-Za-z]+\d\w*", question)))
+@functools.lru_cache(maxsize=16_384)
+def _stem(word: str) -> str:
+    """Stem a word as the search index does. SQLite offers its stemmer only through a table."""
+    with _stemming:
+        stemmer = _stemmer()
+        stemmer.execute("INSERT INTO words VALUES (?)", [word])
+        found = stemmer.execute("SELECT term FROM stems").fetchone()
+        stemmer.rollback()
+    return str(found[0]) if found else word
 
 
-def parts(question: str) -> list[str]:
-    """The questions in it, if it asks several."""
-    found = [part for part in _NEXT_QUESTION.split(question) if stems(part)]
-    return found[:3] if len(found) > 1 else [question]
+@functools.cache
+def _stemmer() -> sqlite3.Connection:
+    connection = sqlite3.connect(":memory:", check_same_thread=False)
+    atexit.register(connection.close)
+    connection.execute(f'CREATE VIRTUAL TABLE words USING fts5 (word, tokenize="{TOKENIZER}")')
+    connection.execute("CREATE VIRTUAL TABLE stems USING fts5vocab (words, row)")
+    return connection
 
 
-def is_yes_or_no(question: str) -> bool:
-    return _YES_OR_NO.search(question) is not None and not re.match(_ASKS, question, re.IGNORECASE)
+@functools.lru_cache(maxsize=4_096)
+def essential(text: str) -> frozenset[str]:
+    """Return a text's terms, without those of dates and those that are optional."""
+    dates = [figure.text for figure in read_figures(text) if figure.kind == "date"] if re.search(r"\d", text) else []
+    return terms(text) - terms(" ".join(dates)) - terms(_OPTIONAL)
 
 
-def wants_an_account(question: str) -> bool:
-    """Whether it asks for a reason, a rule or a way to do something, which may take several sentences."""
-    return wants_an_overview(question) or _WANTS_AN_ACCOUNT.search(question) is not None
+@functools.lru_cache(maxsize=4_096)
+def years(text: str) -> frozenset[int]:
+    figures = read_figures(text) if re.search(r"\d", text) else []
+    return frozenset(year for figure in figures for year in figure.years)
 
 
-def wants_an_overview(question: str) -> bool:
-    return _WANTS_AN_OVERVIEW.search(question) is not None
+def names_other_party(question: Question, text: str) -> bool:
+    """Whether the text has only the counterpart of a party in the question, such as "employer" for "employee"."""
+
+    def parties(words: str) -> set[tuple[str, bool]]:
+        return {(root, end == "ee") for root, end in re.findall(r"\b([a-z]{3,})(ee|er|or)s?\b", words.lower())}
+
+    said = parties(text)
+    return any((root, not receives) in said for root, receives in parties(question.text) - said)
 
 
-def could_answer(text: str, question: str) -> bool:
-    """False if the question asks for an amount or a time, and the text has none."""
-    kinds = ((_WANTS_AN_AMOUNT, _AMOUNT), (_WANTS_A_TIME, _TIME))
-    return all(has.search(text) for wants, has in kinds if wants.search(question))
-
-
-def wants_a_phrase(question: str) -> bool:
-    """Whether a name, a date or an amount would answer it."""
-    is_open = is_yes_or_no(question) or wants_an_account(question) or len(parts(question)) > 1
-    return not is_open and _WANTS_A_PHRASE.search(question) is not None
-
-
-def negates(text: str) -> bool:
-    return _NEGATION.search(text) is not None
-
-
-def over_all_rows(question: str) -> set[str]:
-    """The stems of words, such as "total", that no one row of a table answers unless it says so itself."""
-    return stems(" ".join(_OVER_ALL_ROWS.findall(question)))
+def split_questions(text: str) -> list[str]:
+    """Return the questions in a text that asks up to three."""
+    found = [part for part in _NEXT_QUESTION.split(text) if terms(part)]
+    return found[:3] if len(found) > 1 else [text]

@@ -29,7 +29,7 @@ class Request:
     on_text: Callable[[str], None] | None = None
     """Call it with each piece of text as it arrives. It is None unless the run is streamed."""
     grammar: str | None = None
-    """A GBNF grammar for the reply. Only guided models are sent one."""
+    """A GBNF grammar for the reply. Only llama.cpp's server takes one."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -10,7 +10,7 @@ from depone.documents.index.words import UNSPACED, searchable
 
 _MAX_CHARS = 2_000
 _MAX_TERMS = 64
-_STOP_WORDS = frozenset(
+STOP_WORDS = frozenset(
     """a about an and any are as at be been but by can could did do does for from had has have how i if in into is it
     its many me much my of on or our s should so than that the their them then there these they this to was we were
     what when where which who whom whose why will with would you your""".split()  # noqa: SIM905
@@ -60,7 +60,7 @@ def parse_query(text: str) -> Query:
 
 def _is_telling(word: str) -> bool:
     # In capitals, IT and WHO are names.
-    return word.lower() not in _STOP_WORDS or (len(word) > 1 and word.isupper())
+    return word.lower() not in STOP_WORDS or (len(word) > 1 and word.isupper())
 
 
 def _is_name(word: str) -> bool:

@@ -1,1 +1,1 @@
-"""Small local models that embed and rank text, for search."""
+"""Small local models that embed, rank and mark text, for search and for guided mode."""

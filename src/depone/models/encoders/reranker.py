@@ -14,6 +14,8 @@ _TEXTS_A_BATCH = 8
 
 
 class Reranker:
+    name = _REPO.partition("/")[2]
+
     def __init__(self, notify: Callable[[str], None]) -> None:
         weights, tokenizer = hub.fetch(_REPO, ["model.safetensors", "tokenizer.json"], notify)
         self._bert = Bert(safetensors.read(weights))

@@ -1,9 +1,11 @@
 """`local` model strings, and the weights that each stands for."""
 
+import asyncio
 import contextlib
 import importlib.util
 import re
 from collections.abc import Callable, Mapping
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -31,7 +33,8 @@ _MODULES = ("xllamacpp", "huggingface_hub", "gguf", "tokenizers", "psutil", "thr
 class LocalModel(Model):
     """A model that llama.cpp runs here: `local`, `local:tiny`, `local:FILE.gguf` or `local:ORG/REPO/FILE.gguf`.
 
-    After `prepare`, `name` is that of the model really in use, and `server` has its `url` and `key`.
+    After `prepare`, `name` is that of the model really in use, and `server` has its `url` and `key`. The tiny model's
+    server starts only when it is first used, because guided mode answers most questions without it.
     """
 
     def __init__(self, spec: str = DEFAULT, **settings: Unpack[Settings]) -> None:
@@ -44,10 +47,11 @@ class LocalModel(Model):
             if settings.get(name) is not None:
                 raise ConfigError(f"{spec} runs on this machine, so it takes no {name}.")
         self.name = spec
-        self.server: Server | None = None
         self.fallback = resolve(fallback) if (fallback := settings.get("fallback")) else None
         self._settings = settings
+        self._server: Server | None = None
         self._wire: ChatModel | None = None
+        self._is_prepared = False
 
     def __repr__(self) -> str:
         return f"LocalModel({self.name!r})"
@@ -65,12 +69,18 @@ class LocalModel(Model):
         self.check()
         if self.name == DEFAULT:
             self.name = await background.once(DEFAULT, lambda: _choose(notify))
-        name = self.name
-        running = await background.once(
-            f"server of {name}", lambda: server.start(_weights(name, notify)), lambda known: known.is_running
-        )
-        if running is not self.server:
-            self._connect(running)
+        if self.name == TINY:
+            await background.once(TINY, lambda: tiny.weights(notify), Path.exists)
+            self._describe(server.SMALL_CONTEXT, supports_tools=False)
+        else:
+            self._connect(await asyncio.wrap_future(self._start(notify)))
+        self._is_prepared = True
+
+    @property
+    def server(self) -> Server | None:
+        if self._is_prepared and not self._server:
+            self._connect(self._start(lambda notice: None).result())
+        return self._server
 
     def with_settings(self, settings: Mapping[str, Any]) -> Model:
         return LocalModel(self.name, **{**self._settings, **settings})
@@ -79,27 +89,40 @@ class LocalModel(Model):
         return 0.0
 
     async def complete(self, request: Request) -> Reply:
-        if not (self.server and self.server.is_running):
+        if not (self._server and self._server.is_running):
             try:
                 await self.prepare(lambda notice: None)
+                self._connect(await asyncio.wrap_future(self._start(lambda notice: None)))
             except ConfigError as error:
                 raise ModelError("rejected", str(error)) from error
         assert self._wire
         return await self._wire.complete(request)
 
-    def _connect(self, running: Server) -> None:
-        self.guided = not running.supports_tools
+    def _start(self, notify: Callable[[str], None]) -> Future[Server]:
+        name = self.name
+        return background.start(
+            f"server of {name}", lambda: server.start(_weights(name, notify)), lambda known: known.is_running
+        )
+
+    def _describe(self, context_window: int, *, supports_tools: bool) -> None:
         given = self._settings
-        self.context_window = min(given.get("context_window") or running.context_window, running.context_window)
+        self.guided = not supports_tools
+        self.context_window = min(given.get("context_window") or context_window, context_window)
         self.max_tokens = given.get("max_tokens") or (_GUIDED_MAX_TOKENS if self.guided else Model.max_tokens)
-        self.max_tokens_limit = given.get("max_tokens") or (0 if self.guided else running.context_window)
+        self.max_tokens_limit = given.get("max_tokens") or (0 if self.guided else context_window)
+
+    def _connect(self, running: Server) -> None:
+        if running is self._server:
+            return
+        self._describe(running.context_window, supports_tools=running.supports_tools)
+        given = self._settings
         settings: Settings = {**given, "base_url": running.url, "api_key": running.key, "fallback": None}
         settings["timeout"] = given.get("timeout") or _SILENCE_SECONDS
         if self.guided and given.get("temperature") is None:
             settings["temperature"] = 0
         self._wire = ChatModel("embedded", **settings)
         self._wire.name = self.name
-        self.server = running
+        self._server = running
 
 
 def _choose(notify: Callable[[str], None]) -> str:

@@ -19,7 +19,7 @@ from typing import Any
 from depone.core.errors import ConfigError, require
 
 _SMALL_BYTES = 500_000_000
-_SMALL_CONTEXT, _CONTEXT = 8_192, 16_384
+SMALL_CONTEXT, _CONTEXT = 8_192, 16_384
 _MAX_THREADS = 8
 
 
@@ -44,7 +44,7 @@ def start(file: Path) -> Server:
     settings = {
         "file": str(file),
         "key": key,
-        "context": _SMALL_CONTEXT if is_small else _CONTEXT,
+        "context": SMALL_CONTEXT if is_small else _CONTEXT,
         "threads": 1 if is_small else _idle_cores(),
     }
     with tempfile.TemporaryFile() as log:

@@ -1,6 +1,6 @@
 """Steps for a model that cannot drive tools: a proposer chooses the reply, and the runtime records it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from depone.core.encoding import Json, plain
@@ -17,9 +17,9 @@ from depone.runtime.replay.node import Node
 
 
 class Step:
-    """What a proposer may know about one step of an agent, and the one thing that it may do."""
+    """What a proposer may know about one step of an agent."""
 
-    def __init__(self, models: ModelCalls, node: Node, path: str, agent: Agent[Any], transcript: Transcript) -> None:
+    def __init__(self, models: ModelCalls, agent: Agent[Any], transcript: Transcript) -> None:
         self.agent = agent
         self.role = transcript.role
         self.opening = transcript.opening
@@ -28,12 +28,6 @@ class Step:
         self.request = transcript.request(None)
         """The request that a model able to drive tools would be sent."""
         self.notify: Callable[[str], None] = models.listener.notify
-        self._models, self._node, self._path = models, node, path
-
-    async def choose(self, name: str, request: Request, choices: Sequence[str]) -> str:
-        """Ask the model to pick one of `choices`. The call is budgeted, and recorded under `name` within the step."""
-        record = await self._models.call_aside(self._node, f"{self._path}.{name}", self.role.model, request, choices)
-        return Message.from_plain(record["message"]).content.strip()
 
 
 class Proposer(Protocol):
@@ -55,7 +49,7 @@ async def propose(models: ModelCalls, node: Node, path: str, agent: Agent[Any], 
         return recorded
     if attachments := transcript.opening.attachments:
         raise Ending(Reason.MODEL_ERROR, cannot_see(transcript.role.model, attachments))
-    proposal = await _proposers[0](Step(models, node, path, agent, transcript))
+    proposal = await _proposers[0](Step(models, agent, transcript))
     if isinstance(proposal, Request):
         return await models.call(node, path, transcript.role.model, proposal, transcript.tokens, transcript.hash)
     message = with_call_ids(proposal, path)

@@ -28,6 +28,8 @@ class Span:
 
 
 class Spotter:
+    name = _REPO.partition("/")[2]
+
     def __init__(self, notify: Callable[[str], None]) -> None:
         weights, tokenizer = hub.fetch(_REPO, ["model.safetensors", "tokenizer.json"], notify)
         self._bert = Bert(safetensors.read(weights))
