@@ -187,7 +187,7 @@ def _read_anthropic(body: Json) -> Request:
             messages.append(Message("assistant", _text(blocks), calls))
             continue
         parts: list[Json] = []
-        for block, following in zip(blocks, [*blocks[1:], {}], strict=True):
+        for block, following in zip(blocks, [*blocks[1:], dict[str, Any]()], strict=True):
             if block["type"] == "tool_result":
                 content, id, is_error = block["content"], block["tool_use_id"], bool(block.get("is_error"))
                 messages.append(Message("tool", _text(content), (), id, is_error, attachments=_attachments(content)))
