@@ -162,7 +162,8 @@ class Forecast:
         for unit, left in self._left.items():
             used = left_before[unit] - left
             own = self._spent[unit] - spent_before[unit] if unit in self._spent else used
-            affordable[unit] = self._steps(unit, left, own, max(0, used - own))
+            # During a first step, many other agents may be starting too, which says little about their later pace.
+            affordable[unit] = self._steps(unit, left, own, max(0, used - own) if step > 1 else 0)
         steps = min(max_steps - step, _HORIZON, *affordable.values())
         return Outlook(step, steps, {unit: self._left[unit] for unit, count in affordable.items() if count == steps})
 
