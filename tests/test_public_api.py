@@ -33,7 +33,7 @@ PUBLIC = {
     """,
     "depone.runs": """
         RunSummary answer approve cancel delete diagnose export follow fork get import_ list messages pending reject
-        replay resume step_again stream sync
+        replay resume step_again stream supervise sync
     """,
     "depone.serve": "Spans a2a_app mcp_app",
     "depone.teams": "Failure from_launch launch load",

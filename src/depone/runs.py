@@ -54,6 +54,7 @@ __all__ = [
     "resume",
     "step_again",
     "stream",
+    "supervise",
     "sync",
 ]
 
@@ -122,6 +123,16 @@ def stream(
     Closing the iterator early cancels the run, unless `detach` is true.
     """
     return stream_events(function, arguments, options, keep_running=detach)
+
+
+def supervise(
+    team: Runnable[Any], *, every: float = 30.0, **options: Unpack[RunOptions]
+) -> contextlib.AbstractAsyncContextManager[None]:
+    """For a service's lifespan: resume the team's runs that need it, now and then after each `every` seconds.
+
+    On exit it stops the event loop's detached runs, and leaves them for the next process to resume.
+    """
+    return control.supervise(team, every, options_from(options))
 
 
 async def pending(run_id: str, *, store: Location = None) -> builtins.list[Pending]:

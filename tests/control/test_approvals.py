@@ -156,3 +156,12 @@ async def test_a_request_can_be_approved_before_it_expires():
     (item,) = (await shop.run()).pending
     assert timedelta(hours=23) < item.expires_at - datetime.now(UTC) <= timedelta(days=1)
     assert (await runs.approve("r", **shop.options)).output == "Refunded 250."
+
+
+async def test_a_supervisor_tells_a_parked_run_that_its_request_has_expired():
+    shop, ended = Shop(approval_timeout=0.5), asyncio.Queue()
+    assert (await shop.run()).status == "waiting"
+    options = {"model": shop.model, "on_event": lambda event: event.outcome and ended.put_nowait(event.outcome)}
+    async with runs.supervise(shop.clerk, every=0.05, **options):
+        assert "expired" in (await ended.get()).output
+    assert shop.paid == []

@@ -8,6 +8,7 @@ import threading
 import pytest
 
 from depone import Agent, Message, runs
+from depone.core.tasks import detached_tasks, wait_regardless
 from depone.models import Model, Reply
 from depone.store.connect import open_store
 from depone.testing import ScriptedModel
@@ -53,7 +54,7 @@ async def test_a_client_that_hangs_up_on_a_detached_run_can_rejoin_it_in_mid_rep
     async with open_store(any_store) as store:
         stored = [record.kind for record in await store.records(first.run_id)]
     assert [event.kind for event in events if event.kind != "text"] == [*stored, "done"]
-    await asyncio.wait(asyncio.all_tasks() - {asyncio.current_task()} or [asyncio.create_task(asyncio.sleep(0))])
+    await wait_regardless(detached_tasks())
 
 
 async def test_hanging_up_cancels_a_run_by_default_and_its_resume_streams():

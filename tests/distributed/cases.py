@@ -41,6 +41,12 @@ def pay(file: str, what: str) -> str:
     return act(file, what)
 
 
+@tool(approval=lambda what: what != "small", approval_timeout=3600)
+def pay_and_note(file: str, what: str, context: Context) -> str:
+    context.memory(context.tags["customer"]).sync.set("paid", what)
+    return act(file, what)
+
+
 @tool(effect="read", source=True)
 def policy() -> str:
     return "Refunds are paid within five working days."
@@ -56,7 +62,7 @@ class Order(BaseModel):
     quantity: int
 
 
-actor = Agent("actor", "Be the actor.", tools=[act, act_briefly, act_slowly, pay])
+actor = Agent("actor", "Be the actor.", tools=[act, act_briefly, act_slowly, pay, pay_and_note])
 echo = Agent("echo", "Be the echo.")
 second = Agent("second", "Be the echo, too.")
 lead = Agent("lead", "Be the lead.")

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from depone import Attachment, Budget, runs
+from depone import Attachment, Budget, Memory, runs
 from depone.core.errors import ConfigError, RunBusyError
 from depone.store.connect import open_store
 from depone.testing import ScriptedModel
@@ -140,3 +140,20 @@ async def test_a_conversation_continues_on_workers(fleet, model):
     assert outcome.status == "completed"
     assert [message.role for message in await runs.messages("on-workers")].count("user") == 3
     assert [results for _, results in model.asked] == [0, 1, 1, 1]  # only the first turn is handed off
+
+
+async def test_a_tagged_run_is_followed_and_approved_with_changes_and_writes_its_memory(fleet, tmp_path):
+    tags = {"customer": tmp_path.name}
+    run_id = await fleet.submit(cases, f"actors {tmp_path}/acts pay_and_note", tags=tags)
+    *_, parked = [event async for event in runs.follow(run_id)]
+    (listed,) = await runs.list(status="waiting", tags=tags)
+    assert listed.pending == parked.outcome.pending and listed.pending[0].expires_at
+
+    with pytest.raises(ConfigError, match="cannot take those arguments"):
+        await runs.approve(run_id, arguments={"what": 7})
+    events = [event async for event in runs.stream(runs.approve, run_id, arguments={"what": "less"}, by="Ana")]
+    assert ("".join(event.text for event in events), events[-1].outcome.output) == ("done 0", ["done 0"])
+    assert [what for what, _ in acts_in(tmp_path / "acts")] == ["less"]
+    assert await Memory(tmp_path.name).all() == {"paid": "less"}
+    await runs.delete(tags=tags)
+    assert (await Memory(tmp_path.name).all(), await runs.list(tags=tags)) == ({}, [])

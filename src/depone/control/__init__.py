@@ -13,6 +13,7 @@ from depone.control.listing import list_runs, needs_resume
 from depone.control.replays import check_waiting, replay, step_again
 from depone.control.run import cancel, relaunch, start
 from depone.control.summaries import RunSummary, summarise
+from depone.control.supervision import supervise
 from depone.control.workers import Workers, workers_at
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "start",
     "step_again",
     "summarise",
+    "supervise",
     "wait_until_recorded",
     "with_changes",
     "workers_at",

@@ -10,7 +10,7 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterator
 from typing import Any, ParamSpec, TypeVar
 
-from depone.core.tasks import wait_for_detached
+from depone.core.tasks import detached_tasks, wait_regardless
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -66,7 +66,7 @@ def _on_own_thread(work: Coroutine[Any, Any, T]) -> Iterator[concurrent.futures.
             result.set_result(await task)
         except BaseException as error:
             result.set_exception(error)
-        await wait_for_detached()
+        await wait_regardless(detached_tasks())
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=(asyncio.run, main()), daemon=True)
     thread.start()

@@ -88,11 +88,18 @@ async def stream_events(
 
     running = asyncio.create_task(function(*arguments, **{**options, "on_event": on_event}))
     running.add_done_callback(lambda _: events.put_nowait(None))
+    if keep_running:
+        detach(running)
     try:
         while event := await events.get():
             yield event
     except BaseException:
-        detach(running) if keep_running else await cancel_and_wait([running])
+        running.add_done_callback(_log_failure) if keep_running else await cancel_and_wait([running])
         raise
     outcome = running.result()
     yield Event("done", outcome.run_id, outcome=outcome)
+
+
+def _log_failure(task: asyncio.Task[Any]) -> None:
+    if not task.cancelled() and (error := task.exception()):
+        log.error("A detached run failed.", exc_info=error)

@@ -1,7 +1,6 @@
 """Waiting for asyncio tasks in ways that a cancellation cannot cut short."""
 
 import asyncio
-import logging
 from collections.abc import Callable, Coroutine, Iterable, Sequence
 from typing import Any, TypeVar
 
@@ -52,17 +51,15 @@ async def shielded(work: Coroutine[Any, Any, T], when: Callable[[], bool] = lamb
 
 
 def detach(task: asyncio.Task[Any]) -> None:
-    """Let a task run on with nobody waiting for it. If it raises, the error is logged."""
+    """Let a task outlive whoever started it. Only a shutdown cancels such a task."""
     _detached.add(task)
-    task.add_done_callback(_forget)
+    task.add_done_callback(_detached.discard)
 
 
-async def wait_for_detached() -> None:
-    if tasks := [task for task in _detached.copy() if task.get_loop() is asyncio.get_running_loop()]:
-        await asyncio.wait(tasks)
+def is_detached() -> bool:
+    return asyncio.current_task() in _detached
 
 
-def _forget(task: asyncio.Task[Any]) -> None:
-    _detached.discard(task)
-    if not task.cancelled() and (error := task.exception()):
-        logging.getLogger("depone").error("A detached run failed.", exc_info=error)
+def detached_tasks() -> list[asyncio.Task[Any]]:
+    """Return those on this event loop."""
+    return [task for task in _detached.copy() if task.get_loop() is asyncio.get_running_loop()]

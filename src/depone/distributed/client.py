@@ -20,7 +20,7 @@ from depone.core.errors import ConfigError, RunBusyError
 from depone.core.events import Event, EventKind
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
-from depone.core.tasks import cancel_and_wait, shielded
+from depone.core.tasks import cancel_and_wait, is_detached, shielded
 from depone.distributed import jobs
 from depone.distributed.connection import (
     PROBLEM,
@@ -166,7 +166,7 @@ async def _follow(
                 raise RunBusyError(f'Run "{info.run_id}" has been resumed on one machine.')
             await asyncio.sleep(_POLL_SECONDS)  # someone has just resumed it, or is about to mark it as cancelled
     except asyncio.CancelledError:
-        if not options.leaves_on_workers:
+        if not (options.leaves_on_workers or is_detached()):
             await shielded(_cancel(client, store, info))
             watcher.tell("done", outcome=await runner.recall(store, await store.get(info.run_id)))
         raise

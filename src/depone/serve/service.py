@@ -16,7 +16,7 @@ from depone.core.errors import ConfigError, DeponeError, RunBusyError
 from depone.core.events import Event, log
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
-from depone.core.status import Reason, Status
+from depone.core.status import Status
 from depone.core.tasks import cancel_and_wait
 from depone.runtime.definitions import loading
 from depone.runtime.definitions.options import Options
@@ -25,7 +25,7 @@ from depone.runtime.definitions.schemas import adapter_for
 from depone.runtime.run import runner
 from depone.serve.wording import sendable
 from depone.store.connect import open_store
-from depone.store.store import CANCEL, RUNNING, RunInfo, Store
+from depone.store.store import RUNNING, RunInfo, Store
 
 DEFAULT_MAX_RUNS = 4
 MAX_REQUEST_BYTES = 1_000_000
@@ -82,7 +82,7 @@ class Service:
                 unfinished = dict(self._live)
                 await cancel_and_wait(list(unfinished.values()))
                 for run_id in unfinished if durable else ():
-                    await self._leave_interrupted(run_id)
+                    await runner.leave_interrupted(self.store, run_id)
 
     async def start(self, task: Any, *, key: str = "", context_id: str = "") -> str:
         """Start a run, and return its id once it is stored. The same `key` and task give the same run again."""
@@ -209,12 +209,6 @@ class Service:
 
     async def _runs_elsewhere(self, run_id: str) -> bool:
         return await self.store.state(await self.store.get(run_id)) == RUNNING
-
-    async def _leave_interrupted(self, run_id: str) -> None:
-        """A stop is recorded as a cancellation. Unless somebody asked for one, leave the run as a kill would."""
-        info = await self.store.find(run_id)
-        if info and info.reason == Reason.CANCELLED and CANCEL not in await self.store.signals(run_id):
-            await self.store.begin(run_id, info.team, info.task, info.batch, info.setup)
 
     def _options_for(self, run_id: str) -> Options:
         def on_event(event: Event) -> None:

@@ -16,7 +16,7 @@ from depone.core.events import Event
 from depone.core.outcome import Outcome, Pending
 from depone.core.records import Kind
 from depone.core.status import Reason, Status
-from depone.core.tasks import shielded
+from depone.core.tasks import is_detached, shielded
 from depone.models.base import Model, check_model, require_price
 from depone.models.names import resolve
 from depone.runtime.agent.approvals import Offer, already_decided
@@ -37,7 +37,7 @@ from depone.runtime.run.session import Session
 from depone.store.blackboard import Entry
 from depone.store.connect import open_store
 from depone.store.schema import run_space
-from depone.store.store import RunInfo, Store
+from depone.store.store import CANCEL, RunInfo, Store
 
 T = TypeVar("T")
 
@@ -87,7 +87,20 @@ async def _execute(
                 execution.listener.emit("recap", data={"records": records})
         execution.listener.feed, feed.seq, feed.location = feed.publish, len(records), store.database.location
         resume.open_session(execution.journal, records, {"name": target.name, **options.setup()})
-        return await _run_session(Session(execution, target, task, resume.seconds_used(records)), target, info, offer)
+        session = Session(execution, target, task, resume.seconds_used(records))
+        try:
+            return await _run_session(session, target, info, offer)
+        except asyncio.CancelledError:
+            if is_detached():
+                await shielded(leave_interrupted(store, run_id))
+            raise
+
+
+async def leave_interrupted(store: Store, run_id: str) -> None:
+    """A shutdown is recorded as a cancellation. Unless somebody asked for one, leave the run as a kill would."""
+    info = await store.find(run_id)
+    if info and info.reason == Reason.CANCELLED and CANCEL not in await store.signals(run_id):
+        await store.begin(run_id, info.team, info.task, info.batch, info.setup)
 
 
 def prepare(
