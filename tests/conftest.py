@@ -34,6 +34,7 @@ def isolated(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("DEPONE_STORE", str(home / "depone.db"))
     monkeypatch.setenv("DEPONE_INDEX_DIR", str(home / "index"))
+    monkeypatch.setenv("DEPONE_CONFIG", str(home / "config.toml"))
     monkeypatch.setenv("DEPONE_EMBEDDINGS", "0")
     # The cloud sign-in libraries read none of the user's files, and ask no metadata server.
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG", "GOOGLE_APPLICATION_CREDENTIALS"):

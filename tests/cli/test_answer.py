@@ -50,7 +50,7 @@ def test_an_output_that_cannot_be_written_is_refused_before_any_call(ask, name):
 
 def test_claims_that_still_fail_are_listed_and_do_not_cost_the_answer(ask):
     writer = ["Refunds take 9 days [F1]."] * 3
-    result = ask("--json", researcher=[READ, [DAYS, FALSE], [FALSE], [FALSE]], writer=writer)[0].json
+    result = ask("--json", researcher=[READ, *[[DAYS, FALSE]] * 3], writer=writer)[0].json
     assert (result["status"], result["output"]) == ("completed", DAYS["text"])
     assert [item["text"] for item in result["left_out"]] == [FALSE["text"], "Refunds take 9 days."]
 

@@ -45,6 +45,7 @@ def test_json_follows_the_contract_and_show_goes_down_to_any_step(depone, handbo
     with ScriptedServer(team_script()) as server:
         result = depone("ask", QUESTION, "--from", handbook, "--run-id", "r", "--json", server=server).json
     usage, (found,) = result.pop("usage"), result.pop("claims")
+    assert result.pop("coverage")["read_in_full"] == ["policies/refunds.md", "shipping.md"]
     assert result == {"run_id": "r", "status": "completed", "reason": None, "output": TRUE["text"], "approved": True}
     context = {"heading": "Refunds", "offset": 12, "context": "Refunds are paid within 5 business days."}
     assert found["citations"] == [{**TRUE["citations"][0], "line": 3, **context}]

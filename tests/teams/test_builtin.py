@@ -65,7 +65,7 @@ async def test_low_effort_is_one_agent_and_nothing_found_is_missing_evidence():
     team = teams.load("research", settings={"effort": "low"})
     found = await team.run("Refunds?", model=ScriptedModel([call("search", query="refunds"), [scripts.REFUNDS]]))
     nothing = await team.run("Moons?", model=ScriptedModel([call("search", query="moons"), []]))
-    assert [agent.name for agent in team.agents] == ["analyst"]
+    assert [agent.name for agent in team.agents] == ["reader", "analyst"]
     assert (found.output, found.approved, len(found.claims)) == (scripts.REFUNDS["text"], None, 1)
     assert nothing.reason is Reason.MISSING_EVIDENCE
 

@@ -9,6 +9,7 @@ import typer
 import depone
 from depone.cli import chat, decisions, evals, history, listing, run, serve, teams
 from depone.cli.terminal import printable
+from depone.control.config import export_defaults
 from depone.core.errors import ConfigError, DeponeError
 from depone.core.status import USAGE_EXIT_CODE, Status
 
@@ -36,7 +37,7 @@ def _root(
         bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
-    pass
+    export_defaults()
 
 
 def main() -> None:

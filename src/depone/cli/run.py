@@ -1,6 +1,7 @@
 """`depone ask` and `depone run`."""
 
 import asyncio
+import dataclasses
 import functools
 import os
 import sys
@@ -11,11 +12,14 @@ import typer
 
 from depone import control
 from depone.cli import options as o
-from depone.cli.running import finish
+from depone.cli.running import finish, with_store
 from depone.cli.terminal import print_json, printable, tell
 from depone.control.advice import run_arguments
+from depone.control.config import config_path, read_config
+from depone.control.sources import MAX_BYTES, is_url, save_input, save_url
 from depone.core.attachments import Attachment
 from depone.core.errors import ConfigError
+from depone.core.usage import Budget
 from depone.evidence.document.export import SUFFIXES, check_destination
 from depone.runtime.definitions.runnable import Runnable
 from depone.runtime.run.runner import parse_task
@@ -24,23 +28,52 @@ commands = typer.Typer()
 
 _MORE_PATHS = {"allow_extra_args": True}
 
+NO_MODEL = """\
+No model is chosen, so Depone tries a small local one. Summaries, lists, totals and follow-ups need a capable model:
+  - set ANTHROPIC_API_KEY and add --model anthropic:NAME, or OPENAI_API_KEY and --model openai:NAME;
+  - or run `ollama pull qwen3`, and add --model ollama:qwen3.
+To choose once, put a line such as model = "ollama:qwen3" in {config}. `depone doctor` checks a model."""
+
 
 @commands.command(context_settings=_MORE_PATHS)
-@o.with_flags("sources effort", o.MODEL, o.LIMITS, "store run_id tag", o.OUTPUT)
+@o.with_flags("effort", o.MODEL, o.LIMITS, "store run_id tag", o.OUTPUT)
 def ask(
     context: typer.Context,
     question: Annotated[str, typer.Argument(metavar="QUESTION", help="In quotes. - reads stdin.")],
+    *,
+    sources: Annotated[
+        list[str] | None,
+        typer.Option("--from", metavar="PATH", help="A folder, a file, a URL, or - for stdin. May be repeated."),
+    ] = None,
+    is_follow_up: Annotated[
+        bool,
+        typer.Option("--continue", "-c", help="Follow up on the last answer, or on a run named before the question."),
+    ] = False,
     flags: o.Flags,
     output: o.AnswerFile = None,
 ) -> None:
     """Answer a question from your files, with checked citations."""
-    if not flags.sources:
+    words, follows = [question, *context.args], None
+    if is_follow_up and len(words) > 1 and not (sources and any(map(os.path.exists, words))):
+        follows = words.pop(0)
+    elif is_follow_up:
+        follows = with_store(flags.store, control.last_answer)
+    elif not sources:
         raise ConfigError('Say where to look: depone ask "QUESTION" --from FOLDER')
-    question, paths = _task_and_paths(question, context.args, flags)
+    question, paths = _task_and_paths(words[0], words[1:], has_sources=bool(sources))
+    if question == "-" and "-" in (sources or ()):
+        raise ConfigError("Standard input can hold the question or a source, but not both.")
     if not (question := _read(question)).strip():
         raise ConfigError("The question is empty.")
-    team, options = flags.load("research", paths)
-    _check_output(output, [*flags.sources, *paths])
+    paths = [*map(_as_path, dict.fromkeys(sources or ())), *paths]
+    _check_output(output, paths)
+    options, effort = flags.options(), flags.effort
+    if config := read_config():
+        budget = Budget(**config.budget.explicit | (options.budget or Budget()).explicit)
+        options, effort = dataclasses.replace(options, budget=budget), effort or (None if follows else config.effort)
+    team, options = asyncio.run(control.prepare_ask(options, sources=paths, effort=effort, follows=follows))
+    if not (options.model or options.roles or os.environ.get("DEPONE_MODEL")):
+        tell(NO_MODEL.format(config=config_path()))
     finish(functools.partial(control.start, team, question), options, flags, team, output=output, task=question)
 
 
@@ -76,7 +109,7 @@ def run(
         raise ConfigError("--markdown is for one run. A batch's results go to --output.")
     if input and attach:
         raise ConfigError("--attach is for one run, so it cannot go with --input.")
-    task, paths = _task_and_paths(task, context.args, flags)
+    task, paths = _task_and_paths(task, context.args, has_sources=bool(flags.sources))
     team, options = flags.load(reference, paths)
     task = _read(task)
     workers = control.workers_at(temporal) if temporal else None
@@ -111,16 +144,22 @@ def _check_output(output: Path | None, sources: list[Path]) -> None:
             raise ConfigError(f"--output would replace {output}, which is one of the sources. Choose another name.")
 
 
-def _task_and_paths(first: str, more: list[str], flags: o.Flags) -> tuple[str, list[Path]]:
+def _task_and_paths(first: str, more: list[str], *, has_sources: bool) -> tuple[str, list[Path]]:
     """`--from a b`, as a shell's `*` gives it, means `--from a --from b`, whether the task is before or after it."""
     is_path = os.path.exists  # Path.exists raises for a text as long as a task can be
     task, *paths = (
         [more[-1], first, *more[:-1]] if more and is_path(first) and not is_path(more[-1]) else [first, *more]
     )
     for path in paths:
-        if not flags.sources or not is_path(path):
+        if not has_sources or not is_path(path):
             raise ConfigError(f'"{path}" is not a file or folder. If it is part of the task, put the task in quotes.')
     return task, list(map(Path, paths))
+
+
+def _as_path(source: str) -> Path:
+    if source == "-":
+        return save_input(sys.stdin.buffer.read(MAX_BYTES + 1))
+    return asyncio.run(save_url(source)) if is_url(source) else Path(source)
 
 
 def _read(task: str) -> str:

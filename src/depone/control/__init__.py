@@ -3,6 +3,7 @@
 The command line, the viewer, the servers and `depone.runs` are thin layers over these functions.
 """
 
+from depone.control.asking import ask, last_answer, prepare_ask
 from depone.control.decisions import DECISIONS, Decision, apply, decide, open_pending, propose, wait_until_recorded
 from depone.control.decisions import resume_any as resume
 from depone.control.deletion import delete
@@ -22,15 +23,18 @@ __all__ = [
     "RunSummary",
     "Workers",
     "apply",
+    "ask",
     "cancel",
     "check_waiting",
     "decide",
     "delete",
     "follow",
     "fork",
+    "last_answer",
     "list_runs",
     "needs_resume",
     "open_pending",
+    "prepare_ask",
     "propose",
     "relaunch",
     "replay",

@@ -7,7 +7,9 @@ from typing import Any, Literal, Self, TypeGuard
 from pydantic import BaseModel, ConfigDict, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from depone.core.claims import Claim
-from depone.core.encoding import Json, compact
+from depone.core.encoding import Json, compact, counted
+
+_FILES_NAMED = 5
 
 
 class _Part(BaseModel):
@@ -137,3 +139,48 @@ class Objection:
     def __plain__(self) -> Json:
         fields = {"sentence": self.sentence, "objection": self.objection, "result": self.result}
         return fields | compact(revision=self.revision, question=self.question)
+
+
+class Coverage(BaseModel):
+    """How much of the sources an answer rests on. Code works it out, and `str` gives it as a line for the reader."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    files: int
+    """How many can be read."""
+    searched: int
+    """How many of them were searched."""
+    searches: list[str]
+    sql_queries: int
+    read_in_full: list[str]
+    not_reached: list[str]
+    """Files that were to be read in full, and were not."""
+    unreadable: dict[str, str]
+    """Why each of these could not be read, in whole or in part."""
+
+    def __str__(self) -> str:
+        said = []
+        if self.searches:
+            times = "once" if len(self.searches) == 1 else f"{len(self.searches):,} times"
+            said.append(f"searched {self._share(self.searched)} {times}")
+        if self.sql_queries:
+            said.append(f"ran {self.sql_queries:,} SQL {'query' if self.sql_queries == 1 else 'queries'}")
+        if read := self.read_in_full:
+            is_named = len(read) <= _FILES_NAMED and (len(read) < self.files or len(read) == 1)
+            said.append(f"read {', '.join(read) if is_named else self._share(len(read))} in full")
+        else:
+            said.append("read no file in full" if said else "made no new search and read no file in full")
+        if self.not_reached:
+            said.append(f"did not reach or finish {_some(self.not_reached)}")
+        if self.unreadable:
+            said.append(f"could not read {_some([f'{name} ({why})' for name, why in self.unreadable.items()])}")
+        return f"Coverage: {'; '.join(said)}."
+
+    def _share(self, count: int) -> str:
+        files = counted(self.files, "file")
+        return f"{count:,} of {files}" if count < self.files else f"all {files}" if count > 1 else files
+
+
+def _some(names: list[str]) -> str:
+    rest = len(names) - _FILES_NAMED
+    return ", ".join(names[:_FILES_NAMED]) + f" and {rest:,} more" * (rest > 0)

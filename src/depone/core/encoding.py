@@ -56,3 +56,8 @@ def digest(value: Any, length: int = 32) -> str:
 def compact(**fields: Any) -> Json:
     """Return only the fields that are not empty, so that records stay small."""
     return {name: value for name, value in fields.items() if value}
+
+
+def counted(count: int, noun: str) -> str:
+    """Return "1 file" or "1,200 files"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"

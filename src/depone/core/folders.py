@@ -1,4 +1,4 @@
-"""The user's data and cache folders, where each platform puts them."""
+"""The user's data, cache and config folders, where each platform puts them."""
 
 import os
 from pathlib import Path
@@ -15,3 +15,9 @@ def cache_folder() -> Path:
 
     # The variable is read here because platformdirs ignores it on Windows.
     return Path(os.environ.get("XDG_CACHE_HOME") or platformdirs.user_cache_dir(), "depone")
+
+
+def config_folder() -> Path:
+    import platformdirs
+
+    return Path(os.environ.get("XDG_CONFIG_HOME") or platformdirs.user_config_dir(), "depone")

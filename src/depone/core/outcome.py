@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar, cast
 
 from depone.core.claims import Claim, Evidence
-from depone.core.document import CitedDocument, LeftOut, Objection
+from depone.core.document import CitedDocument, Coverage, LeftOut, Objection
 from depone.core.encoding import Json, compact, plain
 from depone.core.errors import DeponeError
 from depone.core.messages import Message
@@ -72,6 +72,8 @@ class Outcome(Generic[T_co]):
     """The statements that still failed their checks after the last correction."""
     objections: list[Objection] = field(default_factory=list)
     """What the critic objected to in any round, and what became of it."""
+    coverage: Coverage | None = None
+    """From a `research` step: what was searched, what was read in full, and what could not be read."""
 
     @classmethod
     def ended(cls, reason: Reason | str, detail: str, **fields: Any) -> "Outcome[Any]":
@@ -109,9 +111,11 @@ class Outcome(Generic[T_co]):
         }
 
     def answer_notes(self) -> Json:
-        """Return `document`, `left_out` and `objections` as JSON, where they add to `output` and `claims`."""
+        """Return `document`, `left_out`, `objections` and `coverage` as JSON, where they add to the output."""
         document = self.document if self.document and not self.document.is_plain else None
-        return compact(document=plain(document), left_out=plain(self.left_out), objections=plain(self.objections))
+        coverage = self.coverage and {"text": str(self.coverage), **plain(self.coverage)}
+        notes = compact(left_out=plain(self.left_out), objections=plain(self.objections), coverage=coverage)
+        return compact(document=plain(document)) | notes
 
     @classmethod
     def from_json(cls, data: Json) -> "Outcome[Any]":
@@ -150,6 +154,7 @@ def read_answer_notes(data: Json) -> Json:
         "document": CitedDocument.model_validate(data["document"]) if "document" in data else None,
         "left_out": [LeftOut(**item) for item in data.get("left_out", ())],
         "objections": [Objection(**item) for item in data.get("objections", ())],
+        "coverage": Coverage.model_validate(data["coverage"]) if "coverage" in data else None,
     }
 
 

@@ -62,13 +62,30 @@ async def delegate(
         # Its own files are read by a copy of it, since the lead of a fan-out reads only reports.
         readers = [*members.values(), *([lead] if reads_files(lead) else [])][:max_starts]
         return await fan_out(run, task, workers=readers, lead=lead.replace(tools=()), **_SAME_STEP)
-    subagents = _Subagents(members)
+    # One start is the lead's own, and one is what the subagents' share holds back.
+    capped = run.scope("lead", budget=Budget(agents=max_starts + 2))
+    return await capped.ask(with_subagents(lead, specialists, worker=worker, max_starts=max_starts), task, key="lead")
+
+
+def with_subagents(
+    lead: Agent[Any], specialists: Sequence[Member] = (), *, worker: Agent[Any] | None, max_starts: int
+) -> Agent[Any]:
+    """Return the lead with its tools for delegating. The caller's budget must enforce `max_starts`."""
+    subagents = _Subagents(by_name("delegate", [*specialists, *filter(None, [worker])]))
     tools = [*lead.tools, *map(subagents.specialist, specialists), subagents.follow_up()]
     if worker:
         tools.append(subagents.worker(worker))
-    # One start is the lead's own, and one is what the subagents' share holds back.
-    capped = run.scope("lead", budget=Budget(agents=max_starts + 2))
-    return await capped.ask(briefed(lead, LEAD.format(max_starts=max_starts), tools=tools), task, key="lead")
+    return briefed(lead, LEAD.format(max_starts=max_starts), tools=tools)
+
+
+async def subagent_messages(run: Run) -> list[Message]:
+    """Return the messages of all the subagents that have reported in this run."""
+    reports = [entry.value for key, entry in (await run.board.entries()).items() if key.startswith("subagents/")]
+    return [message for report in reports for message in await _conversation(run, report)]
+
+
+async def _conversation(run: Run, report: Mapping[str, str]) -> list[Message]:
+    return list(map(Message.from_plain, json.loads(await run.artifacts.read(report["conversation"]))))
 
 
 class _Subagents:
@@ -104,7 +121,7 @@ class _Subagents:
             kept = (await run.board.read(f"subagents/{id}")).value
             if kept is None or kept["agent"] not in self._members:
                 raise ToolError(f'No report has the id "{id}".')
-            history = list(map(Message.from_plain, json.loads(await run.artifacts.read(kept["conversation"]))))
+            history = await _conversation(run, kept)
             return await self._report(run, self._members[kept["agent"]], question, id, history)
 
         about = "Ask more of a subagent, by the id in its report. It remembers what it read."

@@ -4,7 +4,7 @@ import dataclasses
 import re
 from typing import Any, TypeVar
 
-from depone import Agent, CitedDocument, Claim, ConfigError, LeftOut, Objection, Outcome, Reason, Run
+from depone import Agent, CitedDocument, Claim, ConfigError, LeftOut, Message, Objection, Outcome, Reason, Run
 from depone.helpers import claims_in, format_task, map_claims, plain, typed
 from depone.patterns.critique import Verdict, judge
 from depone.patterns.nesting import StepKey, pattern
@@ -83,13 +83,15 @@ async def write_and_review(
     if writer.output is CitedDocument and not await run.patched("cited-document"):
         # This run began when the writer gave a list of claims, and its board holds that list.
         listing = writer.replace(output=list[Claim])
-        outcome = await _Review(run, task, findings, listing, critic, researcher, rules).conduct(rounds)
+        outcome = await Review(run, task, findings, listing, critic, researcher, rules).conduct(rounds)
         return dataclasses.replace(outcome, output=outcome.output and CitedDocument.model_validate(outcome.output))
-    return await _Review(run, task, findings, writer, critic, researcher, rules).conduct(rounds)
+    return await Review(run, task, findings, writer, critic, researcher, rules).conduct(rounds)
 
 
 @dataclasses.dataclass
-class _Review:
+class Review:
+    """The state of one draft as it is written, judged and revised."""
+
     run: Run
     task: Any
     findings: Any
@@ -102,9 +104,20 @@ class _Review:
     """What the researcher found in answer to the critic's questions."""
     left_out: list[LeftOut] = dataclasses.field(default_factory=list)
     objected: list[Objection] = dataclasses.field(default_factory=list)
+    research_messages: list[Message] = dataclasses.field(default_factory=list)
+    """The researcher's work on the critic's questions."""
 
-    async def conduct(self, rounds: int) -> Outcome[Any]:
-        await self._write()
+    async def post_findings(self, draft: Any) -> Any:
+        """Put the findings on the board. Return a draft that was made from them, unless a fork has changed them."""
+        own, self.findings = self.findings, await _post(self.run, "findings", self.findings, list[Claim])
+        return draft if self.findings is own else None
+
+    async def conduct(self, rounds: int, draft: Any = None) -> Outcome[Any]:
+        """Without a `draft`, the writer makes the first."""
+        if draft is None:
+            await self._write()
+        else:
+            self.draft = await _post(self.run, "draft", draft, self.writer.output)
         if is_empty(self.draft, self.writer):
             return nothing_found()
         if await self.run.is_guided(self.critic):
@@ -159,6 +172,7 @@ class _Review:
         found = await self.run.scope("research", share=0.5).ask(
             self.researcher, self._prompt(FOLLOW_UP), given={"questions": questions}, key=["follow up", questions]
         )
+        self.research_messages += found.messages
         findings = found.claims if found.reason else found.output
         if not is_empty(findings, self.researcher):
             self.further.append(findings)
@@ -204,7 +218,7 @@ async def _post(run: Run, key: str, value: Any, type: Any) -> Any:
 
 
 def nothing_found() -> Outcome[Any]:
-    return Outcome.ended(Reason.MISSING_EVIDENCE, "Nothing in the sources answers this.")
+    return Outcome.ended(Reason.MISSING_EVIDENCE, "No answer was found in what was searched and read.")
 
 
 def _mark_reviewed(claim: Claim) -> Claim:

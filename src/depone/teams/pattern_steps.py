@@ -15,6 +15,7 @@ from depone.teams import code, spec
 from depone.teams.action import Action, AgentOrTeam, Member, StepEnv, authors
 from depone.teams.references import Template, Values, field_types, items_of
 from depone.teams.registry import IDLE, AgentUse, text_of
+from depone.teams.research.step import compile_research
 
 NOTHING_TO_READ = "{task}\n\nThese have no files to read, and so take no part: {names}."
 
@@ -242,6 +243,7 @@ def _refuse_deadlock(experts: Sequence[spec.Expert], at: StepEnv) -> None:
 
 PATTERN_STEPS: dict[str, Callable[[Any, spec.Step, Template, StepEnv], Action]] = {
     "review": _review,
+    "research": compile_research,
     "fan_out": _fan_out,
     "delegate": _delegate,
     "handoff": _handoff,

@@ -171,6 +171,27 @@ class Review(Section):
         return self
 
 
+class Research(Section):
+    """Answer a question from files, as `depone ask` does, and say what was covered."""
+
+    researcher: str
+    """It has the tool `files`, starts with a first search, and writes the draft."""
+    reader: str
+    """A copy of it reads each part of each file, when the researcher asks for everything to be read."""
+    writer: str | None = None
+    """It revises the draft."""
+    critic: str | None = None
+    lead: str | None = None
+    """It takes the researcher's place, and briefs copies of the researcher. The writer then writes the draft."""
+    rounds: Count = 2
+
+    @model_validator(mode="after")
+    def _is_reviewed_by_a_pair(self) -> Self:
+        if (self.writer is None) != (self.critic is None) or (self.lead and not self.writer):
+            raise problem('"writer" and "critic" go together, and a "lead" needs both.')
+        return self
+
+
 class FanOut(Section):
     """Workers run at once, and a lead with no tools weighs their reports."""
 
@@ -259,7 +280,19 @@ class Blackboard(Section):
 Steps: TypeAlias = Annotated[dict[str, "Step"], Field(min_length=1), PlainKeys]
 
 _NO_TASK = ("steps", "switch", "call", "collect")
-KINDS = ("ask", "review", "fan_out", "delegate", "handoff", "peers", "quarantine", "blackboard", "team", *_NO_TASK)
+KINDS = (
+    "ask",
+    "review",
+    "research",
+    "fan_out",
+    "delegate",
+    "handoff",
+    "peers",
+    "quarantine",
+    "blackboard",
+    "team",
+    *_NO_TASK,
+)
 _REQUIRES = {
     "task": tuple(kind for kind in KINDS if kind not in _NO_TASK),
     "given": ("ask",),
@@ -277,6 +310,7 @@ class Step(Section):
     ask: str | None = None
     """An agent to ask."""
     review: Review | None = None
+    research: Research | None = None
     fan_out: FanOut | None = None
     delegate: Delegate | None = None
     handoff: Handoff | None = None

@@ -7,7 +7,7 @@ import socket
 import tempfile
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
@@ -58,6 +58,17 @@ class _Page:
     type: str
     charset: str | None
 
+    @property
+    def suffix(self) -> str:
+        return _SUFFIXES.get(self.type) or mimetypes.guess_extension(self.type) or ".txt"
+
+    @property
+    def content(self) -> bytes:
+        """The body as a file would hold it. A file has no header to name its encoding, so text becomes UTF-8."""
+        if (codec := codec_of(self.charset)) and self.type.startswith("text/"):
+            return self.body.decode(codec, "replace").removeprefix("\ufeff").encode("utf-8-sig")
+        return self.body
+
 
 @dataclass(frozen=True, eq=False)
 class Web(Toolset):
@@ -78,7 +89,7 @@ class Web(Toolset):
             raise ToolError(f"The URL is longer than {MAX_URL_CHARS:,} characters.")
         try:
             target = URL(url.strip()).with_fragment(None)
-            page = await self._follow(target)
+            page = await self.follow(target)
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise ToolError(f"{url} cannot be fetched: {str(error) or type(error).__name__}") from error
         if not (passages := await asyncio.to_thread(_passages, page)):
@@ -89,7 +100,7 @@ class Web(Toolset):
         citable = [replace(each, text=piece) for each in passages for piece in without_echoes(each.text, echoes)]
         return ToolResult(render(passages), citable)
 
-    async def _follow(self, url: URL) -> _Page:
+    async def follow(self, url: URL) -> _Page:
         for _ in range(MAX_REDIRECTS + 1):
             self.allowed.check_url(url)
             connector = aiohttp.TCPConnector(resolver=_FixedResolver(await self._addresses(url)), ssl=tls_context())
@@ -128,6 +139,26 @@ class Web(Toolset):
         return bytes(body)
 
 
+async def download(address: str, max_bytes: int, seconds: float) -> tuple[str, str, bytes]:
+    """Return a name, a suffix and the content for an address that a person typed. Raises ToolError.
+
+    The address itself may be private, as on an intranet. A redirect may lead to no other private address.
+    """
+    try:
+        async with asyncio.timeout(seconds):
+            url = URL(address.strip()).with_fragment(None)
+            AllowList("*").check_url(url)
+            found = await asyncio.get_running_loop().getaddrinfo(url.raw_host, url.port, type=socket.SOCK_STREAM)
+            page = await Web(AllowList(["*", *(str(at[0]) for *_, at in found)]), max_bytes, seconds).follow(url)
+    except (aiohttp.ClientError, OSError, ValueError) as error:
+        raise ToolError(f"{address} cannot be fetched: {str(error) or type(error).__name__}") from error
+    last = PurePosixPath(page.url.name)
+    # Servers send Markdown, CSV and Office files under these two types, and then only the name tells the format.
+    if last.suffix and page.type in ("text/plain", "application/octet-stream"):
+        return last.stem, last.suffix[:10], page.content
+    return last.name.removesuffix(page.suffix) or page.url.host or "page", page.suffix, page.content
+
+
 class _FixedResolver(AbstractResolver):
     """Resolves to the addresses that were checked, so that DNS rebinding cannot change them."""
 
@@ -143,13 +174,9 @@ class _FixedResolver(AbstractResolver):
 
 def _passages(page: _Page) -> list[Evidence]:
     """Read the page as a file of its type, but without line numbers, which a browser does not show."""
-    suffix = _SUFFIXES.get(page.type) or mimetypes.guess_extension(page.type) or ".txt"
-    body = page.body
-    if (codec := codec_of(page.charset)) and page.type.startswith("text/"):
-        body = body.decode(codec, "replace").removeprefix("\ufeff").encode("utf-8-sig")
     texts: dict[tuple[int | None, str | None], list[str]] = {}
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, f"page{suffix}")).write_bytes(body)
+        (path := Path(folder, f"page{page.suffix}")).write_bytes(page.content)
         try:
             for block in read_in_worker(path):
                 texts.setdefault((block.page, block.sheet), []).append(block.text)

@@ -83,6 +83,6 @@ def markdown_parts(page: Page, *, footnotes: bool) -> Iterator[str]:
         yield f"**{title}**"
         yield "\n".join(f"- {one_line(line)}" for line in lines)
     if page.closing:
-        yield f"*{page.closing}*" if footnotes else page.closing
+        yield f"*{one_line(page.closing)}*" if footnotes else one_line(page.closing)
     if footnotes:
         yield from (f"[^{number}]: {source}" for number, source in enumerate(sources, 1))

@@ -85,10 +85,12 @@ class Page:
         """What the reader should know beside the answer, under a title for each kind."""
         outcome = self._outcome
         left_out = outcome.left_out if self.blocks else []
+        unread = outcome.coverage.not_reached if outcome.coverage else []
         notes = {
             CALCULATIONS: list(dict.fromkeys(_grouped(shorten(step)) for step in outcome.calculations)),
             "Left out, because it failed the checks": [f'"{item.text}" {item.reason}' for item in left_out],
             "What the critic objected to": list(map(_describe, outcome.objections)),
+            "Not reached, or not read to the end": [", ".join(unread)] if len(unread) > 5 else [],
         }
         return {title: list(map(self._shown, lines)) for title, lines in notes.items() if lines}
 
@@ -99,7 +101,7 @@ class Page:
 
     @property
     def closing(self) -> str:
-        """What was checked, and by whom. It is empty for an output that makes no claims and had no review."""
+        """What was checked, by whom, and what was covered. It is empty if there is nothing of the kind to say."""
         outcome, said = self._outcome, self.legend
         if outcome.claims and all(claim.checks for claim in outcome.claims):
             if self._has_plain_text:
@@ -116,7 +118,9 @@ class Page:
             said.append("The run ended before a critic could review this.")
         elif said:
             said.append("No critic reviewed this, so it is not approved.")
-        return " ".join(said)
+        if outcome.approved and any("critic" not in claim.checks for claim in outcome.claims) and outcome.coverage:
+            said.append("It did not see the table, which code built from the readers' checked rows.")
+        return " ".join([*said, self._shown(str(outcome.coverage))] if outcome.coverage else said)
 
     def __plain__(self) -> Json:
         """The page for the viewer. A citation is a number beside the text, so no text can pass for one."""

@@ -21,7 +21,7 @@ class Resources:
     def __init__(self, options: Options, supervisor: Supervisor, notify: Callable[[str], None]) -> None:
         self._options = options
         self._supervisor = supervisor
-        self._notify = notify
+        self.notify = notify
         self._ready: dict[Any, asyncio.Future[Any]] = {}
         self._kept_alive: list[object] = []
         self._holders: list[asyncio.Task[None]] = []
@@ -55,11 +55,11 @@ class Resources:
 
     async def _prepare(self, choice: str | Model, ready: asyncio.Future[Any]) -> None:
         model = self._options.build(choice)
-        await prepare_model(model, self._notify)
+        await prepare_model(model, self.notify)
         ready.set_result(model)
 
     async def _hold_open(self, toolset: Toolset, ready: asyncio.Future[Any]) -> None:
-        async with toolset.open(self._notify) as tools:
+        async with toolset.open(self.notify) as tools:
             ready.set_result(tools)
             try:
                 await asyncio.Event().wait()

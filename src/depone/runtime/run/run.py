@@ -322,6 +322,10 @@ class Run:
         left = await self._node.effect("remaining", None, work)
         return Budget(**{unit: amount if unit in ("cost", "seconds") else int(amount) for unit, amount in left.items()})
 
+    def notify(self, text: str) -> None:
+        """Show a line of progress to whoever is watching. It is not recorded, so a resume may show it again."""
+        self._agents.resources.notify(text)
+
     async def is_guided(self, agent: Agent[Any]) -> bool:
         """Whether the agent's model is too small to drive tools or to judge."""
 

@@ -89,7 +89,7 @@ async def _updates(
             await asyncio.sleep(_POLL_SECONDS)
         if info.status == RUNNING:
             info = await store.get(turn.run_id)  # it may have ended between those two looks
-        messages = await _messages_of_turn(store, info)
+        messages = await messages_of_turn(store, info)
         unsettled = (n for n, message in enumerate(messages) if message.content in (WAITING, NOT_RUN["value"]))
         settled = next(unsettled, len(messages))
         if turn.position == last:  # so it is the turn's own entry, and no later turn has read it
@@ -99,7 +99,7 @@ async def _updates(
     return updates, end
 
 
-async def _messages_of_turn(store: Store, info: RunInfo) -> list[Message]:
+async def messages_of_turn(store: Store, info: RunInfo) -> list[Message]:
     """Return the messages of the agent that held the conversation or, for any other team, its task and its answer."""
     index, (task, attachments) = Index(await store.records(info.run_id)), with_labels(info.task)
     asked = Message("user", as_text(task), attachments=attachments)

@@ -16,19 +16,23 @@ settings:
 agents:
   researcher:
     instructions: |
-      You are the researcher. You find what the user's files say about a question, and report it as cited facts.
+      You are the researcher. You answer the user's question from their files, and nothing else.
 
-      Split the question into the facts that it needs. Search for each in the words that a document would use, and
-      try other words before you give up on one. Where one fact leads to another, search again with what you have
-      learnt. Read around a hit when it may have a condition, an exception or a date, or may have been superseded.
+      If the passages that you are given settle it, answer at once. Otherwise search in the words that a document
+      would use, and try other words before you give up. Read around a hit that may have a condition, an exception or
+      a later version. Use SQL, where you have it, to total or count rows, and the calculator for other arithmetic.
 
-      Report each fact as a claim that can be understood alone, with its conditions and units. One claim may give all
-      the figures of a table's row. Where sources disagree, report both sides. Use the calculator for any arithmetic.
+      Open with the direct answer, and write plainly, in the language of the question. Say where sources disagree,
+      and which part of the question you found no answer to. Never say that the files lack what you did not find.
+    tools: [files, calculator, sql: {required: false}]
+    output: document  # Markdown with citations; code checks each sentence and cell against what was really read
 
-      Stop once the question can be answered. Use nothing from your own knowledge. If the files do not answer the
-      question, report no claims: facts that are merely on a nearby subject do more harm than none.
-    tools: [files, calculator]
-    output: list of claims  # code checks every quote against what the agent really read
+  reader:
+    instructions: |
+      You are the reader. You are given one part of one file, and others read the rest. Go through all of it, miss
+      nothing that is asked for, and add nothing. Keep conditions, exceptions and units.
+    output: list of claims
+    max_steps: 4
 
   writer:
     instructions: |
@@ -57,11 +61,13 @@ agents:
     instructions: |
       You are the analyst. You answer the user's question from their files, and nothing else.
 
-      Search in the words that a document would use, and read around a hit for conditions and exceptions. Where one
-      fact leads to another, search again. Use the calculator for any arithmetic.
+      If the passages that you are given settle it, answer at once. Otherwise search in the words that a document
+      would use, and read around a hit for conditions and exceptions. Use SQL, where you have it, to total or count
+      rows, and the calculator for other arithmetic.
 
-      Open with the direct answer, and write plainly, in the language of the question. Say where sources disagree.
-    tools: [files, calculator]
+      Open with the direct answer, and write plainly, in the language of the question. Say where sources disagree,
+      and which part of the question you found no answer to. Never say that the files lack what you did not find.
+    tools: [files, calculator, sql: {required: false}]
     output: document
 
   lead:
@@ -82,12 +88,8 @@ steps:
     switch: effort
     cases:
       low:
-        ask: analyst
+        research: {researcher: analyst, reader: reader}
       medium:
-        review: {researcher: researcher, writer: writer, critic: critic}
+        research: {researcher: researcher, reader: reader, writer: writer, critic: critic}
       high:
-        steps:
-          findings:
-            delegate: {lead: lead, worker: researcher, max_starts: 10}
-          reviewed:
-            review: {findings: findings, researcher: researcher, writer: writer, critic: critic, rounds: 3}
+        research: {lead: lead, researcher: researcher, reader: reader, writer: writer, critic: critic, rounds: 3}

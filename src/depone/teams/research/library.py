@@ -1,0 +1,153 @@
+"""What code can tell about the user's files: a map of them, facts that can be cited, and their text in parts."""
+
+import asyncio
+import functools
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+from depone import Evidence, ToolError, ToolResult
+from depone.core.encoding import counted
+from depone.documents.blocks import Block
+from depone.documents.index.passages import as_evidence, passages
+from depone.documents.index.tree import File
+from depone.documents.limits import UnreadableError
+from depone.evidence.render import render
+from depone.tools import Files
+
+FILE_LIST = "list of files"
+"""The source under which facts about files are cited."""
+
+PART_CHARS = 16_000
+"""What one reader is given. With its instructions and its reply, this fits a context window of 8,000 tokens."""
+_PART_PAGES = 5
+_PAGE_CHARS = PART_CHARS // _PART_PAGES
+_MAPPED_FILES = 12
+_LISTED_FILES = 200
+_GROUPS = 8
+
+
+class Extent(NamedTuple):
+    """How much there is to read in one file."""
+
+    source: str
+    parts: int
+    chars: int
+
+
+class Library:
+    """Its methods are called as tools, so that a resumed run sees the folder as the first session did."""
+
+    def __init__(self, files: Files, notify: Callable[[str], None]) -> None:
+        self._files, self._notify = files, notify
+        self.corpus = files.corpus
+        self._cached_parts = functools.lru_cache(maxsize=32)(self._split)
+
+    async def map_files(self) -> ToolResult:
+        """Index what has changed, and describe the files in a few lines."""
+        stop = threading.Event()
+        try:
+            await asyncio.to_thread(self.corpus.refresh, self._notify, stop)
+        finally:
+            stop.set()
+        return self._listing(await asyncio.to_thread(self.corpus.readable), "", _MAPPED_FILES)
+
+    def first_search(self, query: str) -> ToolResult:
+        found = self._files.search(query)
+        return ToolResult(render(found), found)
+
+    def file_facts(self, path: str = "") -> ToolResult:
+        """Count and list files, with their dates and attachments, as evidence. `path` is a folder or a glob."""
+        return self._listing(self.corpus.select(path), path, _LISTED_FILES)
+
+    def _listing(self, files: Sequence[File], path: str, most: int) -> ToolResult:
+        attached: dict[str, list[str]] = {}
+        for file in self.corpus.readable():
+            if file.container:
+                attached.setdefault(file.container.source, []).append(PurePosixPath(file.source).name)
+        kinds = _tally(PurePosixPath(file.source).suffix.lower() or "without a suffix" for file in files)
+        lines = [f"{counted(len(files), 'readable file')}{f' in {path}' * bool(path)}: {kinds}."]
+        if inside := sum(file.container is not None for file in files):
+            lines.append(f"Attachments and members of archives among them: {inside:,}.")
+        if holders := sum(file.source in attached for file in files):
+            lines.append(f"Files that have attachments or members: {holders:,}.")
+        if len(files) > most and any("/" in file.source for file in files):
+            folders = (file.source.partition("/")[0] + "/" if "/" in file.source else "at the top" for file in files)
+            lines.append(f"By folder: {_tally(folders)}.")
+        lines += [self._describe(file, attached.get(file.source, ())) for file in files[:most]]
+        if len(files) > most:
+            lines.append(f"{len(files) - most:,} more are not listed here.")
+        evidence = [Evidence(FILE_LIST, line) for line in lines]
+        return ToolResult(render(evidence), evidence)
+
+    def _describe(self, file: File, attached: Sequence[str]) -> str:
+        entry = self.corpus.entry(file)
+        facts = [
+            counted(entry.pages, "page") if entry.pages else counted(file.size, "byte"),
+            entry.date and f"dated {entry.date}",
+            attached and f"with {counted(len(attached), 'attachment')} ({', '.join(attached[:_GROUPS])})",
+        ]
+        return f"{file.source}: {', '.join(fact for fact in facts if isinstance(fact, str) and fact)}"
+
+    def measure_files(self, path: str) -> list[Extent]:
+        """Return the size of each file under a path. One that turns out to be unreadable fails when it is read."""
+        extents = []
+        for file in self.corpus.select(path):
+            if pages := self._pages(file):  # Laying pages out takes time, so their size is estimated.
+                extents.append(Extent(file.source, -(-len(pages) // _PART_PAGES), len(pages) * _PAGE_CHARS))
+                continue
+            try:
+                parts = self._cached_parts(file)
+            except UnreadableError:
+                parts = [[]]
+            extents.append(Extent(file.source, len(parts), sum(len(block.text) for part in parts for block in part)))
+        return extents
+
+    def read_part(self, source: str, part: int) -> ToolResult:
+        """Return one part of a file, counted from 1."""
+        file = self.corpus.find(source)
+        try:
+            if pages := self._pages(file):
+                wanted = pages[(part - 1) * _PART_PAGES : part * _PART_PAGES]
+                blocks = list(passages(self.corpus.page_blocks(file, wanted), PART_CHARS))
+            else:
+                blocks = self._cached_parts(file)[part - 1]
+        except UnreadableError as error:
+            raise ToolError(error.cause) from error
+        # Only the evidence is used, and a second copy of the text would be kept in the journal.
+        return ToolResult(f"Part {part} of {source}.", as_evidence((source, block) for block in blocks))
+
+    def is_all_in(self, source: str, seen: Sequence[Evidence]) -> bool:
+        """Return whether these passages hold every line of a source."""
+        if (file := self.corpus.file(source)) is None or set(self._pages(file)) - {passage.page for passage in seen}:
+            return False
+        text = "".join("".join(passage.text.split()) for passage in seen)
+        lines = (line for block in self.corpus.blocks(file) for line in block.text.split("\n"))
+        try:
+            return all("".join(line.split()) in text for line in lines)
+        except UnreadableError:
+            return False
+
+    def _pages(self, file: File) -> list[int]:
+        is_pdf = self.corpus.entry(file).storage == "pages"
+        return [page for page, _ in self.corpus.sections(file) if page] if is_pdf else []
+
+    def _split(self, file: File) -> list[list[Block]]:
+        parts: list[list[Block]] = [[]]
+        size = 0
+        for block in passages(self.corpus.blocks(file)):
+            if size and size + len(block.text) > PART_CHARS:
+                parts.append([])
+                size = 0
+            parts[-1].append(block)
+            size += len(block.text)
+        return parts
+
+
+def _tally(names: Iterable[str]) -> str:
+    counts = Counter(names)
+    shown = counts.most_common(_GROUPS)
+    rest = counts.total() - sum(count for _, count in shown)
+    return ", ".join([f"{count:,} {name}" for name, count in shown] + [f"{rest:,} others"] * bool(rest))
