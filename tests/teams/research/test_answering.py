@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import re
 from email.message import EmailMessage
 
 import pytest
@@ -76,7 +77,7 @@ async def test_facts_about_files_can_be_cited_and_a_wrong_count_is_refused(folde
         (folder / f"m{number:02}.eml").write_bytes(bytes(mail))
 
     def wrong(request):
-        assert "dated 2024-01-14, with 1 attachment (terms.txt)" in prompt_text(request), request.messages[-1].content
+        assert re.search(r"m13.eml: .*Date: .*2024.*with 1 attachment \(terms.txt\)", prompt_text(request))
         return 'There are 15 emails [list of files: "14 readable files in *.eml"].'
 
     right = 'There are 14 emails [list of files: "14 readable files in *.eml"].'

@@ -12,6 +12,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import Field
 
 from depone import Agent, Budget, CitedDocument, Claim, Evidence, Message, Outcome, Reason, Run, ToolError, tool
+from depone.core.attachments import format_task, labelled_text
 from depone.core.encoding import as_text, plain
 from depone.core.usage import Usage
 from depone.patterns.delegate import subagent_messages, with_subagents
@@ -28,7 +29,7 @@ Have every file under `path` (a source, folder or glob) read in full, by readers
 for a summary, and for "every", "which" or "how many" questions about prose, where a search could miss some. With \
 `columns`, you get a row for each item, and code counts them and adds the table, with file names, to your answer."""
 
-AFTER_READING = "The reading is done. Now answer the question.\n\n{question}"
+AFTER_READING = "The reading is done. Now answer the question.\n\n{question}{notes}"
 
 TABLE_FOLLOWS = """\
 Code puts a table of every row that readers found ({columns}) below the answer, so the answer should not repeat it. \
@@ -66,18 +67,18 @@ class Roles:
     rounds: int
 
 
-async def answer(run: Run, question: str, roles: Roles) -> Outcome[Any]:
+async def answer(run: Run, question: Any, roles: Roles) -> Outcome[Any]:
     """Answer from the files, and say what was covered, however the work ends."""
     return await _Inquiry(run, question, roles).conduct()
 
 
 class _Inquiry:
-    def __init__(self, run: Run, question: str, roles: Roles) -> None:
+    def __init__(self, run: Run, question: Any, roles: Roles) -> None:
         self._run, self._question, self._roles = run, question, roles
         self._library = Library(roles.files, run.notify)
         self._history = run.history
         # A follow-up's own words are no query, and it may only want the last answer in another form.
-        self._first_query = "" if self._history else question[:_QUERY_CHARS]
+        self._first_query = "" if self._history else labelled_text(plain(question))[:_QUERY_CHARS]
         self._messages: list[Message] = []
         self._passes: list[Pass] = []
         self._rounds_of_reading = 0
@@ -119,7 +120,7 @@ class _Inquiry:
                 given |= {
                     f"{name}{label}, pass {len(self._passes)}": value for name, value in await self._material(each)
                 }
-            task = "\n\n".join([AFTER_READING.format(question=self._question), *self._table_notes()])
+            task = self._task(AFTER_READING)
 
     def _researcher(self) -> Agent[Any]:
         roles, library = self._roles, self._library
@@ -168,7 +169,7 @@ class _Inquiry:
     async def _condensed(self, claims: list[Claim]) -> list[Claim]:
         """Merge findings in groups until they fit one prompt. They are cited by id, so code copies their quotes."""
         editor = (self._roles.writer or self._roles.reader).replace(output=CitedDocument)
-        task = CONDENSE.format(question=self._question)
+        task = format_task(CONDENSE, question=self._question)
         for _ in range(_CONDENSING_ROUNDS):
             if len(groups := list(_batches(claims, _MATERIAL_CHARS))) <= 1:
                 break
@@ -190,7 +191,7 @@ class _Inquiry:
         is_draft = not roles.lead and not research.messages[-1].content.lstrip().startswith(("{", "[{", "```json"))
         asked = [f"- {message.content}" for message in self._history if message.role == "user"][-_EARLIER_QUESTIONS:]
         context = [FOLLOWS.format(questions="\n".join(asked))] if asked else []
-        task = "\n\n".join([self._question, *context, *self._table_notes()])
+        task = self._task("{question}{notes}", *context)
         researcher = roles.researcher.replace(output=list[Claim])
         review = Review(self._run, task, research.claims, roles.writer, roles.critic, researcher, None)
         outcome = await review.conduct(roles.rounds, await review.post_findings(research.output if is_draft else None))
@@ -202,9 +203,11 @@ class _Inquiry:
         latest = {(each.request.path, *each.request.columns): each for each in self._passes}
         return [each for each in latest.values() if each.rows]
 
-    def _table_notes(self) -> list[str]:
+    def _task(self, template: str, *notes: str) -> Any:
+        """Fill in a template with the question, these notes, and a note on each table that code will add."""
         requests = (each.request for each in self._tables())
-        return [TABLE_FOLLOWS.format(columns=", ".join(r.columns), looking_for=r.looking_for) for r in requests]
+        tables = [TABLE_FOLLOWS.format(columns=", ".join(r.columns), looking_for=r.looking_for) for r in requests]
+        return format_task(template, question=self._question, notes="".join(f"\n\n{n}" for n in (*notes, *tables)))
 
     def _with_tables(self, outcome: Outcome[Any]) -> Outcome[Any]:
         if not (tables := self._tables()):

@@ -1,11 +1,15 @@
 """What code can tell about the user's files: a map of them, facts that can be cited, and their text in parts."""
 
 import asyncio
+import contextlib
 import functools
+import itertools
+import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from pathlib import PurePosixPath
+from datetime import date
+from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from depone import Evidence, ToolError, ToolResult
@@ -27,6 +31,10 @@ _PAGE_CHARS = PART_CHARS // _PART_PAGES
 _MAPPED_FILES = 12
 _LISTED_FILES = 200
 _GROUPS = 8
+_MAIL = (".eml", ".msg")
+_MAIL_HEADER = re.compile(r"^(?:Date|From|Subject): .*", re.MULTILINE)
+_MAIL_HEADER_BLOCKS = 6
+_HEADER_CHARS = 100
 
 
 class Extent(NamedTuple):
@@ -67,29 +75,46 @@ class Library:
         for file in self.corpus.readable():
             if file.container:
                 attached.setdefault(file.container.source, []).append(PurePosixPath(file.source).name)
-        kinds = _tally(PurePosixPath(file.source).suffix.lower() or "without a suffix" for file in files)
-        lines = [f"{counted(len(files), 'readable file')}{f' in {path}' * bool(path)}: {kinds}."]
-        if inside := sum(file.container is not None for file in files):
-            lines.append(f"Attachments and members of archives among them: {inside:,}.")
+        # Nobody counts an email's attachments as emails, so what a listed file holds is counted apart.
+        names = {file.source for file in files}
+        inside = {file.source for file in files if file.container and file.container.source in names}
+        lines = [
+            f"{counted(len(names - inside), 'readable file')}{f' in {path}' * bool(path)}: {_kinds(names - inside)}."
+        ]
+        if inside:
+            lines.append(
+                f"Inside them, as attachments or members of archives, are {len(inside):,} more: {_kinds(inside)}."
+            )
         if holders := sum(file.source in attached for file in files):
             lines.append(f"Files that have attachments or members: {holders:,}.")
         if len(files) > most and any("/" in file.source for file in files):
             folders = (file.source.partition("/")[0] + "/" if "/" in file.source else "at the top" for file in files)
             lines.append(f"By folder: {_tally(folders)}.")
-        lines += [self._describe(file, attached.get(file.source, ())) for file in files[:most]]
+        lines += [self._describe(file, attached.get(file.source, ()), most > _MAPPED_FILES) for file in files[:most]]
         if len(files) > most:
             lines.append(f"{len(files) - most:,} more are not listed here.")
         evidence = [Evidence(FILE_LIST, line) for line in lines]
         return ToolResult(render(evidence), evidence)
 
-    def _describe(self, file: File, attached: Sequence[str]) -> str:
+    def _describe(self, file: File, attached: Sequence[str], with_dates: bool) -> str:
         entry = self.corpus.entry(file)
         facts = [
             counted(entry.pages, "page") if entry.pages else counted(file.size, "byte"),
             entry.date and f"dated {entry.date}",
+            *(self._dates(file) if with_dates else ()),
             attached and f"with {counted(len(attached), 'attachment')} ({', '.join(attached[:_GROUPS])})",
         ]
         return f"{file.source}: {', '.join(fact for fact in facts if isinstance(fact, str) and fact)}"
+
+    def _dates(self, file: File) -> list[str]:
+        """Return when and by whom an email was sent, or else when the file was last changed."""
+        with contextlib.suppress(UnreadableError, OSError):
+            if file.source.lower().endswith(_MAIL):
+                top = "\n".join(block.text for block in itertools.islice(self.corpus.blocks(file), _MAIL_HEADER_BLOCKS))
+                return [line[:_HEADER_CHARS] for line in _MAIL_HEADER.findall(top)[:3]]
+            if file.container is None:
+                return [f"last modified {date.fromtimestamp(Path(file.path).stat().st_mtime)}"]
+        return []
 
     def measure_files(self, path: str) -> list[Extent]:
         """Return the size of each file under a path. One that turns out to be unreadable fails when it is read."""
@@ -144,6 +169,10 @@ class Library:
             parts[-1].append(block)
             size += len(block.text)
         return parts
+
+
+def _kinds(sources: Iterable[str]) -> str:
+    return _tally(PurePosixPath(source).suffix.lower() or "without a suffix" for source in sorted(sources))
 
 
 def _tally(names: Iterable[str]) -> str:

@@ -4,7 +4,8 @@ import dataclasses
 from typing import Any
 
 from depone import CitedDocument, Claim, Outcome, Reason, Run, Tool
-from depone.core.encoding import as_text, plain
+from depone.core.attachments import labelled_text
+from depone.core.encoding import plain
 from depone.patterns import delegate, review
 from depone.patterns.critique import Verdict
 from depone.patterns.review import is_empty, nothing_found, write_and_review
@@ -34,7 +35,7 @@ def compile_research(config: spec.Research, step: spec.Step, task: Template, env
     roles = Roles(files, rounds=config.rounds, **dict.fromkeys(names) | agents)  # type: ignore[arg-type]
 
     async def research(run: Run, question: Any) -> Outcome[Any]:
-        return await answer(run, as_text(plain(question)), roles)
+        return await answer(run, question, roles)
 
     async def run(run: Run, values: Values) -> Outcome[Any]:
         question, key = task.fill(values), env.key(values)
@@ -45,7 +46,7 @@ def compile_research(config: spec.Research, step: spec.Step, task: Template, env
         if run.history:
             run.notify("This model is too small to use the earlier answers, so it takes the question by itself.")
         outcome = await _search_only(run, question, _for_guided_model(roles), key)
-        coverage = await coverage_of(run, Library(files, run.notify), as_text(plain(question)), outcome.messages)
+        coverage = await coverage_of(run, Library(files, run.notify), labelled_text(plain(question)), outcome.messages)
         return _saying_where(dataclasses.replace(outcome, coverage=coverage))
 
     finder = (roles.lead or roles.researcher).name
@@ -99,6 +100,7 @@ def _saying_where(outcome: Outcome[Any]) -> Outcome[Any]:
         outcome = dataclasses.replace(nothing_found(), coverage=outcome.coverage)
     if outcome.reason is not Reason.MISSING_EVIDENCE or not (outcome.coverage and outcome.coverage.searches):
         return outcome
+    gap = "\n" if "\n" in outcome.detail else " "
     queries = outcome.coverage.searches[:_QUERIES_NAMED]
     tried = ", ".join(f'"{" ".join(query.split())[:_QUERY_CHARS_NAMED]}"' for query in queries)
-    return dataclasses.replace(outcome, detail=f"{outcome.detail} The searches were: {tried}.")
+    return dataclasses.replace(outcome, detail=f"{outcome.detail}{gap}The searches were: {tried}.")
