@@ -31,7 +31,8 @@ from depone.runtime.definitions.options import RunOptions
 from depone.runtime.definitions.runnable import Runnable, use_starter
 from depone.runtime.definitions.team import Team, team
 from depone.runtime.definitions.tool import Tool, ToolResult, Toolset, tool
-from depone.runtime.run.run import Context, Run
+from depone.runtime.run.context import Context
+from depone.runtime.run.run import Run
 from depone.runtime.run.runner import execute
 from depone.store.blackboard import Entry
 

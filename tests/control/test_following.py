@@ -82,9 +82,11 @@ async def test_on_event_gets_the_text():
 
 
 async def test_a_run_can_be_followed_from_the_moment_it_is_asked_for():
-    running = asyncio.create_task(poet.run("go", model=ScriptedModel(["Snow."]), run_id="r"))
-    events = [event async for event in runs.follow("r")]
-    assert (texts(events), events[-1].outcome) == (["Snow."], await running)
+    async with open_store():  # as in a service, where following need not wait for the store to open
+        running = asyncio.create_task(poet.run("go", model=ScriptedModel(["Snow."]), run_id="r"))
+        events = [event async for event in runs.follow("r")]
+        await running
+    assert (texts(events), events[-1].outcome) == (["Snow."], running.result())
 
 
 async def test_text_that_is_held_back_is_also_held_back_from_followers():

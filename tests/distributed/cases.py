@@ -8,7 +8,7 @@ from PIL import Image
 from pydantic import BaseModel
 
 from depone import Agent, Attachment, Budget, Claim, patterns, team, tool
-from depone.runtime.run.run import Context
+from depone.runtime.run.context import Context
 
 
 @tool(effect="write")

@@ -5,7 +5,7 @@ import contextlib
 
 from depone import Agent, tool
 from depone.distributed import Fleet
-from depone.runtime.run.run import Context
+from depone.runtime.run.context import Context
 from depone.testing import ScriptedModel, call
 from tests.servers import on_servers
 

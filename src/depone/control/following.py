@@ -60,6 +60,7 @@ class ReplyText:
 async def follow(store: Store, run_id: str) -> AsyncGenerator[Event, None]:
     """Yield the run's events from its start, and then as they happen, until it ends or parks."""
     texts, seq = ReplyText(), 0
+    await asyncio.sleep(0)  # so that a task which the caller has just created can announce its run
     while True:
         is_starting = feeds.is_starting(run_id)
         with feeds.following(store.database.location, run_id) as follower:

@@ -59,14 +59,17 @@ def _on_own_thread(work: Coroutine[Any, Any, T]) -> Iterator[concurrent.futures.
     """Run the work on a new event loop. Leaving early cancels it, and waits until it has stopped."""
     result: concurrent.futures.Future[T] = concurrent.futures.Future()
     started: concurrent.futures.Future[asyncio.Task[T]] = concurrent.futures.Future()
+    detached: list[asyncio.Task[Any]] = []
 
     async def main() -> None:
         started.set_result(task := asyncio.create_task(work))
         try:
-            result.set_result(await task)
+            await asyncio.wait([task])
+            detached.extend(detached_tasks())
+            result.set_result(task.result())
         except BaseException as error:
             result.set_exception(error)
-        await wait_regardless(detached_tasks())
+        await wait_regardless(detached)
 
     thread = threading.Thread(target=contextvars.copy_context().run, args=(asyncio.run, main()), daemon=True)
     thread.start()
@@ -74,8 +77,10 @@ def _on_own_thread(work: Coroutine[Any, Any, T]) -> Iterator[concurrent.futures.
         yield result
     finally:
         # A daemon thread no longer runs once the interpreter is exiting, so nothing may wait for it then.
-        if not result.done() and threading.main_thread().is_alive():
+        if threading.main_thread().is_alive():
             task = started.result()
-            with contextlib.suppress(RuntimeError):  # its loop has just closed
+            with contextlib.suppress(RuntimeError):  # its loop has closed
                 task.get_loop().call_soon_threadsafe(task.cancel)
             concurrent.futures.wait([result])
+            if not detached:
+                thread.join()

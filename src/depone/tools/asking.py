@@ -1,7 +1,7 @@
 """A tool that puts a question to a person."""
 
 from depone.runtime.definitions.tool import tool
-from depone.runtime.run.run import Context
+from depone.runtime.run.context import Context
 
 
 @tool(effect="read", timeout=None)

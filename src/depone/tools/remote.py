@@ -15,7 +15,8 @@ from depone.core.errors import ConfigError, ToolError, UnknownEffectError, requi
 from depone.runtime.definitions.approval_rules import ApprovalRule
 from depone.runtime.definitions.team import Team
 from depone.runtime.definitions.tool import Effect, Tool, tool
-from depone.runtime.run.run import Context, Run
+from depone.runtime.run.context import Context
+from depone.runtime.run.run import Run
 
 if TYPE_CHECKING:
     import httpx

@@ -24,7 +24,8 @@ from depone.runtime.replay.identity import Paths
 from depone.runtime.replay.node import Node
 from depone.runtime.replay.sequencer import Sequencer
 from depone.runtime.replay.supervisor import Supervisor
-from depone.runtime.run.run import Context, Run, Services
+from depone.runtime.run.context import Context
+from depone.runtime.run.run import Run, Services
 from depone.store.journal import Journal
 
 

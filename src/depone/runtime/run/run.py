@@ -7,9 +7,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from datetime import UTC, datetime
-from typing import Any, Generic
-
-from typing_extensions import TypeVar
+from typing import Any, TypeVar
 
 from depone.core.attachments import attachments_in, restored
 from depone.core.claims import Evidence
@@ -31,11 +29,11 @@ from depone.runtime.comms.board import Board
 from depone.runtime.comms.events import Events
 from depone.runtime.comms.hub import Hub
 from depone.runtime.comms.mail import Mail
-from depone.runtime.comms.memory import ContextMemory, Memory, RunMemory
+from depone.runtime.comms.memory import Memory, RunMemory
 from depone.runtime.definitions.agent import Agent
 from depone.runtime.definitions.runnable import NO_TASK, Runnable
 from depone.runtime.definitions.schemas import typed_if_possible
-from depone.runtime.definitions.signatures import BaseContext, return_type
+from depone.runtime.definitions.signatures import return_type
 from depone.runtime.definitions.team import Team
 from depone.runtime.definitions.tool import Invocation, Tool, ToolResult, as_tool
 from depone.runtime.replay import old_paths
@@ -45,7 +43,6 @@ from depone.runtime.run import endings
 
 T = TypeVar("T")
 Task = TypeVar("Task")
-Deps_co = TypeVar("Deps_co", covariant=True, default=Any)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -333,47 +330,6 @@ class Run:
             return (await self._agents.resources.model_for(agent)).guided
 
         return bool(await self._node.effect("guided", agent.name, work))
-
-
-class Context(BaseContext, Generic[Deps_co]):
-    """Given to a tool that has a parameter of this type. The model never sees that parameter.
-
-    `Context[Deps]` tells type checkers the type of `deps`.
-    """
-
-    def __init__(
-        self,
-        key: str,
-        deps: Deps_co,
-        open_run: Callable[[], Run],
-        run_id: str = "",
-        agent: str = "",
-        hub: Hub | None = None,
-    ) -> None:
-        self.key = key
-        """An idempotency key: the same whenever this call is made again."""
-        self.deps = deps
-        """Whatever the caller passed as `deps=`, such as a database pool. It is never recorded."""
-        self.run_id = run_id
-        self.agent = agent
-        """The name of the agent, or of the team for a call from team code."""
-        self.tags = dict(hub.tags if hub else {})
-        """The run's tags."""
-        self._open_run = open_run
-        self._hub = hub
-
-    def memory(self, namespace: str) -> Memory:
-        """Return the memory under this namespace. What is written through it gets the run's tags."""
-        return ContextMemory(namespace, self._hub) if self._hub else Memory(namespace)
-
-    @property
-    def run(self) -> Run:
-        """A child run, for an async tool that asks agents or uses the blackboard.
-
-        Declare such a tool `read` if it changes nothing itself, and otherwise `idempotent`. After a crash it is
-        entered again, and what it asked for replays.
-        """
-        return self._open_run()
 
 
 async def enter(target: Runnable[T], task: Any, node: Node, services: Services) -> Outcome[T]:
