@@ -62,14 +62,16 @@ def research(folder, text=POLICY, said="A refund takes 5 to 7 days.", quoted=QUO
 class Viewer:
     """`depone ui`, with a store of its own and a scripted server for the runs that it takes on."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, *arguments, script=clerk):
+        self._arguments, self._script = arguments, script
         self.store = str(folder / "runs.db")
 
     def __enter__(self):
         self._threads = ThreadPoolExecutor()
-        self.server = ScriptedServer(clerk).__enter__()
+        self.server = ScriptedServer(self._script).__enter__()
         root = Path(__file__).parents[2]  # from where it can import this module's team
-        self._process = start("ui", "--port", "0", "--store", self.store, server=self.server, cwd=root, stderr=None)
+        arguments = ["--port", "0", "--store", self.store, *map(str, self._arguments)]
+        self._process = start("ui", *arguments, server=self.server, cwd=root, stderr=None)
         self.link = self._process.stdout.readline().strip()
         return self
 

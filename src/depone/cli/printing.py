@@ -11,8 +11,9 @@ from depone.core.outcome import Outcome, Pending
 from depone.core.status import RESUMABLE, Reason
 from depone.core.usage import Usage
 from depone.evidence.document import markdown
-from depone.evidence.document.export import markdown_parts, save_answer
+from depone.evidence.document.export import markdown_parts, write
 from depone.evidence.document.layout import Page
+from depone.store.store import RunInfo
 
 Format: TypeAlias = Literal["text", "markdown", "json"]
 
@@ -108,10 +109,13 @@ def _markdown(outcome: Outcome[Any]) -> Iterator[str]:
     yield f"Run {markdown.one_line(outcome.run_id)}: {state_of(outcome)}"
 
 
-def save(outcome: Outcome[Any], path: Path, task: Any) -> None:
+def save(outcome: Outcome[Any], path: Path, task: Any, info: RunInfo) -> None:
     """Write the answer to a file, under its task as the title. A run without an answer leaves the file alone."""
     if outcome.output is None:
         tell(f"There is no answer, so {path} was not written.")
         return
-    save_answer(outcome, path, title=one_line(task, 300) if isinstance(task, str) else "")
+    from depone.control.pages import CitedPages  # slow to import
+
+    title = one_line(task, 300) if isinstance(task, str) else ""
+    write(outcome, path, title, CitedPages.from_own_sources(info).for_saving)
     tell(f"Wrote {path}.")

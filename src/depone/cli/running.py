@@ -57,7 +57,7 @@ def finish(
         outcome = attend(functools.partial(control.resume, outcome.run_id, team), options, quiet=flags.quiet)
     print_outcome(outcome, flags.format, flags.store)
     if output:
-        save(outcome, output, task)
+        save(outcome, output, task, with_store(options.store, lambda store: store.get(outcome.run_id)))
     raise typer.Exit(outcome.status.exit_code)
 
 

@@ -20,9 +20,11 @@ from depone.core.encoding import Json
 from depone.core.errors import ConfigError, require
 from depone.core.events import Event, log
 from depone.core.tasks import run_all
+from depone.runtime.run.runner import prepare
 
 if TYPE_CHECKING:
     from depone.serve.service import Service
+    from depone.viewer.asking import Setup
 
 TOKEN_VARIABLE = "DEPONE_SERVE_TOKEN"
 DEFAULT_PORT = 8765
@@ -31,24 +33,28 @@ commands = typer.Typer()
 
 
 @commands.command()
+@o.with_flags("sources effort", o.MODEL, o.LIMITS, "store")
 def ui(
     run_id: Annotated[str | None, typer.Argument(metavar="RUN", help="The run that the link opens.")] = None,
     port: Annotated[
         int | None, typer.Option(min=0, max=65535, metavar="N", help="By default 7717, or any free port.")
     ] = None,
     open_browser: Annotated[bool, typer.Option("--open", help="Open the link in your browser.")] = False,
-    store: o.StoreOption = None,
+    *,
+    flags: o.Flags,
 ) -> None:
-    """Look at runs in a browser, live, and answer what they are waiting for."""
+    """Look at runs in a browser, and answer what they are waiting for. With --from, ask questions there too."""
     from depone.viewer.server import serving
 
+    store, setup = flags.store, _setup(flags)
     if run_id:
         with_store(store, lambda opened: opened.get(run_id))
 
     async def run() -> None:
-        async with serving(store, port) as link:
+        async with serving(store, port, setup) as link:
             link += f"&run={quote(run_id, safe='')}" if run_id else ""
-            tell("Whoever has this link can read your runs and approve their tools. Ctrl-C stops the viewer.")
+            powers = "ask about your files, read" if setup else "read"
+            tell(f"Whoever has this link can {powers} your runs and approve their tools. Ctrl-C stops the viewer.")
             print(link, flush=True)
             if open_browser:
                 await asyncio.to_thread(webbrowser.open, link)
@@ -56,6 +62,19 @@ def ui(
 
     with contextlib.suppress(asyncio.CancelledError):
         interruptible(run())
+
+
+def _setup(flags: o.Flags) -> "Setup | None":
+    """Return what questions from the browser run with. A mistake is reported now, while the user is at the terminal."""
+    from depone.viewer.asking import Setup
+
+    if not flags.sources:
+        if flags != o.Flags(store=flags.store):
+            raise ConfigError("Models and limits are for questions that are asked in the browser, so they need --from.")
+        return None
+    team, options = flags.load("research")
+    prepare(team, "?", options)
+    return Setup(flags.sources, flags.options(), flags.effort)
 
 
 @commands.command()

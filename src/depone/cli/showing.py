@@ -54,7 +54,7 @@ async def write_answer(store: Store, run_id: str, path: Path) -> None:
     info = await store.get(run_id)
     if not info.summary or info.status == RUNNING or info.summary["output"] is None:
         raise ConfigError(f'Run "{run_id}" has no answer to save.')
-    save(Outcome.from_json(info.summary), path, info.task)
+    save(Outcome.from_json(info.summary), path, info.task, info)
 
 
 async def show_step(store: Store, run_id: str, name: str, as_json: bool) -> None:

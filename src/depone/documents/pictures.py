@@ -6,9 +6,11 @@ from typing import Any
 
 from depone.documents.index.parsing import time_limit
 from depone.documents.index.workers import Job, run_job
+from depone.documents.layout.page import PageLayout
 from depone.documents.limits import UnreadableError, format_of, reading
-from depone.documents.ocr import IMAGES, pictures_in
+from depone.documents.ocr import IMAGES, ocr_advice, ocr_available, pictures_in, recognize
 from depone.documents.pdf.document import count_pages, open_page, open_pdf
+from depone.documents.pdf.pages import page_layout
 
 LONGEST_SIDE = 1_568
 """In pixels. Providers scale larger images down to about this."""
@@ -29,12 +31,30 @@ def page_images(path: Path, page: int | None) -> list[bytes]:
     return images
 
 
+def page_with_words(path: Path, page: int, *, ocr: bool) -> PageLayout:
+    """Return a page's blocks with the boxes of their words. OCR takes seconds. Raise UnreadableError."""
+    if ocr and not ocr_available():
+        raise UnreadableError(f"it is a scan; {ocr_advice()}")
+    seconds = time_limit(path.stat().st_size) * (5 if ocr else 1)
+    layout: PageLayout = run_job(Job(_lay_out, (path, page, ocr), seconds, heavy=ocr))
+    return layout
+
+
+def _lay_out(path: Path, page: int, ocr: bool) -> PageLayout:
+    layout = recognize(_frame(path, page), page) if is_picture(path) else page_layout(path, page, ocr=ocr)
+    return PageLayout(layout.blocks, layout.words, None)
+
+
+def _frame(path: Path, page: int) -> Any:
+    for number, (_, picture) in enumerate(pictures_in(path), 1):
+        if number == page:
+            return picture
+    raise UnreadableError(f"it has no page {page}")
+
+
 def _render(path: Path, page: int | None) -> list[bytes]:
     if is_picture(path):
-        for number, (_, picture) in enumerate(pictures_in(path), 1):
-            if number == (page or 1):
-                return [_encoded(picture)]
-        raise UnreadableError(f"it has no page {page}")
+        return [_encoded(_frame(path, page or 1))]
     with reading(path), open_pdf(path) as document:
         numbers = range(page, page + 1) if page else range(1, count_pages(document) + 1)
         if len(numbers) > MAX_PAGES:

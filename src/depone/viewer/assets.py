@@ -6,13 +6,14 @@ import hashlib
 import re
 from importlib import resources
 
+from depone.control.pages import MAX_SAVED_PAGES, CitedPages
 from depone.core.attachments import attachments_in
 from depone.core.encoding import Json, dumps
 from depone.store.store import Store
 from depone.viewer.parts import RunParts
 
 TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml"}
-STYLES = ("base.css", "run.css")
+STYLES = ("base.css", "run.css", "citation.css", "ask.css")
 ENTRY = "main.js"
 
 POLICY = "default-src 'none'; base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'"
@@ -59,7 +60,7 @@ async def saved_page(store: Store, run_id: str) -> str:
 
 async def _everything(store: Store, run_id: str) -> Json:
     info = await store.get(run_id)
-    run = RunParts(store, info)
+    run = RunParts(store, info, CitedPages.from_own_sources(info))
     await run.refresh(info)
     parts: Json = {name: await run.part(name) for name in ("board", "messages", "usage", "diagnosis")}
     for span in run.trace.spans.values():
@@ -68,7 +69,20 @@ async def _everything(store: Store, run_id: str) -> Json:
         needs += [f"citations/{span.number}"] if step.get("result", {}).get("citations") else []
         needs += [f"images/{attachment.id}" for attachment in attachments_in(step)]
         parts |= {name: await run.part(name) for name in needs if name not in parts}
-    return {"overview": await run.overview(), "parts": parts}
+    return {"overview": await run.overview(), "parts": parts | await _cited_pages(run, parts.get("citations/0", []))}
+
+
+async def _cited_pages(run: RunParts, citations: list[Json]) -> Json:
+    """Return the pages that the answer cites. Each picture is held once, by the first citation of it."""
+    pages: Json = {}
+    holders: dict[str, str] = {}
+    for number, citation in enumerate(citations, 1):
+        if citation["has_page"] and len(holders) < MAX_SAVED_PAGES:
+            name = f"pages/0/{number}"
+            page = pages[name] = await run.part(name)
+            if "image" in page and holders.setdefault(page["image"], name) != name:
+                page["same_as"] = holders[page.pop("image")]
+    return pages
 
 
 def _bundle() -> str:

@@ -5,11 +5,13 @@ from collections import defaultdict, deque
 from dataclasses import dataclass
 from typing import Any
 
+from depone.control.pages import CitedPages, NoPictureError, has_page
 from depone.core.claims import Citation, Claim, Evidence
 from depone.core.encoding import Json
 from depone.core.outcome import Outcome
 from depone.core.records import Kind, Record, lineage
 from depone.evidence.document.layout import Page
+from depone.evidence.document.tables import table_around
 from depone.evidence.quotes import find
 from depone.store.trace import Span, Trace
 from depone.viewer.steps import outcome_at
@@ -58,17 +60,9 @@ class Readings:
 
     def trace_back(self, outcome: Outcome[Any] | None) -> list[Json]:
         """Return where each of the outcome's citations was read, in the order of their numbers."""
-        if outcome is None:
-            return []
         while self._unindexed:
             self._index(self._unindexed.popleft())
-        backed: defaultdict[Citation, list[Claim]] = defaultdict(list)
-        for claim in outcome.claims:
-            for citation in claim.citations:
-                backed[citation].append(claim)
-        # Citations of the same sentence or row share a number, and the first of them is the one that is marked.
-        merged = (list(dict.fromkeys(citations)) for citations in Page(outcome).sources.values())
-        return [self._about(same[0], [claim for each in same for claim in backed[each]]) for same in merged]
+        return [self._about(citation, claims) for citation, claims in numbered(outcome)]
 
     def _about(self, citation: Citation, claims: list[Claim]) -> Json:
         citers = self._cited_by.get(citation, {})
@@ -76,6 +70,7 @@ class Readings:
             "place": citation.place,
             "quote": unicodedata.normalize("NFC", citation.quote),
             "claims": [{"text": c.text, "checks": c.checks, "calculations": c.calculations} for c in claims],
+            "has_page": has_page(citation),
             "cited_by": [span.number for span in citers][:_MAX_NAMED],
         }
         found = [
@@ -93,14 +88,29 @@ class Readings:
                 "step": reading.step.number,
                 "reader": reading.reader.number,
                 "position": reading.position,
-                "offset": offset,
+                "offset": _javascript_length(passage.text[:offset]),
                 "hash": passage.hash,
             }
+            about["table"] = table_around(citation, claims, passage, passage.text.count("\n", 0, offset))
         return about
 
 
+def numbered(outcome: Outcome[Any] | None) -> list[tuple[Citation, list[Claim]]]:
+    """Return the citation that each number stands for, with the claims that it backs."""
+    return [] if outcome is None else list(Page(outcome).cited.values())
+
+
+def page_part(pages: CitedPages, citation: Citation, claims: list[Claim]) -> Json:
+    """Return the picture of a citation's page, or why there is none."""
+    try:
+        page = pages.picture(citation, claims)
+    except NoPictureError as error:
+        return {"problem": str(error)}
+    return {"image": page.url, "passage": list(map(list, page.passage)), "marks": list(map(list, page.marks))}
+
+
 def _offset(citation: Citation, passage: Evidence) -> int | None:
-    """Return where the quote starts in the passage, in UTF-16 units as JavaScript counts them."""
+    """Return where the quote starts in the passage."""
     first, cited = passage.row or passage.line, citation.row or citation.line
     if not first and passage.heading and passage.heading not in citation.heading:
         return None
@@ -117,4 +127,8 @@ def _offset(citation: Citation, passage: Evidence) -> int | None:
         at = next((start + found for found, _ in find(citation.quote, text[start:])), -1)
     if at < 0 or (down is not None and "\n" in text[start:at]):
         return None
-    return len(unicodedata.normalize("NFC", text[:at]).encode("utf-16-le", "surrogatepass")) // 2
+    return at
+
+
+def _javascript_length(text: str) -> int:
+    return len(unicodedata.normalize("NFC", text).encode("utf-16-le", "surrogatepass")) // 2

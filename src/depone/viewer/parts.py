@@ -1,5 +1,6 @@
 """One run, in the parts that the page asks for by name. The server and the saved page both read these."""
 
+import asyncio
 import base64
 import bisect
 import dataclasses
@@ -7,6 +8,7 @@ import itertools
 from typing import Any
 
 from depone.control import DECISIONS, open_pending
+from depone.control.pages import CitedPages
 from depone.core.attachments import PDF, bytes_in, media_type_of, with_labels
 from depone.core.encoding import Json, as_text, compact, plain
 from depone.core.errors import ConfigError
@@ -17,7 +19,7 @@ from depone.evals.diagnosis import diagnose
 from depone.store.schema import run_space
 from depone.store.store import RUNNING, RunInfo, Store
 from depone.store.trace import Span, Trace
-from depone.viewer.citations import Readings
+from depone.viewer.citations import Readings, numbered, page_part
 from depone.viewer.steps import details, outcome_at, pretty
 
 _HINT_CHARS = 120
@@ -27,8 +29,9 @@ _CLOCK_SKEW = 0.05
 class RunParts:
     """Call `refresh` first. Each call reads only the records that are new."""
 
-    def __init__(self, store: Store, info: RunInfo) -> None:
+    def __init__(self, store: Store, info: RunInfo, pages: CitedPages) -> None:
         self.info = info
+        self._pages = pages
         self.trace = Trace(info.run_id)
         self._store = store
         self._readings = Readings(self.trace)
@@ -104,6 +107,10 @@ class RunParts:
                 return await details(self._store, self.trace, span, self._outcome(span))
             case ["citations", number]:
                 return self._readings.trace_back(self._outcome(self._span(number)))
+            case ["pages", number, citation]:
+                cited = {str(n): each for n, each in enumerate(numbered(self._outcome(self._span(number))), 1)}
+                if citation in cited:
+                    return await asyncio.to_thread(page_part, self._pages, *cited[citation])
             case ["definitions", hash]:
                 return _definition(await self._store.content(run_id, hash) or {})
             case ["images", hash]:

@@ -14,11 +14,14 @@ from aiohttp.typedefs import Handler
 from pydantic import BaseModel, Field, ValidationError
 
 from depone.control import Decision
+from depone.control.pages import CitedPages
 from depone.core.encoding import dumps
 from depone.core.errors import ConfigError, DeponeError
 from depone.store.batches import spent_by_batch
 from depone.store.connect import open_store
 from depone.store.store import Store
+from depone.viewer.ask_routes import add_routes
+from depone.viewer.asking import Asking, Setup
 from depone.viewer.assets import ENTRY, POLICY, STYLES, TYPES, files, html
 from depone.viewer.deciding import Decisions
 from depone.viewer.listing import list_batches, list_runs
@@ -50,12 +53,18 @@ class _DecisionRequest(BaseModel):
 
 
 @contextlib.asynccontextmanager
-async def serving(location: str | None = None, port: int | None = None) -> AsyncIterator[str]:
-    """Yield the viewer's link. Its token is in the fragment, which a browser never sends or logs as a referrer."""
+async def serving(
+    location: str | None = None, port: int | None = None, setup: Setup | None = None
+) -> AsyncIterator[str]:
+    """Yield the viewer's link. Its token is in the fragment, which a browser never sends or logs as a referrer.
+
+    With a `setup`, the page can also ask questions of its folders.
+    """
     token = secrets.token_urlsafe(24)
     async with open_store(location) as store:
         decisions = Decisions(store, location)
-        runner = web.AppRunner(_Viewer(store, decisions, token).app(), access_log=None, shutdown_timeout=1)
+        asking = Asking(store, setup) if setup else None
+        runner = web.AppRunner(_Viewer(store, decisions, token, asking).app(), access_log=None, shutdown_timeout=1)
         with _listen(port) as listener:
             await runner.setup()
             try:
@@ -77,7 +86,9 @@ def _listen(port: int | None) -> socket.socket:
 
 
 class _Viewer:
-    def __init__(self, store: Store, decisions: Decisions, token: str) -> None:
+    def __init__(self, store: Store, decisions: Decisions, token: str, asking: Asking | None) -> None:
+        self._asking = asking
+        self._folder = asking.folder.files if asking else None
         self._store = store
         self._decisions = decisions
         self._credentials = f"Bearer {token}".encode()
@@ -93,6 +104,8 @@ class _Viewer:
         app.router.add_get("/api/run", self._overview)
         app.router.add_get("/api/part", self._part)
         app.router.add_post("/api/decide", self._decide)
+        if self._asking:
+            add_routes(app, self._asking)
         return app
 
     @web.middleware
@@ -122,6 +135,7 @@ class _Viewer:
         head = [f'<link rel="stylesheet" href="static/{name}">' for name in STYLES]
         head += [f'<link rel="modulepreload" href="static/{name}">' for name in files() if name.endswith(".js")]
         head.append('<link rel="icon" href="static/icon.svg">')
+        head += ['<meta name="depone-asks">'] if self._asking else []
         page = html(head, [f'<script type="module" src="static/{ENTRY}"></script>'])
         return web.Response(text=page, content_type="text/html")
 
@@ -165,7 +179,7 @@ class _Viewer:
         info = await self._store.get(run_id)
         run = self._runs.pop(run_id, None)
         if run is None or run.info.created != info.created:  # the id may have been deleted and used again
-            run = RunParts(self._store, info)
+            run = RunParts(self._store, info, CitedPages(info, self._folder))
         self._runs[run_id] = run
         if len(self._runs) > _RUNS_KEPT:
             del self._runs[next(iter(self._runs))]

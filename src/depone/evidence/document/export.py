@@ -3,25 +3,33 @@
 import dataclasses
 import importlib.util
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from depone.core.document import Sentence
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.evidence.document.layout import SIGNS, Page
 from depone.evidence.document.markdown import Writer, one_line
-from depone.evidence.document.sources import visible
+from depone.evidence.document.sources import Source, visible
+
+if TYPE_CHECKING:
+    from depone.evidence.document.pictures import CitedPage
+
+    Pictures: TypeAlias = Callable[[Outcome[Any]], dict[Source, CitedPage]]
 
 SUFFIXES = (".md", ".html", ".docx")
 
 
 def save_answer(outcome: Outcome[Any], path: str | os.PathLike[str], *, title: str = "") -> None:
     """Write an outcome's output, with its citations as footnotes, to a `.md`, `.html` or `.docx` file."""
-    path = Path(path)
+    write(outcome, Path(path), title)
+
+
+def write(outcome: Outcome[Any], path: Path, title: str, pictures: "Pictures | None" = None) -> None:
     check_destination(path)
-    content = render(outcome, path.suffix.lower(), title)
+    content = render(outcome, path.suffix.lower(), title, pictures)
     partial = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         partial.write_bytes(content)
@@ -35,8 +43,7 @@ def check_destination(path: Path) -> None:
     """Raise ConfigError if an answer could not be saved there, so that a caller can find out before paying for one."""
     if path.suffix.lower() not in SUFFIXES:
         raise ConfigError(f"Cannot write {path}: the name must end in .md, .html or .docx.")
-    if path.suffix.lower() == ".docx" and importlib.util.find_spec("docx") is None:
-        raise ConfigError("Writing Word files needs the docs extra: pip install 'depone[docs]'")
+    check_format(path.suffix.lower())
     if not os.path.isdir(path.parent):  # noqa: PTH112 - Path.is_dir raises where a parent is closed to us
         raise ConfigError(f"Cannot write {path}: there is no folder {path.parent}.")
     if not os.access(path.parent, os.W_OK | os.X_OK):
@@ -45,8 +52,15 @@ def check_destination(path: Path) -> None:
         raise ConfigError(f"Cannot write {path}: it is a folder.")
 
 
-def render(outcome: Outcome[Any], suffix: str, title: str = "") -> bytes:
-    """Return the content of the file, for one of SUFFIXES."""
+def check_format(suffix: str) -> None:
+    if suffix not in SUFFIXES:
+        raise ConfigError("An answer can be saved as .md, .html or .docx.")
+    if suffix == ".docx" and importlib.util.find_spec("docx") is None:
+        raise ConfigError("Writing Word files needs the docs extra: pip install 'depone[docs]'")
+
+
+def render(outcome: Outcome[Any], suffix: str, title: str = "", pictures: "Pictures | None" = None) -> bytes:
+    """Return the content of the file, for one of SUFFIXES. Only HTML carries `pictures` of the cited pages."""
     # The reader of a file needs to know what is still in dispute, but not how earlier drafts read.
     unresolved = [item for item in outcome.objections if item.result == "open"]
     page, title = Page(dataclasses.replace(outcome, objections=unresolved)), visible(" ".join(title.split()))
@@ -60,7 +74,7 @@ def render(outcome: Outcome[Any], suffix: str, title: str = "") -> bytes:
     if suffix == ".html":
         from depone.evidence.document.html import to_html
 
-        return to_html(page, title).encode()
+        return to_html(page, title, pictures(outcome) if pictures else {}).encode()
     heading = [f"# {one_line(title)}"] if title else []
     warning = [f"**{one_line(page.warning)}**"] if page.warning else []
     return ("\n\n".join([*heading, *warning, *markdown_parts(page, footnotes=True)]) + "\n").encode()

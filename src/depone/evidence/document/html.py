@@ -5,14 +5,17 @@ import importlib.resources
 from collections.abc import Iterable, Iterator
 
 from depone.core.document import Block, Sentence, Span
+from depone.documents.layout.geometry import Box
 from depone.evidence.document.layout import SIGNS, Page
+from depone.evidence.document.pictures import CitedPage
+from depone.evidence.document.sources import Source
 
 _TAGS = {"paragraph": "p", "code": "pre", "quote": "blockquote", "item": "li", "row": "tr", "cell": "td"}
 _FRAME = """\
 <!doctype html>
 <meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; img-src data:">
 <title>{title}</title>
 <style>
 {style}</style>
@@ -22,15 +25,16 @@ _FRAME = """\
 """
 
 
-def to_html(page: Page, title: str) -> str:
+def to_html(page: Page, title: str, pictures: dict[Source, CitedPage]) -> str:
     style = importlib.resources.files(__package__).joinpath("page.css").read_text(encoding="utf-8")
-    body = "\n".join(_Writer(page).parts(title))
+    body = "\n".join(_Writer(page, pictures).parts(title))
     return _FRAME.format(title=html.escape(title or "Answer"), style=style, body=body)
 
 
 class _Writer:
-    def __init__(self, page: Page) -> None:
+    def __init__(self, page: Page, pictures: dict[Source, CitedPage]) -> None:
         self._page = page
+        self._pictures = pictures
         self._sources = list(page.sources)
         self._linked: set[int] = set()
 
@@ -48,12 +52,34 @@ class _Writer:
             yield f'<p class="place"><b>{html.escape(first.place)}</b> {html.escape(first.context)}</p>'
             for number, source in numbered:
                 back = f'<a href="#cite-{number}" aria-label="Back to citation {number}">{number}</a>'
-                text = f'<span dir="auto">{html.escape(source.quoted)}</span>'
+                onward = f' <a href="#page-{number}">See the page</a>' if source in self._pictures else ""
+                text = f'<span dir="auto">{html.escape(source.quoted)}{onward}</span>'
                 yield f'<p class="source" id="source-{number}" role="doc-footnote">{back} {text}</p>'
         for name, lines in page.notes.items():
             items = "".join(f'<li dir="auto">{html.escape(line)}</li>' for line in lines)
             yield f"<h2>{html.escape(name)}</h2>\n<ul>{items}</ul>"
-        yield f'<p class="closing">{html.escape(page.closing)}</p>\n</footer>'
+        yield f'<p class="closing">{html.escape(page.closing)}</p>'
+        yield from self._cited_pages()
+        yield "</footer>"
+
+    def _cited_pages(self) -> Iterator[str]:
+        """Yield each page once, with the marks of every source that is on it."""
+        on_page: dict[str, list[tuple[int, CitedPage]]] = {}
+        for number, source in enumerate(self._sources, 1):
+            if source in self._pictures:
+                on_page.setdefault(source.place, []).append((number, self._pictures[source]))
+        if on_page:
+            yield "<h2>Cited pages</h2>"
+        for place, cited in on_page.items():
+            yield f'<figure><figcaption>{html.escape(place)}</figcaption><div class="sheet">'
+            yield f'<img src="{cited[0][1].url}" alt="{html.escape(place)}, with the cited words marked">'
+            for number, picture in cited:
+                yield from (f'<span style="{_inset(box)}"></span>' for box in picture.passage)
+                yield from (f'<mark style="{_inset(box)}"></mark>' for box in picture.marks)
+                top = picture.passage[0].top if picture.passage else 0
+                link = f'id="page-{number}" href="#cite-{number}" aria-label="Back to citation {number}"'
+                yield f'<a {link} style="top: {top:.2%}">{number}</a>'
+            yield "</div></figure>"
 
     def _blocks(self, blocks: Iterable[Block]) -> str:
         return "\n".join(map(self._block, blocks))
@@ -84,6 +110,10 @@ class _Writer:
         self._linked.add(number)
         hint = html.escape(f"{source.place}\n{source.quoted}")
         return f'<a href="#source-{number}"{anchor} role="doc-noteref" title="{hint}">{number}</a>'
+
+
+def _inset(box: Box) -> str:
+    return f"inset: {box.top:.2%} {1 - box.right:.2%} {1 - box.bottom:.2%} {box.left:.2%}"
 
 
 def _span(span: Span) -> str:

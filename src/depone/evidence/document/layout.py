@@ -57,6 +57,16 @@ class Page:
         return [] if sentence.claim is None else self._cited[sentence.claim]
 
     @property
+    def cited(self) -> dict[Source, tuple[Citation, list[Claim]]]:
+        """For each source, the first of its citations, which is the one to mark, and every claim that it backs."""
+        cited = {source: (citations[0], list[Claim]()) for source, citations in self.sources.items()}
+        source_of = {citation: source for source, citations in self.sources.items() for citation in citations}
+        for claim in {id(claim): claim for claim in self.claims}.values():
+            for source in {source_of[citation] for citation in claim.citations}:
+                cited[source][1].append(claim)
+        return cited
+
+    @property
     def groups(self) -> list[list[tuple[int, Source]]]:
         """The numbered sources, with those of one place and table together."""
         groups: dict[str, list[tuple[int, Source]]] = {}

@@ -5,15 +5,19 @@ import { status } from "./format.js";
 import { currentRoute, here } from "./route.js";
 
 export async function answerView(run) {
+  return answerOf(run, (await run.part("steps/0")).result, 0);
+}
+
+/** `step` starts the key of each citation's link. On a page with several runs, it names the run too. */
+export function answerOf(run, result, step) {
   const { state, reason, detail } = run.about;
-  const { result } = await run.part("steps/0");
   const isStopped = reason && state !== "waiting";
   const absent = { running: "The team is still at work.", waiting: "The run is waiting. It has no answer yet." };
   return el(
     "div.answer",
     isStopped && el("p.ending", { "data-state": state }, status(state, reason), el("span", detail)),
     result?.blocks.length
-      ? [output(result, 0), review(result), notes(result), sources(result), asJson(result)]
+      ? [output(result, step), review(result), notes(result), sources(result, step), asJson(result)]
       : empty(absent[state] ?? "The run gave no output."),
   );
 }
@@ -81,11 +85,11 @@ function notes(result) {
   return result.notes.map(({ title, lines }) => section(title, lines.map(note)));
 }
 
-function sources({ citations }) {
+function sources({ citations }, step) {
   const source = (citation, index) =>
     cite(
       "a.source",
-      0,
+      step,
       index + 1,
       citation,
       el("span.cite", index + 1),

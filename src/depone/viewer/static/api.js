@@ -11,7 +11,7 @@ export function takeToken() {
   const given = new URLSearchParams(location.hash.slice(1));
   if (saved || !given.has("token")) return;
   localStorage.setItem(TOKEN, given.get("token"));
-  history.replaceState(null, "", given.has("run") ? `#/run/${encodeURIComponent(given.get("run"))}` : "#/runs");
+  history.replaceState(null, "", given.has("run") ? `#/run/${encodeURIComponent(given.get("run"))}` : "#/");
 }
 
 async function request(path, options) {

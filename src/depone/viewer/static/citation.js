@@ -1,7 +1,8 @@
-// A citation: its quote marked in the passage that the journal holds, and the step that read it.
+// A citation: its quote marked on its page and in the passage that the journal holds, and the step that read it.
 
-import { el, empty, section } from "./dom.js";
+import { el, empty, fold, section } from "./dom.js";
 import { clock, nameOf } from "./format.js";
+import { citedPage, picture } from "./picture.js";
 
 const CHECKS = {
   image: "read from an image, not checked",
@@ -11,14 +12,22 @@ const CHECKS = {
   verbatim: "word for word",
 };
 
-export async function citationPanel(run, step, number) {
+/** `update` is called when the picture of the page is ready, which takes seconds for a scan. */
+export async function citationPanel(run, step, number, update) {
   const citation = (await run.part(`citations/${step}`))[number - 1];
   if (!citation) return empty("There is no such citation.");
   const { reading, quote } = citation;
   const link = (span, text = nameOf(span)) => el("a", { href: run.link("tree", { step: span.number }) }, text);
   const heading = [el("p.kind", `Citation ${number}`), el("h2", el("code", citation.place))];
-  if (!reading)
-    return el("div", heading, el("blockquote", quote), empty("No passage in this run's journal holds this quote."));
+  const page = citation.has_page ? await citedPage(run, step, number, update) : {};
+  heading.push(
+    !page && el("p.notice", { role: "status" }, "Finding the words on the page…"),
+    page?.problem && el("p.notice", { role: "status" }, page.problem, " This is the passage that was recorded."),
+  );
+  if (!reading) {
+    const rest = page?.image ? picture(page, citation.place) : empty("No passage in this run's journal holds this quote.");
+    return el("div.citation", heading, el("blockquote", quote), rest);
+  }
 
   const [read, reader] = [run.spans[reading.step], run.spans[reading.reader]];
   const { evidence } = await run.part(`steps/${reading.step}`);
@@ -27,9 +36,23 @@ export async function citationPanel(run, step, number) {
   around.sort((a, b) => (a.row ?? a.line ?? 0) - (b.row ?? b.line ?? 0));
   const marked = (other) => passage(other, other === cited ? [reading.offset, reading.offset + quote.length] : null);
   const citers = citation.cited_by.map((citer, index) => [index > 0 && ", ", link(run.spans[citer])]);
+  const frame = { tabindex: 0, role: "group", "aria-label": "The source as it was read" };
+  const recorded = [
+    citation.table ? citedTable(citation.table, frame) : el("div.passages.window", frame, around.map(marked)),
+    el(
+      "p.quiet.small",
+      `As it was read at ${clock(read.ended ?? read.started)}, whatever the source says now. Hash `,
+      el("code", reading.hash),
+    ),
+  ];
   return el(
-    "div",
+    "div.citation",
     heading,
+    !page?.image
+      ? recorded
+      : citation.table
+        ? [recorded[0], picture(page, citation.place)]
+        : [picture(page, citation.place), fold("recorded", "The text as it was read", recorded)],
     el(
       "dl",
       read === reader
@@ -42,18 +65,21 @@ export async function citationPanel(run, step, number) {
           ],
       citers.length > 0 && [el("dt", "Cited by"), el("dd", citers)],
     ),
-    el(
-      "div.passages.window",
-      { tabindex: 0, role: "group", "aria-label": "The source as it was read" },
-      around.map(marked),
-    ),
-    el(
-      "p.quiet.small",
-      `As it was read at ${clock(read.ended ?? read.started)}, whatever the source says now. Hash `,
-      el("code", reading.hash),
-    ),
     section(citation.claims.length > 1 ? "Claims that cite it" : "The claim that cites it", citation.claims.map(claim)),
   );
+}
+
+/** The header and the rows' names stay in view while the table scrolls. */
+function citedTable({ captions, header, rows }, frame) {
+  const names = (row) => el("tr", ...row.map((name) => el("th", { scope: "col" }, name)));
+  const cells = ({ number, cells, marked }) =>
+    el(
+      marked.length ? "tr.cited" : "tr",
+      { "data-line": number },
+      cells.map((cell, column) => el("td", { dir: "auto" }, marked.includes(column) ? el("mark", cell) : cell)),
+    );
+  const table = el("table", el("thead", header.map(names)), el("tbody", rows.map(cells)));
+  return [captions.length > 0 && el("p.quiet.small", captions.join(" · ")), el("div.grid.window", frame, table)];
 }
 
 function claim({ text, checks, calculations }) {

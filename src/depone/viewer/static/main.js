@@ -1,18 +1,23 @@
 // The frame around every page, and the choice of page.
 
 import { saved, takeToken } from "./api.js";
+import { askPage } from "./ask.js";
 import { batchesPage } from "./batches.js";
 import { el } from "./dom.js";
+import { titled } from "./format.js";
 import { currentRoute, href } from "./route.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
 
-const PAGES = { runs: runsPage, batches: batchesPage, run: runPage };
+/** A viewer that was started with folders can ask questions of them. */
+const asks = Boolean(document.querySelector("meta[name=depone-asks]"));
+const PAGES = { ...(asks && { ask: askPage }), runs: runsPage, batches: batchesPage, run: runPage };
 const THEME = "depone-theme";
 
 const problem = el("p.problem", { role: "alert", hidden: true });
 const main = el("main");
-const links = { runs: el("a", { href: "#/runs" }, "Runs"), batches: el("a", { href: "#/batches" }, "Batches") };
+const listed = Object.keys(PAGES).filter((name) => name !== "run");
+const links = Object.fromEntries(listed.map((name) => [name, el("a", { href: href([name]) }, titled(name))]));
 let open = null;
 
 function onProblem(error) {
@@ -24,7 +29,7 @@ function navigate() {
   takeToken();
   let route = currentRoute();
   if (saved ? route.page !== "run" : !Object.hasOwn(PAGES, route.page) || (route.page === "run" && !route.id)) {
-    history.replaceState(null, "", saved ? href(["run", saved.overview.id]) : "#/runs");
+    history.replaceState(null, "", saved ? href(["run", saved.overview.id]) : href([listed[0]]));
     route = currentRoute();
   }
   const key = route.page === "run" ? `run ${route.id}` : `${route.page} ${route.query.batch}`;

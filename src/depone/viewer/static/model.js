@@ -36,13 +36,18 @@ export class Run {
   async part(name) {
     if (saved && !Object.hasOwn(saved.parts, name)) throw new Error("This run has no such step.");
     if (saved) return saved.parts[name];
-    if (!this.#parts.has(name)) this.#parts.set(name, get("part", { run: this.id, name }));
+    if (!this.#parts.has(name)) this.#parts.set(name, this.fetch(name));
     try {
       return await this.#parts.get(name);
     } catch (error) {
       this.#parts.delete(name);
       throw error;
     }
+  }
+
+  /** Ask for a part again, as `part` does only when the run has changed. */
+  fetch(name) {
+    return get("part", { run: this.id, name });
   }
 
   link(view, query) {

@@ -8,12 +8,14 @@ export function sidePanel(content) {
   const element = el("aside.panel", { hidden: true, tabindex: -1, "aria-label": "Details" });
   const shown = { key: null, opener: null };
 
-  /** `key` tells one detail from another. While it stays the same, the focus and the scroll position do too. */
+  /** `key` tells one detail from another. While it stays the same, the focus does too. */
   function show(detail, key, isNewView) {
     const close = { href: here({ step: null, cite: null }), "aria-label": "Close", "aria-keyshortcuts": "Escape" };
     const hadFocus = element.contains(document.activeElement);
+    const before = element.firstChild;
     element.hidden = !detail;
     paint(element, el("div", detail && [el("a.close", close, "×"), detail]));
+    if (element.firstChild !== before) element.querySelectorAll(".window").forEach(centreMark);
     if (key === shown.key && !isNewView) return;
     shown.key = key;
     const current = "[aria-current=true], [aria-selected=true]";
@@ -22,10 +24,10 @@ export function sidePanel(content) {
     if (!detail) return hadFocus && content.querySelector(`[data-key="${CSS.escape(shown.opener)}"]`)?.focus();
     shown.opener = chosen?.dataset.key;
     element.scrollTop = 0;
-    element.querySelectorAll(".window").forEach(centreMark);
     if (!document.activeElement.closest("[role=tree], input, textarea")) element.focus({ preventScroll: true });
   }
 
+  element.addEventListener("toggle", ({ target }) => target.querySelectorAll(".window").forEach(centreMark), true);
   return { element, show };
 }
 

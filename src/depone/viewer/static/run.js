@@ -43,7 +43,7 @@ export function runPage({ id }, signal, onProblem) {
     if (view !== asked) history.replaceState(null, "", run.link(view, query));
     const failed = (error) => empty(error.message);
     const drawing = async () => VIEWS[view].draw(run, query, update);
-    const [body, detail] = await Promise.all([drawing().catch(failed), panelFor(run, query)?.catch(failed)]);
+    const [body, detail] = await Promise.all([drawing().catch(failed), panelFor(run, query, update)?.catch(failed)]);
     await released();
     if (turn !== shown.turn || signal.aborted) return;
 
@@ -71,8 +71,9 @@ export function runPage({ id }, signal, onProblem) {
   return { element: el("div.page", heading, pending.element, tabs, split), update };
 }
 
-function panelFor(run, { cite, step }) {
-  if (cite) return citationPanel(run, ...cite.split(".").map(Number));
+function panelFor(run, { cite, step }, update) {
+  const [cited, number] = cite?.split(".").map(Number) ?? [];
+  if (cite) return citationPanel(run, cited, number, update);
   return step ? stepPanel(run, Number(step)) : null;
 }
 
