@@ -165,7 +165,6 @@ RECEIPT = "CORNER MARKET\n\nSUBTOTAL   $41.00\nTAX   $3.28\nTOTAL   $44.28\n\nTo
         ("How much were sales in the Americas in FY21?", "$276.5 million (Americas, 2021)"),
         ("What was the change in Europe?", "7% (Europe, Change)"),
         ("In which year were sales in Europe lower?", "2021 (Europe: $89.3 million)"),
-        ("In which year were total net sales more than 370 million?", "2022 (Total net sales: $394.3 million)"),
         ("What did advertising cost in 2021?", "$3.2 million"),
     ],
 )
@@ -180,6 +179,7 @@ async def test_a_report_gives_the_figure_with_its_currency_scale_row_and_column(
         "What were sales in Asia in 2022?",
         "What were Contoso's total net sales in 2022?",
         "What were sales in Europe?",
+        "In which year were total net sales less than 400 million?",
         "What were total net online sales in 2022?",
     ],
 )

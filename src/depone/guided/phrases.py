@@ -13,17 +13,10 @@ from depone.guided.sentences import plain, topic_of
 from depone.guided.words import Question, terms
 from depone.models.encoders.spotter import Spotter
 
-_WORD = re.compile(
-    r"""\d{4}-\d\d-\d\d[ ]\d[\d:]+                                        # a timestamp
-    | (?:[^\W\d]\.){2,}                                                   # U.S.
-    | [$€£\#-]?\w+ (?:(?:[-–./:@&+] | (?<=\d),(?=\d{3}) | ['’](?!s\b))\w+)* %?  # $1,200.50, a@b.example, O'Neil
-    | ['’]s\b | \S""",
-    re.VERBOSE,
-)
+_NAME = re.compile(r"(?<!^)\b[A-Z][\w-]*(?: [A-Z][\w-]*)+")
 _MAX_WORDS = 12
 _LEAST_SCORE = 3.0
 _LEAST_SHARE = 0.6
-"""How much of the spotter's probability must go to phrases that overlap its best one."""
 
 
 def shorten(spotter: Spotter, question: Question, claims: Sequence[Claim]) -> list[Claim]:
@@ -46,30 +39,22 @@ def may_shorten(question: Question, claim: Claim) -> bool:
 
 def _find_phrase(spotter: Spotter, question: Question, claim: Claim) -> tuple[float, str]:
     """Return the spotter's score and its phrase. The phrase is empty if it could not stand alone."""
-    text, topic = claim.text, topic_of(claim.citations[0])
-    words = list(_WORD.finditer(text))
-    spans = spotter.spans(question.text, topic and f"{topic}:", [word[0] for word in words])
-    if not spans or spans[0].score < _LEAST_SCORE:
+    text = claim.text
+    span = spotter.mark(question.text, topic_of(claim.citations[0]), text)
+    if not span or span.score < _LEAST_SCORE:
         return 0, ""
-    score, first, last = spans[0].score, spans[0].first, spans[0].last
-    if sum(span.probability for span in spans if span.first <= last and span.last >= first) < _LEAST_SHARE:
-        return score, ""
-    while first > 0 and _is_name(words[first][0]) and _is_name(words[first - 1][0]):
-        first -= 1
-    while last + 1 < len(words) and _is_name(words[last][0]) and _is_name(words[last + 1][0]):
-        last += 1
-    phrase = _with_whole_figures(question, text, words[first].start(), words[last].end()).strip(" ,;:")
-    is_name_or_figure = any(map(str.isdigit, phrase)) or _is_name(phrase.rpartition(" ")[2])
+    start, end = span.start, span.end
+    for name in _NAME.finditer(text):  # A phrase may not cut a name in two.
+        if name.start() < end and name.end() > start:
+            start, end = min(start, name.start()), max(end, name.end())
+    phrase = _with_whole_figures(question, text, start, end).strip(" ,;:") if span.share >= _LEAST_SHARE else ""
+    is_name_or_figure = any(map(str.isdigit, phrase)) or phrase.rpartition(" ")[2][:1].isupper()
     is_balanced = phrase.count("(") == phrase.count(")") and phrase.count('"') % 2 == 0
     is_new = terms(phrase) - question.terms or (not terms(phrase) and phrase not in question.text)
     is_wanted = is_name_or_figure or question.kind != "other" or question.asked_for
     if not (is_balanced and is_new and is_wanted and 0 < len(phrase.split()) <= _MAX_WORDS):
-        return score, ""
-    return score, "" if check_statement(phrase, claim.citations).faults else phrase
-
-
-def _is_name(word: str) -> bool:
-    return word[:1].isupper() and bool(terms(word))
+        return span.score, ""
+    return span.score, "" if check_statement(phrase, claim.citations).faults else phrase
 
 
 def _with_whole_figures(question: Question, text: str, start: int, end: int) -> str:

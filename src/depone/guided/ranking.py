@@ -8,17 +8,16 @@ from dataclasses import dataclass, field
 
 from depone.core.claims import Citation, Claim, Evidence
 from depone.documents.headers import is_figure
-from depone.evidence.figures.reading import read_figures
-from depone.guided.cells import Cell, cells_in, claim_of
-from depone.guided.comparisons import asks_which_year, compare_years, find_comparison
+from depone.evidence.figures.reading import read_figures, years_in
+from depone.guided.cells import Match, compare_years, match_cells, whole_row
 from depone.guided.sentences import MAX_QUOTED_CHARS, Sentence, sentences_in, topic_of
-from depone.guided.words import CHANGE, Question, essential, names_other_party, terms, years
+from depone.guided.words import CHANGE, Question, essential, names_other_party, terms
 from depone.models.encoders.reranker import Reranker
 
 _RANKED = 8
 _MAX_CLAIMS = 3
-_CLOSE, _CLOSE_IN_PASSAGE = 1.0, 2.0
-"""A sentence that scores this close to the best is reported with it."""
+_CLOSE = {False: 1.0, True: 2.0}
+"""A sentence that scores this close to the best is reported with it, by whether it is in the same passage."""
 _UNRELATED = -5.0
 
 # The score that a sentence needs. The more of the question it leaves out, the surer the reranker must be.
@@ -40,15 +39,13 @@ class Selection:
 
 def select(reranker: Reranker, question: Question, passages: Sequence[Evidence]) -> Selection:
     """Prefer a cell whose labels account for the whole question, then a sentence, then a cell that nearly does."""
-    cells = [cell for cell in cells_in(passages, question) if cell.labels & question.terms]
-    best = [cell for cell in cells if cell.score(question) >= cells[0].score(question) - 0.01]
-    may_be_cell = bool(best) and question.kind != "explanation"
-    missing = question.required - best[0].known if best else frozenset()
-    if may_be_cell and asks_which_year(question) and (comparison := find_comparison(question, best[0])):
-        claim = compare_years(question, comparison, cells)
-        return Selection([claim]) if claim else Selection(closest=[best[0].citation])
-    if may_be_cell and not missing and _is_one_answer(question, best):
-        return Selection([claim_of(best[:1])])
+    matches = match_cells(question, passages) if question.kind != "explanation" else []
+    best = [match for match in matches if match.score == matches[0].score]
+    if best and best[0].comparison and re.search(r"(?i)\b(?:which|what) (?:\w+ )?(?:years?|FY)\b", question.text):
+        claim = compare_years(question, matches)
+        return Selection([claim]) if claim else Selection(closest=[best[0].cell.citation])
+    if best and not best[0].missing and _is_one_answer(question, best):
+        return Selection([best[0].cell.claim(best[0].cell.value)])
 
     sentences = sentences_in(passages)
     if section := _section(question, sentences):
@@ -57,15 +54,17 @@ def select(reranker: Reranker, question: Question, passages: Sequence[Evidence])
     scores = reranker.score(question.text, [sentence.in_context for sentence in candidates])
     ranked = sorted(zip(scores, candidates, strict=True), key=lambda pair: -pair[0])
     passed = [pair for pair in ranked if pair[0] >= _needed_by_sentence(question, pair[1], passages)]
-    is_cell_nearer = not passed or len(missing) < len(question.required - terms(passed[0][1].in_context))
-    if may_be_cell and is_cell_nearer and (claim := _near_cell(reranker, question, best, passages)):
+    left_out = len(question.required - terms(passed[0][1].in_context)) if passed else math.inf
+    if best and len(best[0].missing) < left_out and (claim := _near_cell(reranker, question, best, passages)):
         return Selection([claim])
     if passed:
-        return Selection(within_limit([sentence.claim() for sentence in _with_rivals(passed)[:_MAX_CLAIMS]]))
+        top, first = passed[0]
+        rivals = (s for score, s in passed[1:] if score >= max(top - _CLOSE[s.passage is first.passage], 0))
+        return Selection(within_limit([sentence.claim() for sentence in [first, *rivals][:_MAX_CLAIMS]]))
 
-    rows = [cell.citation for cell in best[:1] if cell.labels & question.required - question.names or cell.column]
-    near = [sentence.claim().citations[0] for value, sentence in ranked[:2] if value > _UNRELATED]
-    return Selection([], rows + near, needs_every_row=bool(rows and find_comparison(question, best[0])))
+    rows = [match.cell.citation for match in best[:1] if match.named - question.names or match.cell.column]
+    near = [sentence.claim().citations[0] for score, sentence in ranked[:2] if score > _UNRELATED]
+    return Selection([], rows + near, needs_every_row=bool(rows and best[0].comparison))
 
 
 def within_limit(claims: Sequence[Claim]) -> list[Claim]:
@@ -80,40 +79,25 @@ def within_limit(claims: Sequence[Claim]) -> list[Claim]:
     return kept
 
 
-def _with_rivals(ranked: Sequence[tuple[float, Sentence]]) -> list[Sentence]:
-    (top, best), *rest = ranked
-    least = {True: top - _CLOSE_IN_PASSAGE, False: top - _CLOSE}
-    return [best, *(other for score, other in rest if score >= max(least[other.passage is best.passage], 0))]
+def _is_one_answer(question: Question, best: Sequence[Match]) -> bool:
+    """Whether the best cells agree, are of the kind that is asked for, and have a row that the question names."""
+    agree = len({re.sub(r"[^\w.(-]", "", match.cell.text) for match in best}) == 1
+    return agree and best[0].is_row_named and not (question.kind == "name" and is_figure(best[0].cell.text))
 
 
-def _is_one_answer(question: Question, best: Sequence[Cell]) -> bool:
-    """Whether the best cells agree, and the question names most of their row's label."""
-    cell = best[0]
-    is_wanted = question.kind != "name" or not is_figure(cell.text)
-    return (
-        is_wanted
-        and not cell.is_barely_named(question)
-        and len({re.sub(r"[^\w.(-]", "", each.text) for each in best}) == 1
-    )
-
-
-def _near_cell(reranker: Reranker, question: Question, best: list[Cell], passages: Sequence[Evidence]) -> Claim | None:
+def _near_cell(reranker: Reranker, question: Question, best: list[Match], passages: Sequence[Evidence]) -> Claim | None:
     """Judge a cell that lacks some of the question's words as a sentence. If no column is named, give its row."""
-    cell = best[0]
-    missing = question.required - cell.known
-    is_named = cell.labels & question.required and not cell.unasked(question, cell.row)
-    if (
-        not is_named
-        or question.modifies(missing, cell.labels | question.terms - question.required)
-        or missing & terms(CHANGE)
-    ):
+    match, cell = best[0], best[0].cell
+    is_narrowed = question.modifies(match.missing, match.labels | question.terms - question.required)
+    if not match.named or match.unasked or is_narrowed or match.missing & terms(CHANGE):
         return None
     if _is_one_answer(question, best):
-        text = f"{cell.table}: the {cell.column} of {cell.section} {cell.row} is {cell.text}."
+        text = f"{match.topic}: the {cell.column} of {cell.section} {cell.row} is {cell.text}."
         (score,) = reranker.score(question.text, [text])
-        return claim_of([cell]) if score >= _needed(question, text, cell.citation, passages) else None
-    is_one_row = all(other.citation == cell.citation and not other.years for other in best)
-    return claim_of(best) if is_one_row and not missing else None
+        return cell.claim(cell.value) if score >= _needed(question, text, cell.citation, passages) else None
+    row = list(dict.fromkeys(other.cell for other in best))
+    is_one_row = all(other.citation == cell.citation and not other.years for other in row)
+    return whole_row(row) if is_one_row and not match.missing else None
 
 
 def _section(question: Question, sentences: Sequence[Sentence]) -> list[Sentence]:
@@ -127,20 +111,20 @@ def _section(question: Question, sentences: Sequence[Sentence]) -> list[Sentence
 
 def _candidates(question: Question, sentences: Sequence[Sentence]) -> list[Sentence]:
     """Return those worth the reranker's time, by the rare words that they share with the question."""
-    shared = {each: terms(each.in_context) & question.terms | years(each.text) & question.years for each in sentences}
+    shared = {
+        each: terms(each.in_context) & question.terms | years_in(each.text) & question.years for each in sentences
+    }
     counts = Counter(term for found in shared.values() for term in found)
     weights = {each: sum(math.log(1 + len(shared) / counts[term]) for term in found) for each, found in shared.items()}
     best = max(weights.values(), default=0)
-    own = {each: len(terms(each.text) & question.terms) for each in shared}
-    return sorted(
-        (each for each in shared if weights[each] >= best / 2), key=lambda each: (-weights[each], -own[each])
-    )[:_RANKED]
+    close = (each for each in shared if weights[each] >= best / 2)
+    return sorted(close, key=lambda each: (-weights[each], -len(terms(each.text) & question.terms)))[:_RANKED]
 
 
 def _needed_by_sentence(question: Question, sentence: Sentence, passages: Sequence[Evidence]) -> float:
     """Return the score from which a sentence counts as an answer, which is infinite if it plainly is not one."""
     text = sentence.in_context
-    is_other_year = question.years and years(text) and not question.years & years(text)
+    is_other_year = question.years and years_in(text) and not question.years & years_in(text)
     if is_other_year or not terms(sentence.text) - question.terms:
         return math.inf
     needed = _needed(question, text, sentence.passage, passages)
@@ -155,17 +139,16 @@ def _needed_by_sentence(question: Question, sentence: Sentence, passages: Sequen
         return needed
     # A long report mentions a line item in many sentences, and few of them state it.
     subject = question.required - question.names
-    before = terms(sentence.text[: figures[0].start])
-    is_counted = "how many" in question.text.lower()
-    is_passing_mention = (
-        len(subject) == 1 and not is_counted and not subject | question.terms & terms("total") <= before
-    )
+    is_stated = subject | question.terms & terms("total") <= terms(sentence.text[: figures[0].start])
+    is_passing_mention = len(subject) == 1 and not is_stated and "how many" not in question.text.lower()
     return math.inf if is_passing_mention or needed >= _WITHOUT_A_NAME else max(needed, _FOR_A_YEARS_FIGURE)
 
 
 def _needed(question: Question, text: str, place: Evidence | Citation, passages: Sequence[Evidence]) -> float:
     """Return the score that a text needs, by how much of the question it and the rest of its file leave out."""
-    wanted, absent = question.required - question.asked_for, _absent(question, place, passages)
+    read = (terms(f"{topic_of(each)} {each.header} {each.text}") for each in passages if each.source == place.source)
+    wanted = question.required - question.asked_for
+    absent = wanted.difference(*read)
     if names_other_party(question, text):
         return math.inf
     if absent & question.names or (question.years and question.modifies(absent, terms(text))):
@@ -178,9 +161,3 @@ def _needed(question: Question, text: str, place: Evidence | Citation, passages:
     titles = (terms(title.partition("(")[0]) for title in topic_of(place).split(", "))
     is_on_topic = any(title and title <= question.terms for title in titles)
     return _WITHOUT_A_WORD if is_on_topic or len(absent) * 2 <= len(wanted - question.names) else _WITHOUT_MOST_WORDS
-
-
-def _absent(question: Question, place: Evidence | Citation, passages: Sequence[Evidence]) -> frozenset[str]:
-    """Return the words of the question that are nowhere in what was read of a file."""
-    read = (terms(f"{topic_of(each)} {each.header} {each.text}") for each in passages if each.source == place.source)
-    return question.required.difference(question.asked_for, *read)

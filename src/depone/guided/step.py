@@ -1,10 +1,12 @@
 """One step of a guided agent, chosen by the shape of its tools and output."""
 
 import asyncio
+import contextlib
 import dataclasses
 import functools
+import re
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 from depone.core.claims import Citation, Claim
@@ -13,9 +15,9 @@ from depone.core.encoding import Json, dumps, plain
 from depone.core.errors import ConfigError, Ending
 from depone.core.messages import Message, ToolCall
 from depone.core.status import Reason
-from depone.evidence.figures.notes import ELSEWHERE, PRINTED
+from depone.evidence.cells import printed_header
+from depone.evidence.check import check_claims_async
 from depone.guided import phrases, ranking, shapes
-from depone.guided.brief import Brief
 from depone.guided.words import Question, split_questions
 from depone.models import background
 from depone.models.base import Request
@@ -28,7 +30,7 @@ T = TypeVar("T")
 
 _NOT_FOUND = "No answer was found in the passages that were read."
 _UNSURE = "No passage clearly answers this. These came closest, and may be about something else:"
-_SHOWN_CHARS = 400
+_QUESTION_CHARS = _SHOWN_CHARS = 400
 _PASSAGES = 8
 _QUERY_NAMES = ("query", "question", "q", "keywords")
 
@@ -36,6 +38,7 @@ _QUERY_NAMES = ("query", "question", "q", "keywords")
 class GuidedStep:
     def __init__(self, step: Step) -> None:
         self._step = step
+        self._task = _main_question(step.opening.task.strip())
         self._is_document = step.agent.output is CitedDocument
         self._results = [message for message in step.turn if message.role == "tool"]
         self._was_refused = any(message.role == "assistant" and not message.calls for message in step.turn)
@@ -54,13 +57,12 @@ class GuidedStep:
         if other := next((place for place in places if place.holds == "other"), None):
             raise self._too_weak(f'has to write "{".".join(other.keys)}" in its own words')
 
-        brief = await asyncio.to_thread(Brief.of, step.opening)
-        questions = [_question(brief.question, place, places) for place in places] or [brief.question]
+        questions = [_question(self._task, place, places) for place in places] or [self._task]
         if searches and not self._results:
             return Message("assistant", calls=self._calls(searches, questions))
         if self._results and all(result.is_error for result in self._results):
             raise Ending(Reason.TOOL_ERROR, f"The search failed. {self._results[0].content}")
-        text = dumps(await self._output(brief, places, questions)) if step.agent.cites else await self._text(brief)
+        text = dumps(await self._output(places, questions)) if step.agent.cites else await self._text()
         return Message("assistant", text)
 
     def _searches(self, tools: Iterable[Tool]) -> list[Tool]:
@@ -81,18 +83,18 @@ class GuidedStep:
                 calls.append(ToolCall("", tool.name, arguments))
         return tuple(calls)
 
-    async def _text(self, brief: Brief) -> str:
-        claims = await self._claims(brief, brief.question, shorten=True, is_needed=True)
+    async def _text(self) -> str:
+        claims = await self._claims(self._task, shorten=True, is_needed=True)
         if not claims:
             raise Ending(Reason.MISSING_EVIDENCE, _NOT_FOUND)
         return "\n".join(f"{claim.text} ({claim.citations[0].place})" for claim in claims)
 
-    async def _output(self, brief: Brief, places: list[shapes.Place], questions: list[str]) -> Any:
+    async def _output(self, places: list[shapes.Place], questions: list[str]) -> Any:
         output: Json = {}
         for place, question in zip(places, questions, strict=True):
             # A list from an agent that searched is findings, for another to answer from. Those stay whole.
             shorten = place.holds == "claim" or not self._results
-            claims = await self._claims(brief, question, shorten=shorten, is_needed=place.required and len(places) == 1)
+            claims = await self._claims(question, shorten=shorten, is_needed=place.required and len(places) == 1)
             if place.holds == "claim" and not claims:
                 if place.required:
                     raise Ending(Reason.MISSING_EVIDENCE, _NOT_FOUND)
@@ -102,10 +104,14 @@ class GuidedStep:
             holder[key] = plain(claims if place.holds == "claims" else claims[0])
         return output.get("output", {})
 
-    async def _claims(self, brief: Brief, question: str, *, shorten: bool, is_needed: bool) -> list[Claim]:
+    async def _claims(self, question: str, *, shorten: bool, is_needed: bool) -> list[Claim]:
         parts = [Question.parse(part) for part in split_questions(question)]
-        if brief.findings and not self._results and question == brief.question:
-            claims = ranking.within_limit(brief.findings)
+        opening = self._step.opening
+        # Someone has already chosen and ordered the findings for this question.
+        given = list(_claims_in([value for label, value in opening.given if label == "findings"]))
+        findings = (await check_claims_async(given, opening.evidence)).passed
+        if findings and not self._results and question == self._task:
+            claims = ranking.within_limit(findings)
         else:
             claims = await self._select(parts, is_needed=is_needed)
         if len(claims) > 1:  # They are read one after another, and a cell or a log's line has no full stop.
@@ -156,8 +162,7 @@ class GuidedStep:
 
 def _shown(citation: Citation) -> str:
     """Show a passage under its place. A row comes after its table's header."""
-    header = [line for line in citation.header.splitlines() if not line.lstrip("| ").startswith((ELSEWHERE, PRINTED))]
-    lines = [textwrap.shorten(line, _SHOWN_CHARS) for line in [*header, citation.quote]]
+    lines = [textwrap.shorten(line, _SHOWN_CHARS) for line in [*printed_header(citation), citation.quote]]
     return "\n    ".join([citation.place, *lines])
 
 
@@ -169,6 +174,24 @@ def _is_search(tool: Tool) -> bool:
     return "search" in tool.name or (
         required[0] in _QUERY_NAMES and "sql" not in f"{tool.name} {tool.description}".lower()
     )
+
+
+def _main_question(task: str) -> str:
+    """Return the task or, if it is long, its last paragraph that asks something."""
+    if len(task) > _QUESTION_CHARS:
+        paragraphs = re.split(r"\n\s*\n", task)
+        task = next((paragraph for paragraph in reversed(paragraphs) if "?" in paragraph), paragraphs[-1])
+        task = task[: task.rfind("?") + 1 or None][-_QUESTION_CHARS:]
+    return " ".join(task.split())
+
+
+def _claims_in(value: Any) -> Iterator[Claim]:
+    if isinstance(value, dict) and value.keys() >= {"text", "citations"}:
+        with contextlib.suppress(ValueError):
+            yield Claim.model_validate(value)
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _claims_in(item)
 
 
 def _question(task: str, place: shapes.Place, places: list[shapes.Place]) -> str:

@@ -1,21 +1,20 @@
 """The words of an English question, and of the text that it is matched against."""
 
-import atexit
 import functools
 import itertools
 import re
-import sqlite3
-import threading
 import unicodedata
 from dataclasses import dataclass
 from typing import Literal, Self
 
 from depone.documents.blocks import SUPERSCRIPT
 from depone.documents.index.query import STOP_WORDS
-from depone.documents.index.words import TOKENIZER
-from depone.evidence.figures.reading import read_figures
+from depone.documents.index.words import stem
+from depone.evidence.figures.reading import read_figures, years_in
 
 _WORD = re.compile(r"[^\W_]+")
+_WITHIN_WORD = re.compile(r"[\u0300-\u036f]|(?<=\bnon)[- ]|(?<=\b\w)\.(?=\w\b)|['’](?=\w\w)")
+"""Accents, and the marks in "non-current", "U.S." and "O'Neil"."""
 _YEAR = re.compile(r"(?:fy)?(?:19|20)\d\d|fy\d\d")
 _NAME = re.compile(r"(?<=[^.?!:\s] )\W?[A-Z][\w-]+|\b[A-Za-z]+[-_]?\d\w*")
 _OPTIONAL = (
@@ -30,7 +29,6 @@ _KINDS: dict["Kind", str] = {
     r"|^what (?:is|are|was|were)\b(?!.*\b(?:by|to|of|from)\W*$|.*\breason).*(?:\b(?:19|20)\d\d|\bFY)",
     "name": r"^(?:\w+ )?(?:who|whom|whose|when|where|which)\b",
 }
-_stemming = threading.Lock()
 
 Kind = Literal["explanation", "amount", "name", "other"]
 """What would answer a question. A place and a date count as names, and a yes or no needs its explanation."""
@@ -57,7 +55,7 @@ class Question:
         asked_for = terms(noun[1]) if noun and noun[2] in STOP_WORDS else frozenset()
         # The first word has a capital anyway, and a question typed in capitals shows no names.
         names = "" if text.isupper() else " ".join(_NAME.findall(text))
-        return cls(text, kind or "other", terms(text), required, terms(names) & required, asked_for, years(text))
+        return cls(text, kind or "other", terms(text), required, terms(names) & required, asked_for, years_in(text))
 
     @property
     def asks_for_change(self) -> bool:
@@ -72,33 +70,11 @@ class Question:
 @functools.lru_cache(maxsize=4_096)
 def terms(text: str) -> frozenset[str]:
     """Return the stems of a text's words, without years and without the stop words that search also ignores."""
-    plain = unicodedata.normalize("NFKD", SUPERSCRIPT.sub("", text).casefold())
-    plain = re.sub(r"[\u0300-\u036f]|(?<=\bnon)[- ]|(?<=\b\w)\.(?=\w\b)|['’](?=\w\w)", "", plain).replace(
-        "%", " percentage "
-    )
+    plain = unicodedata.normalize("NFKD", SUPERSCRIPT.sub("", text).casefold().replace("%", " percentage "))
+    plain = _WITHIN_WORD.sub("", plain)
     return frozenset(
-        _stem(word) for word in _WORD.findall(plain) if word not in STOP_WORDS and not _YEAR.fullmatch(word)
+        stem(word) for word in _WORD.findall(plain) if word not in STOP_WORDS and not _YEAR.fullmatch(word)
     )
-
-
-@functools.lru_cache(maxsize=16_384)
-def _stem(word: str) -> str:
-    """Stem a word as the search index does. SQLite offers its stemmer only through a table."""
-    with _stemming:
-        stemmer = _stemmer()
-        stemmer.execute("INSERT INTO words VALUES (?)", [word])
-        found = stemmer.execute("SELECT term FROM stems").fetchone()
-        stemmer.rollback()
-    return str(found[0]) if found else word
-
-
-@functools.cache
-def _stemmer() -> sqlite3.Connection:
-    connection = sqlite3.connect(":memory:", check_same_thread=False)
-    atexit.register(connection.close)
-    connection.execute(f'CREATE VIRTUAL TABLE words USING fts5 (word, tokenize="{TOKENIZER}")')
-    connection.execute("CREATE VIRTUAL TABLE stems USING fts5vocab (words, row)")
-    return connection
 
 
 @functools.lru_cache(maxsize=4_096)
@@ -106,12 +82,6 @@ def essential(text: str) -> frozenset[str]:
     """Return a text's terms, without those of dates and those that are optional."""
     dates = [figure.text for figure in read_figures(text) if figure.kind == "date"] if re.search(r"\d", text) else []
     return terms(text) - terms(" ".join(dates)) - terms(_OPTIONAL)
-
-
-@functools.lru_cache(maxsize=4_096)
-def years(text: str) -> frozenset[int]:
-    figures = read_figures(text) if re.search(r"\d", text) else []
-    return frozenset(year for figure in figures for year in figure.years)
 
 
 def names_other_party(question: Question, text: str) -> bool:

@@ -1,6 +1,10 @@
 """Text as the full-text index takes it."""
 
+import atexit
+import functools
 import re
+import sqlite3
+import threading
 import unicodedata
 
 TOKENIZER = "porter unicode61 remove_diacritics 2 categories 'L* N* Co M*'"
@@ -12,6 +16,7 @@ _HAS_HUMP = re.compile(r"[A-Z](?<=[a-z]{2}[A-Z])[a-z]")
 _ESCAPE = re.compile(r"\\(?:u([0-9a-fA-F]{4})|[nrt\\])")
 _MIXED = re.compile(r"\b(?=\w*\d)(?=\w*[^\W\d])\w+")
 _PIECE = re.compile(r"q[1-4](?!\d)|\d+|[^\W\d]+", re.IGNORECASE)
+_stemming = threading.Lock()
 
 
 def searchable(text: str) -> str:
@@ -31,3 +36,23 @@ def searchable(text: str) -> str:
 def name_terms(name: str) -> str:
     """Return a file's name as it is indexed, so that "2022Q4" is also found by "2022" and by "Q4"."""
     return searchable(" ".join([name, *(piece for word in _MIXED.findall(name) for piece in _PIECE.findall(word))]))
+
+
+@functools.lru_cache(maxsize=16_384)
+def stem(word: str) -> str:
+    """Stem a word as the index does. SQLite offers its stemmer only through a table."""
+    with _stemming:
+        stemmer = _stemmer()
+        stemmer.execute("INSERT INTO words VALUES (?)", [word])
+        found = stemmer.execute("SELECT term FROM stems").fetchone()
+        stemmer.rollback()
+    return str(found[0]) if found else word
+
+
+@functools.cache
+def _stemmer() -> sqlite3.Connection:
+    connection = sqlite3.connect(":memory:", check_same_thread=False)
+    atexit.register(connection.close)
+    connection.execute(f'CREATE VIRTUAL TABLE words USING fts5 (word, tokenize="{TOKENIZER}")')
+    connection.execute("CREATE VIRTUAL TABLE stems USING fts5vocab (words, row)")
+    return connection

@@ -1,5 +1,6 @@
 """Finding the figures in a text: quantities, years and dates, as opposed to the digits in names."""
 
+import functools
 import itertools
 import re
 import unicodedata
@@ -53,6 +54,13 @@ _PARTS = {"third": 3, "quarter": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth"
 _FRACTIONS = re.compile(
     rf"(?i)\b(?:(?P<count>{'|'.join(_COUNTS)})[ -](?P<part>{'|'.join(_PARTS)})s?(?= of\b)|half)\b(?!-)"
 )
+
+
+@functools.lru_cache(maxsize=4_096)
+def years_in(text: str) -> frozenset[int]:
+    """Return the years that a text names, alone or in dates."""
+    figures = read_figures(text) if re.search(r"\d", text) else []
+    return frozenset(year for figure in figures for year in figure.years)
 
 
 def read_figures(text: str, style: Style | None = None, *, spaces_group: bool = True) -> list[Figure]:
