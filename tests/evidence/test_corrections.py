@@ -33,7 +33,7 @@ def read() -> Evidence:
 async def answer(output, *replies):
     with ScriptedModel([call("read"), *replies]) as model:
         agent = Agent("reader", "Report.", tools=[read], output=output)
-        return await agent.run("What are the terms?", model=model, store=":memory:"), model.requests
+        return await agent.run("What are the terms?", model=model), model.requests
 
 
 @pytest.mark.parametrize("again", [[DAYS], [DAYS, COST]])

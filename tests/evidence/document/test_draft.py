@@ -159,7 +159,7 @@ async def test_an_agent_that_reads_for_itself_cites_by_quoting():
     )
     script = [call("read"), reply, 'S2: Shipping is $4.90 [shipping.md: "costs $4.90 for each order"].']
     agent = Agent("analyst", "Answer.", tools=[read], output=CitedDocument)
-    outcome = await agent.run("What are the terms?", model=ScriptedModel(script), store=":memory:")
+    outcome = await agent.run("What are the terms?", model=ScriptedModel(script))
     assert cited(outcome)[:3] == [*BOTH, ("Sales, 2022: 9,754", ["acme.pdf"])]
 
 

@@ -28,4 +28,4 @@ async def write(*replies, **options):
             findings = (await run.ask(researcher, task, given=[EVIDENCE])).unwrap()
             return await run.ask(writer, task, given={"findings": findings})
 
-        return await both.run("Tell me about Acme.", model=model, store=":memory:"), model.requests
+        return await both.run("Tell me about Acme.", model=model), model.requests
