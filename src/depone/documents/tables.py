@@ -23,6 +23,7 @@ _PREFIX = re.compile(r"\(?[A-Z]{0,3}[$€£¥₹] ?\(?|\(")
 _SUFFIX = re.compile(r"(?:\) ?%?|% ?\)?)(?: ?\^\{.*\})?")
 _AMOUNT = re.compile(r"[-–—]+|\d{4}")
 _YEAR = re.compile(r"(?<![\d,.])(?:19|20)\d\d(?!\d)")
+_RUN_IN_HEADING = re.compile(r"[A-Z][\w&,/-]*(?: (?:[A-Z][\w,/-]*|and|of|for|&)){1,8}(?=: [A-Z])")
 _SENTENCE_END = re.compile(r"(?<=[a-z)][.!?]) (?=[A-Z(])")
 
 
@@ -88,6 +89,8 @@ def caption_lines(above: Sequence[str], *, titles: bool = True) -> list[str]:
         if (titles and last.endswith(":")) or is_scale_note(last[-_MAX_CAPTION_CHARS + 1 :]):
             found.append(last if len(last) < _MAX_CAPTION_CHARS else last[-_MAX_CAPTION_CHARS:].partition(" ")[2])
         found += list(filter(is_scale_note, earlier))[-1:]
+        if titles and not found and (run_in := _RUN_IN_HEADING.match(line)):
+            found.append(run_in[0])
         break
     return found[::-1]
 

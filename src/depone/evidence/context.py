@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from depone.core.claims import Citation, Evidence
+from depone.documents.blocks import SUPERSCRIPT
 from depone.documents.cells import is_row, is_rule, read_cells, write_row
 from depone.documents.headers import TOP_ROWS, Grid, find_header, has_figures, is_figure, is_scale_note, parse_context
 from depone.documents.tables import caption_lines
@@ -18,6 +19,8 @@ _LOOK_BACK = 200_000
 _ROWS_CHARS = 3_000
 _MAX_ROWS = 300
 _FULL_LINE = 50
+_MAX_PARTS = 4
+_BARE_TOTAL = re.compile(r"(?i)(?:sub-?|grand )?total(?: (?:expenses?|costs?|revenues?|sales|amount))?|gesamt|summe")
 _YEAR = re.compile(r"\b(?:19|20)\d\d\b")
 _ITEM = re.compile(r"\s*(?:[-*•▪◦]|\(?(?:\d{1,2}|[a-z])[.)])\s")
 _OWN_LINE = re.compile(
@@ -149,19 +152,28 @@ def _titles(above: list[str], line: str, passage: Evidence) -> Iterator[str]:
     if not passage.heading:
         yield next((other.lstrip("# ") for other in reversed(above[-500:]) if re.match(r"#{1,6} ", other)), "")[:200]
     if is_row(line):
-        for other in _last_rows(above)[:-40:-1]:
-            label, *cells = read_cells(other)
-            if other in passage.header or label.lower().startswith("total"):
-                break
-            if label and not any(cells):
-                yield label[:200]
-                break
+        yield _group_of(line, _last_rows(above)[-40:], passage.header)
     elif _ITEM.match(line) or spaced_cells(line):
         for other in above[:-40:-1]:
             if other.rstrip().endswith(":"):
                 yield other.strip()[-200:]
             if (other.strip() and not (_ITEM.match(other) or spaced_cells(other))) or other.lower().startswith("total"):
                 break
+
+
+def _group_of(row: str, above: list[str], header: str) -> str:
+    """Return the label of a row's section. A total that has none, and does not say what it is of, gets its parts."""
+    parts: list[str] = []
+    for other in reversed(above):
+        label, *cells = read_cells(other)
+        if other in header or label.lower().startswith("total"):
+            break
+        if label and not any(cells):
+            return label[:200]
+        parts += [label[:60]] if label and has_figures([label, *cells]) else []
+    if not parts or not _BARE_TOTAL.fullmatch(SUPERSCRIPT.sub("", read_cells(row)[0]).strip("*: ")):
+        return ""
+    return "Below the rows " + "; ".join(parts[::-1][:_MAX_PARTS]) + "; …" * (len(parts) > _MAX_PARTS)
 
 
 def _last_rows(lines: list[str]) -> list[str]:
@@ -278,7 +290,9 @@ def _with_units(header: str, row: str, table: list[str], at: int, heading: str, 
         if any(marks[1:]):
             cells = [PRINTED, *marks[1:]]
             lines.append(write_row(cells) if delimiter == "|" else delimiter.join(cells))
-    if not _CURRENCY.search("\n".join([*lines, row])) and len(currencies := set(_CURRENCY.findall(text))) == 1:
+    has_amounts = any(is_figure(cell) and "%" not in cell for cell in read_cells(row, delimiter)[1:]) or "%" not in row
+    lacks_currency = has_amounts and not _CURRENCY.search("\n".join([*lines, row]))
+    if lacks_currency and len(currencies := set(_CURRENCY.findall(text))) == 1:
         lines.insert(0, ELSEWHERE + currencies.pop())
     return "\n".join(lines)
 

@@ -12,8 +12,9 @@ from depone.evidence.figures.grids import labels_by_column, spaced_cells, spaced
 from depone.evidence.figures.model import PERCENT, Cited, Figure, Quantity, Unit
 from depone.evidence.figures.notes import ELSEWHERE, PRINTED, currencies_in, scales_in, units_in
 from depone.evidence.figures.numerals import Style, style_of
-from depone.evidence.figures.periods import years_of_figures
+from depone.evidence.figures.periods import is_base, years_of_figures
 from depone.evidence.figures.reading import read_figures
+from depone.evidence.figures.wording import direction_of_cell
 from depone.evidence.sentences import sentence_ends
 
 _PER_ITEM = re.compile(r"(?i)\bper\b|\bEPS\b|price|je aktie|par action|每股")
@@ -192,7 +193,11 @@ class _Table:
             labels, cells = [(match[1],) for match in named if match], [match[2] for match in named if match]
             offer.others += [each for (label,) in labels for each in read_figures(label) if each.kind != "quantity"]
         amounts = {at: figure for at, cell in enumerate(cells) if (figure := self._amount(cell))}
-        words = [cell for at, cell in enumerate(cells) if at not in amounts]
+        # A change may be spread over two cells, as in "down | 4%".
+        ways = {at - 1: way for at in amounts if at > 1 and (way := direction_of_cell(cells[at - 1]))}
+        for at, way in ways.items():
+            amounts[at + 1].direction, amounts[at + 1].role = way, "by"
+        words = [cell for at, cell in enumerate(cells) if at not in amounts and at not in ways]
         row_label = " ".join(filter(None, words))
         row: list[Cited] = []
         for column, figure in amounts.items():
@@ -290,6 +295,8 @@ def _years(labels: Sequence[str]) -> frozenset[int]:
     """Return the years of the lowest label that has any."""
     for label in reversed(labels):
         label = re.sub(r"\b(\d) (\d) (\d) (\d)\b", r"\1\2\3\4", label)
-        if years := {year for figure in read_figures(label) for year in figure.years}:
-            return frozenset(years)
+        if dates := [figure for figure in read_figures(label) if figure.years]:
+            years = frozenset(year for date in dates for year in date.years)
+            # A column such as "vs. 2021" holds the change in the year after.
+            return years | {max(years) + 1} if is_base(label, dates[0]) else years
     return frozenset()

@@ -1,7 +1,7 @@
 """Whether a claim gives a figure under the label of another column or row."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 
 from depone.documents.blocks import SUPERSCRIPT
 from depone.evidence.figures.model import Cited, Figure
@@ -9,8 +9,10 @@ from depone.evidence.figures.notes import scales_in
 from depone.evidence.figures.periods import is_respective
 
 _CLAUSE = re.compile(
-    r"(?i);|,\s(?!\d{4}\b)|\b(?:and|but|versus|vs|than|against|compared|while|whereas|from|of which|including|und|et)\b"
+    r"(?i)[;—]|[,.]\s(?!\d{4}\b)|\b(?:and|but|versus|vs|than|against|compared|while|whereas|from|which|including|as|so"
+    r"|with|thanks|due|driven|led|helped|because|despite|after|before|ahead|behind|above|below|exclud\w+|und|et)\b"
 )
+_OPENING = re.compile(r"(?i)(?:in|for|at|on|under|within)\b[^,;.]*,")
 _QUARTERS = {"first": "q1", "second": "q2", "third": "q3", "fourth": "q4", "1st": "q1", "2nd": "q2", "3rd": "q3"}
 _SAME_WORD = {"3": "three", "6": "six", "9": "nine", "12": "twelve", "4th": "fourth"}
 _TOO_COMMON = re.compile(
@@ -30,23 +32,41 @@ def rival_by_year(years: frozenset[int], cited: Cited, others: Iterable[Cited]) 
 
 
 def rival_by_label(
-    text: str, labels: str, figure: Figure, amounts: list[Figure], cited: Cited, others: Iterable[Cited]
+    text: str, labels: str, figure: Figure, matches: Mapping[Figure, Sequence[Cited]], cited: Cited, others: list[Cited]
 ) -> Cited | None:
-    """Return the cell whose label the claim gives to a figure, if it says nothing of the cited cell's own label."""
+    """Return the cell whose label the claim gives to a figure, if it says nothing of the cited cell's own label.
+
+    `matches` has every amount in the claim, with the cited quantities that have its value.
+    """
     if not cited.is_cell:
         return None
-    scope = _words(f"{_scope(text, figure, amounts)} {labels}")
+    amounts = list(matches)
+    for pair in {pair for other in others for pair in re.findall(r"\w+ and \w+", other.row_label)}:
+        # The "and" of a label, as in "sales and marketing", does not end a clause.
+        text = re.sub(rf"(?a){pair}", pair.replace(" and ", "  &  "), text, flags=re.IGNORECASE)
+
+    def is_mislabelled(theirs: str, ours: str, shared: set[str], owners: list[Figure]) -> bool:
+        """`owners` are the claim's other figures that do belong under the label `theirs`."""
+        named = _words(f"{_scope(text, figure, amounts)} {labels}")
+        if not _names_only(named, theirs, ours, shared):
+            return False
+        if owners:  # The label may be meant for one of them, so only an exchange of two labels is certain.
+            return any(_names_only(_words(_scope(text, each, amounts)), ours, theirs, shared) for each in owners)
+        return _names_only(_words(f"{text} {labels}"), theirs, ours, shared)
+
+    stated = [(each, cell) for each in amounts if each is not figure for cell in matches[each] if cell.is_cell]
     for other in cited.neighbours:
         if other is not cited and _same_kind(cited, other) and len(other.labels) == len(cited.labels):
             shared = _words(f"{cited.row_label} {cited.about}")
-            pairs = zip(cited.labels, other.labels, strict=True)
-            if any(_names_only(scope, theirs, ours, shared) for ours, theirs in pairs):
-                return other
+            for ours, theirs in zip(cited.labels, other.labels, strict=True):
+                if is_mislabelled(theirs, ours, shared, [each for each, cell in stated if theirs in cell.labels]):
+                    return other
+    shared = _words(f"{' '.join(cited.labels)} {cited.about}")
     for other in others:
-        is_same_column = other.is_cell and (other.column, other.labels) == (cited.column, cited.labels)
-        shared = _words(f"{' '.join(cited.labels)} {cited.about}")
-        if is_same_column and _names_only(scope, other.row_label, cited.row_label, shared):
-            return other
+        if other.is_cell and (other.column, other.labels) == (cited.column, cited.labels):
+            owners = [each for each, cell in stated if cell.row_label == other.row_label]
+            if is_mislabelled(other.row_label, cited.row_label, shared, owners):
+                return other
     return None
 
 
@@ -60,15 +80,16 @@ def _names_only(scope: set[str], theirs: str, ours: str, shared: set[str]) -> bo
 
 
 def _scope(text: str, figure: Figure, amounts: list[Figure]) -> str:
-    """Return the part of a claim that speaks of one figure: its clause, with those beside it that have no figure."""
-    if len(amounts) == 1 or is_respective(text):
+    """Return the words that plainly speak of one figure: its clause, and an opening such as "In Europe,"."""
+    if is_respective(text):
         return text
-    start = max((other.end for other in amounts if other.end <= figure.start), default=None)
+    start = max((other.end for other in amounts if other.end <= figure.start), default=0)
     end = min((other.start for other in amounts if other.start >= figure.end), default=None)
-    before, after = _CLAUSE.split(text[start or 0 : figure.start]), _CLAUSE.split(text[figure.end : end])
-    if (start is not None and len(before) == 1) or (end is not None and len(after) == 1):
-        return text
-    return " ".join([*(before if start is None else before[1:]), *(after if end is None else after[:-1])])
+    before, after = _CLAUSE.split(text[start : figure.start]), _CLAUSE.split(text[figure.end : end])
+    opening = _OPENING.match(text, 0, figure.start) if not start else None
+    # Words between two figures of one clause may speak of either.
+    own = [before[-1] if not start or before[1:] else "", after[0] if end is None or after[1:] else ""]
+    return " ".join([opening[0] if opening else "", *own])
 
 
 def _words(text: str) -> set[str]:

@@ -22,9 +22,13 @@ _COMPARES = re.compile(
 )
 _AS_BASE = re.compile(
     r"(?i)(?:\b(?:from|than|compared (?:to|with)|versus|vs\.?|over|on|against|relative to|since|above|below"
-    r"|gegenüber|als|par rapport à)|[较比])\s*(?:(?:in|the|that|of|at|fiscal|year|end|it|was|dem|jahr)\s+)*$"
+    r"|gegenüber|als|par rapport à)|[较比])\s*(?:(?:in|the|that|of|at|fiscal|year|end|it|was|dem|jahr|[qh][1-4])\s+)*$"
 )
 _LIST = re.compile(r"(?i)[\s,/–-]*(?:(?:and|to|or|und|bis|et|à|through|[和与至年])\s*)*(?:(?:in|fiscal|year)\s+)*")
+_NEW_CLAUSE = re.compile(
+    r"(?i)[;—)]|[,.]\s|\b(?:and|but|while|whereas|as(?! of| at)|so|because|although|though|before|then|und|et)\b"
+)
+_SUBORDINATE = re.compile(r"(?i)\b(?:which|that|since|until|despite|although|though|before|above|below|behind|ahead)\b")
 _WORD = re.compile(r"[^\W\d]+")
 _RESPECTIVELY = re.compile(r"(?i)respective|\bbzw\b|beziehungsweise|分别")
 
@@ -51,21 +55,38 @@ def years_of_figures(text: str, figures: list[Figure]) -> dict[Figure, frozenset
         tail = text[figure.end : following[0].start if following else end]
         if _RELATIVE.search(_BREAK.split(tail)[0]) or _RELATIVE.search(_BREAK.split(text[start : figure.start])[-1]):
             continue
-        if following and _LEADS_TO_YEAR.match(tail) and not _BREAK.search(tail) and len(tail.split()) <= 8:
+        # In "5 (2021: 4)", the year belongs to the figure that shares its brackets.
+        is_next_figures = "(" in tail and end < len(text) and ")" not in text[figure.end + tail.rfind("(") : end]
+        is_near = _LEADS_TO_YEAR.match(tail) and not _BREAK.search(tail) and len(tail.split()) <= 8
+        if following and is_near and not is_next_figures:
             dates = _listed_with(text, following)
             used.update(dates)
         elif preceding and not _COMPARES.search(text, preceding[-1].end, figure.start):
-            is_first = not index and not _RELATIVE.search(text, 0, figure.start)
-            dates = preceding if is_first or index else []
+            is_relative = not index and _RELATIVE.search(text, 0, figure.start)
+            dates = preceding if not is_relative and _introduces(text, start, preceding[-1], figure) else []
             if all(is_base(text, date) for date in dates) and figure.role in ("to", "by"):
                 dates = []
-        elif len(amounts) == 1 and not (_RELATIVE.search(text) or _COMPARES.search(text)):
+        elif len(amounts) == 1 and not any(words.search(text) for words in (_RELATIVE, _COMPARES, _SUBORDINATE)):
             dates = [date for date in dated if not is_base(text, date)]
         else:
             dates = []
         if dates:
             bound[figure] = frozenset(year for date in dates for year in date.years)
     return bound
+
+
+def _introduces(text: str, start: int, date: Figure, figure: Figure) -> bool:
+    """Whether a date plainly belongs to the figure after it. `start` is where the previous figure ends."""
+    lead, gap = text[start : date.start], text[date.end : figure.start]
+    if re.fullmatch(r"(?:['’]s|\)?:)?\s*", gap):
+        return True
+    if start and not _NEW_CLAUSE.search(lead) and "(" not in lead:
+        return False
+    lead = _NEW_CLAUSE.split(lead)[-1]
+    if is_base(text, date) or _COMPARES.search(lead) or _SUBORDINATE.search(lead):
+        return False
+    is_opening = re.match(r"(?i)\s*\(?(?:in|for|at|as|on|during|by|im|zum|en|au)\b", lead)
+    return not _NEW_CLAUSE.search(gap.removeprefix(",") if is_opening else gap)
 
 
 def without_labels(text: str, labels: Iterable[str]) -> str:

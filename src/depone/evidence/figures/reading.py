@@ -45,6 +45,7 @@ _BEFORE_UNIT = re.compile(
 _SIGN = re.compile(
     r"(?i)(?:(?<![A-Za-z\d_%)\]+/-])(?:(?P<minus>[-–])|\+)|\b(?P<word>minus|negative|moins)\s|(?P<zh>负|零下))$"
 )
+_CLOSES = re.compile(r"\s?[^\W\d]{0,10}\.?\s?\)")
 _PER = re.compile(r"/|\s(?:per|an?|each|pro|par)\s")
 _NOT_A_RATE = re.compile(r"[\s-](?:earlier|ago|later|before|after|prior)")
 _POWER = re.compile(r"\s?[×x·]\s?10(?:\^\{?([-+]?\d\d?)\}?|([⁻⁰¹²³⁴⁵⁶⁷⁸⁹]{1,3}))")
@@ -193,7 +194,9 @@ def _quantity(text: str, start: int, end: int, values: list[Decimal], style: Sty
     opened = _take_sign(text, figure)
     currency, at = currency_before(text, len(text[: figure.start].rstrip(" \u00a0\u202f")))
     ends_another = style.language not in ("", "en") and re.search(r"\d ?$", text[max(at - 2, 0) : at])  # "5 € 6 €"
-    if currency and figure.start - at < 10 and not ends_another:
+    # The bracket opens an aside in "5 million USD (2021: 4 million USD)", and a negative amount in "USD (5)".
+    is_aside = opened and text[at : at + 1].isalpha() and not _CLOSES.match(text, end)
+    if currency and figure.start - at < 10 and not ends_another and not is_aside:
         figure.start = at
         opened = _take_sign(text, figure) or opened
     else:

@@ -17,6 +17,9 @@ _DEDUCTION = re.compile(r"(?i)\b(?:less|tax(?:es)?|interest|deferred|non-?contro
 _SIZE_ONLY = re.compile(
     r"(?i)differ|\bgap\b|\bapart\b|(?:changed|moved|varied|swung) by|\bswing\b|absolute|unterschied|écart"
 )
+_OTHER_CLAUSE = re.compile(
+    r"(?i)[;:—]|\.\s|,\s(?!\d{4}|(?:\w+ ){0,2}(?:from|to)\s*$)|\b(?:and|but|while|whereas|as(?! of| at)|with|und|et)\b"
+)
 
 OPPOSITE, UNKNOWN, SAME = -1, 0, 1
 
@@ -151,14 +154,15 @@ def _row_shows(change: Cited, direction: int) -> bool:
 
 
 def _trend_to(cited: Cited, years: set[int]) -> int:
-    """Return which way a cell moved since the earlier year that the claim names, or else since the year before."""
+    """Return which way a cell moved since the year before and since each earlier one in `years`, if they agree."""
     if not cited.is_cell or len(cited.years) != 1 or _is_change(cited):
         return 0
     (year,) = cited.years
-    bases = {other for other in years if other < year} or {year - 1}
+    bases = {other for other in years if other < year} | {year - 1}
     earlier = [other for other in cited.neighbours if other.years and other.years <= bases and _alike(cited, other)]
     is_one_series = sum(other.years == cited.years and _alike(cited, other) for other in cited.neighbours) == 1
-    return trend(earlier[0], cited) if len(earlier) == 1 and is_one_series else 0
+    trends = {trend(other, cited) for other in earlier}
+    return trends.pop() if len(trends) == 1 and is_one_series else 0
 
 
 def _alike(one: Cited, other: Cited) -> bool:
@@ -185,9 +189,18 @@ def runs_backwards(start: Cited, end: Cited) -> bool:
     return end.figure.role == "from" and start.figure.role != "from" and len(end.neighbours) <= 3
 
 
-def contradictions(amounts: list[Figure]) -> Iterator[tuple[Figure, Figure]]:
-    """Yield each start and end of which a claim says that it rose to less than it started from, or fell to more."""
+def pairs_in_one_clause(text: str, amounts: list[Figure]) -> Iterator[tuple[Figure, Figure]]:
+    """Yield the neighbouring figures that may be the two ends of one change. No figure is an end of two changes."""
+    taken = None
     for first, second in itertools.pairwise(amounts):
+        if first is not taken and not _OTHER_CLAUSE.search(text[first.end : second.start]):
+            taken = second if {first.role, second.role} == {"from", "to"} else None
+            yield first, second
+
+
+def contradictions(text: str, amounts: list[Figure]) -> Iterator[tuple[Figure, Figure]]:
+    """Yield each start and end of which a claim says that it rose to less than it started from, or fell to more."""
+    for first, second in pairs_in_one_clause(text, amounts):
         start, end = (first, second) if first.role == "from" else (second, first)
         before, after = start.readings[0], end.readings[0]
         is_pair = sum(each.readings[0].unit == before.unit for each in amounts) == 2

@@ -111,7 +111,7 @@ class _Judge:
             else:
                 self._judge_moment(figure)
         if not any(fault.kind == "direction" for fault in judgement.faults):
-            for start, end in signs.contradictions(self._amounts):
+            for start, end in signs.contradictions(self._text, self._amounts):
                 true = "a fall" if start.direction > 0 else "a rise"
                 message = f"From {start.text} to {end.text} is {true}, but the claim says the opposite."
                 judgement.faults.append(Fault("direction", end.text, message))
@@ -120,7 +120,7 @@ class _Judge:
 
     def _reversed_changes(self) -> Iterator[Fault]:
         """Find a change from one figure to another that the source has the other way round."""
-        for pair in itertools.pairwise(self._amounts if not self._named_years else ()):
+        for pair in signs.pairs_in_one_clause(self._text, self._amounts) if not self._named_years else ():
             start, end = sorted(pair, key=lambda figure: figure.role)
             if (start.role, end.role) == ("from", "to") and end.direction and not self._judgement.faults:
                 ways = list(itertools.product(self._supports.get(start, ()), self._supports.get(end, ())))
@@ -216,6 +216,11 @@ class _Judge:
         return [Cited(other, other.readings, quoted=False) for other in self._offer.others if other.kind != "quantity"]
 
     @functools.cached_property
+    def _matches(self) -> dict[Figure, list[Cited]]:
+        offered = self._offer.quantities
+        return {figure: [cited for cited in offered if not fit(figure, cited).mismatch] for figure in self._amounts}
+
+    @functools.cached_property
     def _spans(self) -> set[int]:
         """The numbers of years that the cited or named years cover."""
         years = sorted(self._offer.years | self._named_years)[-20:]
@@ -280,10 +285,10 @@ class _Judge:
             return
         years = self._years.get(figure, self._default_years)
         # "The three months" names a period, and is not another amount that the claim gives.
-        amounts = [each for each in self._amounts if each is figure or not each.is_duration]
+        matches = {each: cells for each, cells in self._matches.items() if each is figure or not each.is_duration}
         rival = (
             columns.rival_by_year(years, cited, offered)
-            or columns.rival_by_label(self._text, self._labels, figure, amounts, cited, offered)
+            or columns.rival_by_label(self._text, self._labels, figure, matches, cited, offered)
             or columns.rival_by_noun(self._text, figure, self._amounts, cited)
         )
         if rival:

@@ -24,10 +24,12 @@ _DOWN = (
 _DIRECTION = re.compile(
     rf"(?i)(?P<up>(?<![\w-])(?:{_UP})\b|增长|增加|上升|上涨|提高)|(?<![\w-])(?:{_DOWN})\b|下降|减少|下跌|降低|下滑"
 )
+# In "sales of 5 less costs", "less" subtracts.
 _DIRECTION_AFTER = re.compile(
     r"(?i)\s*(?:\([^()]{1,12}\)\s*)?(?:(?:year[- ]o(?:n|ver)[- ]year|annual|net|yoy)\s+)?"
     r"(?:(?P<up>increase|rise|growth|jump|higher|more|greater|above|mehr|höher|de plus)"
     r"|decrease|decline|drop|fall|reduction|lower|less|fewer|below|weniger|niedriger|de moins)\b(?![-/])"
+    r"(?!(?<=less) (?!than|in\b|on\b|for\b|a year|year|this|last|per\b|at\b|to\b|and\b|but\b)\S)"
 )
 _BOUNDS = {
     "about": r"about|around|approx\w*\.?|roughly|some|circa|ca?\.|close to|near|an estimated|[~≈]|etwa|rund|ungefähr"
@@ -51,8 +53,11 @@ _PREPOSITION = re.compile(
 _FILLER = re.compile(r"(?i)\s*(?:(?:a further|another|only|just|sharply|slightly|an?|了)\s*)*")
 _OTHER_SUBJECT = re.compile(
     r"(?i)[;:]|\.\s|\b(?:offset\w*|driven|due|because|result\w*|reflect\w*|includ\w+|attribut\w+|caused|relat\w+|led"
-    r"|helped|impacted|affected|while|whereas|but|which|that|compared|versus|with|despite|after|partly|primarily|mainly)\b"
+    r"|helped|impacted|affected|while|whereas|but|which|that|compared|versus|with|despite|after|partly|primarily|mainly|and|as|so)\b"
+    r"|,\s+[^\W\d]"
 )
+_DESCRIBES = re.compile(r"(?i)higher|lower|\w+ing")
+_VERB = re.compile(r"(?i)\b(?:\w{2,}ed(?! \w+ \d)|went|came|took|brought|left|drove)\b")
 _LOSS = r"loss(?:es)?|deficit|outflows?|shortfall|\w*verlust|fehlbetrag|perte|déficit"
 _PROFIT = r"profit|income|earnings|gains?|surplus|inflows?|\w*gewinn|\w*überschuss|bénéfice"
 _POLARITY = re.compile(rf"(?i)\b(?:(?P<loss>{_LOSS})|{_PROFIT})\b(?!\s+(?:tax|carr|and credit|reserve))")
@@ -102,6 +107,8 @@ def _describe_change(figure: Figure, before: str, after: str, previous: Figure |
     if words := list(_DIRECTION.finditer(lead)):
         word, gap = words[-1], lead[words[-1].end() :]
         is_near = bool(role) and len(gap.split()) <= 10 and not _OTHER_SUBJECT.search(gap)
+        if role != "by" and not _FILLER.fullmatch(gap) and (_DESCRIBES.fullmatch(word[0]) or _VERB.search(gap)):
+            is_near = False  # Nothing rises in "higher costs took profit to 5" or "growth slowed to 5%".
         if preposition and preposition[0].strip().lower() in ("of", "de", "was"):
             # These follow a noun, as in "an increase in sales of 5", and after a verb they belong to something else.
             is_near = is_near and (not gap.strip() or re.match(r"\s+in\s[^,]*$", gap) is not None)
@@ -119,6 +126,12 @@ def _describe_change(figure: Figure, before: str, after: str, previous: Figure |
 def directions_in(text: str) -> set[int]:
     """Return 1 if the text speaks of a rise, and -1 if of a fall. What a label gives in brackets is left out."""
     return {1 if match["up"] else -1 for match in _DIRECTION.finditer(_ASIDE.sub(" ", text))}
+
+
+def direction_of_cell(cell: str) -> int:
+    """Return 1 or -1 if a table's cell holds nothing but a word such as "up" or "down", and otherwise 0."""
+    match = _DIRECTION.fullmatch(cell.strip())
+    return 0 if not match else 1 if match["up"] else -1
 
 
 def polarity_of_label(label: str) -> int:
