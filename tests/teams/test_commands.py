@@ -27,7 +27,15 @@ def pay(to: str) -> str:
 
 def test_teams_lists_every_built_in_team_with_its_settings(depone):
     listed = json.loads(depone("teams", "--json").out)
-    assert [team["name"] for team in listed] == ["research", "incident", "survey", "write", "support", "inbox"]
+    assert [team["name"] for team in listed] == [
+        "research",
+        "incident",
+        "survey",
+        "write",
+        "support",
+        "inbox",
+        "verify",
+    ]
     assert "effort=low|medium|high" in depone("teams").out
 
 

@@ -10,10 +10,23 @@ from rich.text import Text
 
 from depone.core.document import Block
 from depone.evidence.document.layout import CALCULATIONS, SIGNS, Page
+from depone.evidence.document.sources import Source, visible
+from depone.evidence.verification import SYMBOLS, Verdict, Verification
+
+_VERDICT_STYLES: dict[Verdict, str] = {
+    "supported": "green",
+    "not_checked": "dim",
+    "unfinished": "yellow",
+    "not_found": "yellow",
+    "contradicted": "red",
+}
 
 
 def print_page(out: Console, page: Page, closing_style: str) -> None:
     printer = _Printer(page, wraps=out.is_terminal)
+    if page.verification:
+        _print_verdicts(out, page, page.verification, printer)
+        return
     for block in page.blocks:
         out.print(printer.block(block))
         if block.kind != "heading":
@@ -34,6 +47,28 @@ def print_page(out: Console, page: Page, closing_style: str) -> None:
         out.print()
     if page.closing:
         out.print(Text(page.closing + "\n", closing_style))
+
+
+def _print_verdicts(out: Console, page: Page, verification: Verification, printer: "_Printer") -> None:
+    """Print a checked draft's claims by verdict. What needs attention comes last, so that it stays in view."""
+    for verdict, style in _VERDICT_STYLES.items():
+        group = [each for each in verification.statements if each.verdict == verdict]
+        if group:
+            out.print(Text(f"{group[0].label} ({len(group):,})", f"bold {style}"))
+        if verdict == "not_checked" and (labels := [each.text for each in group if each.decided_by == "code"]):
+            group = [each for each in group if each.decided_by != "code"]
+            out.print(printer.hanging(f"{SYMBOLS[verdict]} ", [Text(visible(f"Labels: {'; '.join(labels)}"))]))
+        for statement in group:
+            lines = [Text(visible(statement.text), style if statement.needs_attention else "")]
+            lines += map(Text, page.remarks(statement) if verdict not in ("not_checked", "unfinished") else ())
+            for source in dict.fromkeys(map(Source.of, statement.citations)):
+                where = source.where if statement.needs_attention else source.place
+                lines.append(Text.assemble((f"{where}: ", "cyan"), (source.quoted, "dim")))
+            out.print(printer.hanging(f"{SYMBOLS[verdict]} ", [Text("\n").join(lines)]))
+        if verification.counts.get(verdict):
+            out.print()
+    out.print(Text(visible(f"{verification.draft}: {verification.summary}"), "bold"))
+    out.print(Text(visible(" ".join([*verification.notes, verification.method])) + "\n"))
 
 
 class _Printer:

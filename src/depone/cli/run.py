@@ -78,6 +78,37 @@ def ask(
 
 
 @commands.command(context_settings=_MORE_PATHS)
+@o.with_flags("sources", o.MODEL, o.LIMITS, "store run_id tag", o.OUTPUT)
+def verify(
+    context: typer.Context,
+    path: Annotated[
+        str, typer.Argument(metavar="DRAFT", help="A file in any format that Depone reads. - reads stdin.")
+    ],
+    flags: o.Flags,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Save a marked-up copy as .md, .html or .docx."),
+    ] = None,
+) -> None:
+    """Check each claim of a draft against your files. Exits 3 if any is contradicted or not found."""
+    from depone.control import verifying
+
+    if path == "-":
+        draft = verifying.draft_from_bytes(sys.stdin.buffer.read(), "standard input", os.path.realpath("/dev/stdin"))
+    else:
+        draft = verifying.read_draft(path)
+    if context.args and not flags.sources:
+        raise ConfigError("depone verify checks one draft. Give the files to check it against with --from.")
+    sources = [*(flags.sources or ()), *map(Path, context.args)]
+    team, options = verifying.prepare(draft, sources, flags.options())
+    if output and os.path.realpath(output) == draft.path:
+        raise ConfigError(f"--output would replace {output}, which is the draft. Choose another name.")
+    _check_output(output, sources)
+    start = functools.partial(control.start, team, draft)
+    finish(start, options, flags, team, output=output, task=f"Check of {draft.name}")
+
+
+@commands.command(context_settings=_MORE_PATHS)
 @o.with_flags(o.SETUP, o.MODEL, o.LIMITS, "concurrency store run_id tag", o.OUTPUT, o.TOTALS)
 def run(
     context: typer.Context,

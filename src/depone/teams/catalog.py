@@ -12,7 +12,7 @@ from depone.teams.schema import schema_text
 from depone.teams.settings import declared
 
 HOME = Path(__file__).with_name("builtin")
-BUILT_IN = ("research", "incident", "survey", "write", "support", "inbox")
+BUILT_IN = ("research", "incident", "survey", "write", "support", "inbox", "verify")
 TEAM_FILE = "team.yaml"
 SCHEMA_FILE = "team.schema.json"
 

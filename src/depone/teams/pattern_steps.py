@@ -7,12 +7,13 @@ from typing import Any
 from depone import Agent, Outcome, Reason, Run, Tool
 from depone.core.encoding import as_text, digest, plain
 from depone.core.errors import suggest
+from depone.evidence.verification import Verification
 from depone.patterns import Expert, blackboard, delegate, fan_out, handoff, peers, quarantine, review
 from depone.patterns.critique import Verdict
 from depone.patterns.members import reads_files
 from depone.patterns.review import is_empty, nothing_found, write_and_review
 from depone.teams import code, spec
-from depone.teams.action import Action, AgentOrTeam, Member, StepEnv, authors
+from depone.teams.action import UNBOUNDED, Action, AgentOrTeam, Member, StepEnv, authors
 from depone.teams.references import Template, Values, field_types, items_of
 from depone.teams.registry import IDLE, AgentUse, text_of
 from depone.teams.research.step import compile_research
@@ -241,6 +242,22 @@ def _refuse_deadlock(experts: Sequence[spec.Expert], at: StepEnv) -> None:
         raise (at.place / "experts").error(f"{', '.join(stuck)} can never start: what they read forms a cycle.")
 
 
+def _verify(config: spec.Verify, step: spec.Step, task: Template, env: StepEnv) -> Action:
+    from depone.teams.verify.checking import check_draft  # These load the Markdown parser.
+    from depone.teams.verify.sources import files_of
+
+    checker, member = (at := env / "verify" / "checker").agent(config.checker)
+    if files_of(checker) is None:
+        raise at.place.error(f'"{checker.name}" needs the files tool, to look for evidence.')
+    options = {"batch_size": config.batch_size, "concurrency": config.concurrency}
+
+    async def run(run: Run, values: Values) -> Outcome[Any]:
+        return await check_draft(run, task.fill(values), checker=checker, **options)
+
+    # The number of calls grows with the draft, so only the budget limits it.
+    return Action(run, Verification, UNBOUNDED, member.seeing(*task.inputs, hears=task.authors), member.authors)
+
+
 PATTERN_STEPS: dict[str, Callable[[Any, spec.Step, Template, StepEnv], Action]] = {
     "review": _review,
     "research": compile_research,
@@ -250,6 +267,7 @@ PATTERN_STEPS: dict[str, Callable[[Any, spec.Step, Template, StepEnv], Action]] 
     "peers": _peers,
     "quarantine": _quarantine,
     "blackboard": _blackboard,
+    "verify": _verify,
 }
 
 

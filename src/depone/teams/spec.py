@@ -237,6 +237,16 @@ class Peers(Section):
     max_messages: Count = 20
 
 
+class Verify(Section):
+    """Code splits the task, a draft, into claims. An agent judges them, and code checks its quotes and figures."""
+
+    checker: str
+    """An agent with the files tool. Its output type is set by this step."""
+    batch_size: Count = 20
+    """The most claims that it is given at once."""
+    concurrency: Count = 4
+
+
 class Quarantine(Section):
     """A reader with no tools reads untrusted text, and the actor sees only checked fields."""
 
@@ -290,6 +300,7 @@ KINDS = (
     "peers",
     "quarantine",
     "blackboard",
+    "verify",
     "team",
     *_NO_TASK,
 )
@@ -317,6 +328,7 @@ class Step(Section):
     peers: Peers | None = None
     quarantine: Quarantine | None = None
     blackboard: Blackboard | None = None
+    verify: Verify | None = None
     team: str | None = None
     """Another team to run: a built-in name, a YAML file, or `file.py:name`."""
     steps: Steps | None = None

@@ -227,18 +227,21 @@ def _kept_ocr(path: Path, page: int, index: Path, recognize: Callable[[], Iterab
     return blocks
 
 
-def read_in_worker(path: Path) -> list[Block]:
+def read_in_worker(path: Path, warn: Callable[[str], None] = lambda problem: None) -> list[Block]:
     """Return the blocks of a file that is in no index, without risking this process. Raises UnreadableError."""
     if is_plain_text(path):
-        return _all_blocks(path)
-    size = path.stat().st_size
-    return list(
-        run_job(Job(_all_blocks, (path,), 5 * time_limit(size), heavy=format_of(path) in (".pdf", *ocr.IMAGES)))
-    )
+        blocks, problems = _all_blocks(path)
+    else:
+        is_heavy = format_of(path) in (".pdf", *ocr.IMAGES)
+        blocks, problems = run_job(Job(_all_blocks, (path,), 5 * time_limit(path.stat().st_size), heavy=is_heavy))
+    for problem in problems:
+        warn(problem)
+    return blocks
 
 
-def _all_blocks(path: Path) -> list[Block]:
-    return list(read_blocks(path))
+def _all_blocks(path: Path) -> tuple[list[Block], list[str]]:
+    problems: list[str] = []
+    return list(read_blocks(path, problems.append)), problems
 
 
 def lay_out(file: File, page: int) -> bytes:

@@ -13,6 +13,7 @@ from depone.core.outcome import Outcome
 from depone.evidence.document.layout import SIGNS, Page
 from depone.evidence.document.markdown import Writer, one_line
 from depone.evidence.document.sources import Source, visible
+from depone.evidence.verification import SYMBOLS
 
 if TYPE_CHECKING:
     from depone.evidence.document.pictures import CitedPage
@@ -85,6 +86,10 @@ def markdown_parts(page: Page, *, footnotes: bool) -> Iterator[str]:
 
     def mark(sentence: Sentence) -> str:
         numbers = "".join(f"[^{number}]" if footnotes else f"[{number}]" for number in page.numbers(sentence))
+        if statement := page.statement(sentence):
+            remarks = one_line(" ".join([f"{statement.label}.", *page.remarks(statement)]))
+            symbol = SYMBOLS[statement.verdict]
+            return (f" **{symbol} \\[{remarks}\\]**" if statement.needs_attention else f" {symbol}") + numbers
         return (numbers if footnotes else numbers and f" {numbers}") + SIGNS[sentence.flag]
 
     if page.blocks:

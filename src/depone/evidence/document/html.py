@@ -4,11 +4,12 @@ import html
 import importlib.resources
 from collections.abc import Iterable, Iterator
 
-from depone.core.document import Block, Sentence, Span
+from depone.core.document import Block, Sentence, Span, sentences_in
 from depone.documents.layout.geometry import Box
 from depone.evidence.document.layout import SIGNS, Page
 from depone.evidence.document.pictures import CitedPage
-from depone.evidence.document.sources import Source
+from depone.evidence.document.sources import Source, visible
+from depone.evidence.verification import SYMBOLS
 
 _TAGS = {"paragraph": "p", "code": "pre", "quote": "blockquote", "item": "li", "row": "tr", "cell": "td"}
 _FRAME = """\
@@ -44,7 +45,8 @@ class _Writer:
             yield f'<h1 dir="auto">{html.escape(title)}</h1>'
         if page.warning:
             yield f'<p class="warning">{html.escape(page.warning)}</p>'
-        yield f"<article>\n{self._blocks(page.blocks)}\n</article>\n<footer>"
+        body = "\n".join(self._block(block) + "".join(self._objections(block)) for block in page.blocks)
+        yield f"<article>\n{body}\n</article>\n<footer>"
         if self._sources:
             yield "<h2>Sources</h2>"
         for numbered in page.groups:
@@ -102,7 +104,21 @@ class _Writer:
         if sentence.flag:
             return f'<span class="{sentence.flag}">{text}</span><sup>{SIGNS[sentence.flag]}</sup>'
         links = "".join(map(self._link, self._page.numbers(sentence)))
+        if statement := self._page.statement(sentence):
+            mark = f'<b class="verdict" title="{statement.label}">{SYMBOLS[statement.verdict]}</b>'
+            return f'<span class="{statement.verdict}"><span>{text}</span>&nbsp;{mark}</span><sup>{links}</sup>'
         return f"{text}<sup>{links}</sup>" if links else text
+
+    def _objections(self, block: Block) -> Iterator[str]:
+        """Yield a note for each claim in a block of a checked draft that is not supported, with the source's words."""
+        for sentence in sentences_in([block]):
+            if (statement := self._page.statement(sentence)) and statement.needs_attention:
+                title = f"<b>{SYMBOLS[statement.verdict]} {statement.label}:</b> {html.escape(visible(statement.text))}"
+                sources = [self._sources[number - 1] for number in self._page.numbers(sentence)]
+                quotes = [f"{html.escape(each.quoted)} <cite>{html.escape(each.where)}</cite>" for each in sources]
+                lines = [title, *map(html.escape, self._page.remarks(statement)), *quotes]
+                paragraphs = "".join(f'<p dir="auto">{line}</p>' for line in lines)
+                yield f'\n<aside class="{statement.verdict}">{paragraphs}</aside>'
 
     def _link(self, number: int) -> str:
         source = self._sources[number - 1]

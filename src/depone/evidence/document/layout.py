@@ -18,6 +18,7 @@ from depone.core.encoding import Json, as_text, plain
 from depone.core.outcome import Outcome
 from depone.core.status import Reason
 from depone.evidence.document.sources import Source, shorten, visible
+from depone.evidence.verification import SYMBOLS, Statement, Verification
 
 CALCULATIONS = "Calculations"
 SIGNS = {"": "", "uncited": "†", "unchecked": "‡"}
@@ -45,8 +46,14 @@ class Page:
         self._cited: list[list[int]] = []
         self._checked = {as_text(plain(claim)): claim for claim in outcome.claims if claim.checks}
         self._has_plain_text = False
+        self._statements: dict[int, Statement] = {}
         output = plain(outcome.output if outcome.document is None else outcome.document)
-        self.blocks = [] if output is None else list(self._whole(output))
+        self.verification = Verification.of(output)
+        """Set if the page is a draft that was checked, in which each sentence has a verdict."""
+        if self.verification:
+            self.blocks = self._marked_up(self.verification)
+        else:
+            self.blocks = [] if output is None else list(self._whole(output))
         shown = {citation for citations in self.sources.values() for citation in citations}
         if rest := [claim for claim in self._checked.values() if claim.citations[0] not in shown]:
             title = "Claims" if outcome.output is not None else "Found so far"
@@ -55,6 +62,31 @@ class Page:
     def numbers(self, sentence: Sentence) -> list[int]:
         """Return the numbers of the sources that a sentence cites."""
         return [] if sentence.claim is None else self._cited[sentence.claim]
+
+    def statement(self, sentence: Sentence) -> Statement | None:
+        """Return the verdict on a sentence of a checked draft. A table's labels have none to show."""
+        return None if sentence.claim is None else self._statements.get(sentence.claim)
+
+    def remarks(self, statement: Statement) -> list[str]:
+        """Return what a reader should know of a verdict: its reason, its arithmetic, and what stayed in doubt."""
+        steps = (f"Calculated: {_grouped(shorten(step))}" for step in statement.calculations)
+        return [self._shown(line) for line in (statement.reason, *steps, *statement.unverified) if line]
+
+    def _marked_up(self, verification: Verification) -> list[Block]:
+        for index, statement in enumerate(verification.statements):
+            self._add(Claim(text=statement.text, citations=statement.citations))
+            if (statement.verdict, statement.decided_by) != ("not_checked", "code"):
+                self._statements[index] = statement
+
+        def shown(block: Block) -> Block:
+            sentences = []
+            for sentence in block.sentences:
+                spans = [s.model_copy(update={"text": self._shown(s.text, is_code=s.code)}) for s in sentence.spans]
+                index = sentence.claim if sentence.claim in self._statements else None
+                sentences.append(sentence.model_copy(update={"spans": spans, "claim": index}))
+            return block.model_copy(update={"sentences": sentences, "children": list(map(shown, block.children))})
+
+        return list(map(shown, verification.blocks))
 
     @property
     def cited(self) -> dict[Source, tuple[Citation, list[Claim]]]:
@@ -86,6 +118,10 @@ class Page:
     def warning(self) -> str:
         """For the top of a saved file, whose reader cannot see how the run ended."""
         reason = self._outcome.reason
+        if self.verification:
+            used = [name for name, count in self.verification.counts.items() if count]
+            key = ", ".join(f"{SYMBOLS[name]} {name.replace('_', ' ')}" for name in used)
+            return f"{self.verification.summary} The marks are: {key}."
         if reason is Reason.NOT_APPROVED:
             return "This is a draft that the critic did not approve. Its objections are listed at the end."
         return f"This is unfinished: the run ended early ({reason.replace('_', ' ')})." if reason else ""
@@ -94,6 +130,13 @@ class Page:
     def notes(self) -> dict[str, list[str]]:
         """What the reader should know beside the answer, under a title for each kind."""
         outcome = self._outcome
+        if self.verification:
+            supported = [each for each in self.verification.statements if each.verdict == "supported"]
+            remarks = [
+                f'"{self._shown(each.text)}" {" ".join(own)}' for each in supported if (own := self.remarks(each))
+            ]
+            parts = {"Notes on supported claims": remarks, "Files": list(map(self._shown, self.verification.notes))}
+            return {title: lines for title, lines in parts.items() if lines}
         left_out = outcome.left_out if self.blocks else []
         unread = outcome.coverage.not_reached if outcome.coverage else []
         notes = {
@@ -112,6 +155,8 @@ class Page:
     @property
     def closing(self) -> str:
         """What was checked, by whom, and what was covered. It is empty if there is nothing of the kind to say."""
+        if self.verification:
+            return self.verification.method
         outcome, said = self._outcome, self.legend
         if outcome.claims and all(claim.checks for claim in outcome.claims):
             if self._has_plain_text:

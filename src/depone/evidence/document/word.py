@@ -11,7 +11,7 @@ from typing import Any
 
 import docx
 from docx.enum.style import WD_STYLE_TYPE
-from docx.enum.text import WD_ALIGN_PARAGRAPH
+from docx.enum.text import WD_ALIGN_PARAGRAPH, WD_COLOR_INDEX
 from docx.opc.constants import CONTENT_TYPE, RELATIONSHIP_TYPE
 from docx.opc.packuri import PackURI
 from docx.opc.part import XmlPart
@@ -22,6 +22,7 @@ from docx.text.paragraph import Paragraph
 
 from depone.core.document import Block, Sentence
 from depone.evidence.document.layout import SIGNS, Page
+from depone.evidence.verification import SYMBOLS, Statement
 
 _INK, _ACCENT, _QUIET = RGBColor(0x1D, 0x20, 0x24), RGBColor(0x2C, 0x58, 0xC4), RGBColor(0x5F, 0x65, 0x6D)
 _TEXT_WIDTH = Inches(6.5)
@@ -71,7 +72,8 @@ class _Writer:
         self._page = page
         self._sources = list(page.sources)
         self._document = _new_document()
-        self._noted: set[int] = set()
+        self._noted: dict[int, int] = {}
+        """The footnote of each source. They differ where a source is quoted only in a comment."""
         self._footnotes = _element("footnotes")
         for number, kind in ((-1, "separator"), (0, "continuationSeparator")):
             self._footnotes.append(
@@ -181,11 +183,16 @@ class _Writer:
         for index, sentence in enumerate(sentences):
             if index and sentence.separator:
                 paragraph.add_run(sentence.separator)
-            for span in sentence.spans:
-                run = paragraph.add_run(span.text)
+            runs = [paragraph.add_run(span.text) for span in sentence.spans]
+            for span, run in zip(sentence.spans, runs, strict=True):
                 run.bold, run.italic = bold or span.bold or None, span.italic or None
                 if span.code:
                     run.font.name = "Consolas"
+            if statement := self._page.statement(sentence):
+                paragraph.add_run(f"\u00a0{SYMBOLS[statement.verdict]}").font.color.rgb = _QUIET
+                if statement.needs_attention and runs:
+                    self._comment(runs, statement, self._page.numbers(sentence))
+                    continue
             if sentence.flag:
                 self._mark(paragraph, SIGNS[sentence.flag])
             for position, number in enumerate(self._page.numbers(sentence)):
@@ -193,6 +200,16 @@ class _Writer:
                 if position or sentence.text[-1:].isdigit():
                     self._mark(paragraph, "," if position else "\u00a0")
                 self._cite(paragraph, number)
+
+    def _comment(self, runs: list[Any], statement: Statement, numbers: list[int]) -> None:
+        """Highlight a claim of a checked draft, and put the reason and the source's words in a Word comment."""
+        for run in runs:
+            run.font.highlight_color = WD_COLOR_INDEX.YELLOW
+        comment = self._document.add_comment(runs, author="Depone", initials="D")
+        comment.paragraphs[0].add_run(f"{statement.label}. ").bold = True
+        comment.paragraphs[0].add_run(" ".join(self._page.remarks(statement)))
+        for source in (self._sources[number - 1] for number in numbers):
+            comment.add_paragraph(f"{source.quoted} ({source.where})")
 
     def _mark(self, paragraph: Any, text: str = "") -> Any:
         run = paragraph.add_run(text).element
@@ -202,11 +219,14 @@ class _Writer:
     def _cite(self, paragraph: Any, number: int) -> None:
         bookmark = f"_Ref{900_000_000 + number}"
         if number in self._noted:
-            run, field = self._mark(paragraph, str(number)), _element("fldSimple", instr=rf" NOTEREF {bookmark} \f \h ")
+            run, field = (
+                self._mark(paragraph, str(self._noted[number])),
+                _element("fldSimple", instr=rf" NOTEREF {bookmark} \f \h "),
+            )
             run.addprevious(field)
             field.append(run)
             return
-        self._noted.add(number)
+        self._noted[number] = len(self._noted) + 1
         run = self._mark(paragraph)
         run.append(_element("footnoteReference", id=number))
         run.addprevious(_element("bookmarkStart", id=number, name=bookmark))
@@ -217,7 +237,11 @@ class _Writer:
         note.add_run(f" {source.place}: ").bold = True
         note.add_run(source.quoted)
         if source.context:
-            is_repeated = source.is_row and number > 1 and source.where == self._sources[number - 2].where
+            is_repeated = (
+                source.is_row
+                and list(self._noted)[-2:-1] == [number - 1]
+                and source.where == self._sources[number - 2].where
+            )
             context = "same table" if is_repeated else source.context
             note.add_run(f" ({context})").font.color.rgb = _QUIET
         self._footnotes.append(_element("footnote", element, id=number))

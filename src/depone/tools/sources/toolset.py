@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import threading
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextvars import ContextVar
@@ -77,6 +78,11 @@ class Files(Toolset):
     def with_roots(self, *roots: Root) -> "Files":
         """Return the same tools and filters over other folders or files."""
         return Files(Tree(_absolute(roots), self._tree.include, self._tree.exclude), self._allow_empty)
+
+    def without(self, sources: Iterable[str]) -> "Files":
+        """Return the same tools, blind to the sources of these names."""
+        patterns = ("/" + re.sub(r"[\\*?\[\] ]", r"\\\g<0>", source) for source in sources)
+        return Files(replace(self._tree, exclude=(*self._tree.exclude, *patterns)), self._allow_empty)
 
     def check(self) -> None:
         """Raise ConfigError if a root is missing or nothing can be read. It stops at the first file that can."""

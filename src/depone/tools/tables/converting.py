@@ -139,7 +139,9 @@ def _gaps(name: str, column: Column, rows: Sequence[Row], cells: Sequence[str]) 
     """Say where a column of numbers has none. A workbook gives an error cell as an empty one."""
     if not column.type.startswith(("BIGINT", "DECIMAL", "DOUBLE")):
         return ""
-    if not (gaps := [at for at, cell in enumerate(cells) if cell not in column.values]):
+    # A row such as "Net sales:" only names the rows below it.
+    gaps = [at for at, cell in enumerate(cells) if cell not in column.values and not rows[at].cells[0].endswith(":")]
+    if not gaps:
         return ""
     where = f"line {rows[gaps[0]].number}" + f" and {len(gaps) - 1:,} more" * (len(gaps) > 1)
     return f'"{name}" is empty or an error in {where}, so it is NULL there, and sums and averages leave it out.'

@@ -1,0 +1,1 @@
+"""Checking a draft against sources. Code splits it and checks quotes and figures, and a model judges the rest."""
