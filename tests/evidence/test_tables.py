@@ -1,8 +1,8 @@
 import pytest
 
-from depone import Evidence
+from depone import Citation, Claim, Evidence
 from depone.documents.readers.formats import read_blocks
-from depone.evidence.check import check_statement
+from depone.evidence.check import check_claims, check_statement
 from tests.evidence.judging import kinds, verdict
 
 REPORT = """Results were as follows (in millions, except per share data):
@@ -109,3 +109,18 @@ def test_a_cell_of_an_answer_takes_its_scale_and_year_from_its_labels(report):
     assert faults("4.2", "2022 ($ billions)") == []
     assert faults("4,210", "2022 ($ billions)") == ["scale"]
     assert faults("4.2", "2021 ($ billions)") == ["column"]
+
+
+@pytest.mark.parametrize(
+    ("text", "quote", "passes"),
+    [
+        ("Research cost $26.3 billion.", "Research | 26,251", True),
+        ("Research cost $26.3 million.", "Research | 26,251", False),
+        ("There were 16.2 billion basic shares.", "Basic | 16,215,963", True),
+    ],
+)
+def test_a_scale_that_a_note_gives_to_shares_is_not_that_of_money(text, quote, passes):
+    header = "(In millions, except number of shares which are reflected in thousands)\n|  | 2022 |"
+    rows = "| Products | $316,199 |\n| Research | 26,251 |\n| Shares used: |  |\n| Basic | 16,215,963 |"
+    claim = Claim(text=text, citations=[Citation(source="a.pdf", quote=quote)])
+    assert bool(check_claims(claim, [Evidence("a.pdf", rows, page=1, header=header)]).passed) == passes

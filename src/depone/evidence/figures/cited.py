@@ -287,7 +287,10 @@ class _Table:
         may_be_unscaled = has_cents or is_excepted or _PER_ITEM.search(labels) or _UNSCALED.search(labels)
         if scales[1:] and "shares" in labels.lower() and "shares" in note.lower().partition("except")[2]:
             return scales[1:]
-        others = scales[1:] if is_excepted or _COUNTED.search(labels) or cited.figure.readings[0].unit is None else []
+        # A bare number may be what the note excepts, unless its column is printed as money.
+        is_money = any(map(currencies_in, self._printed[cited.column : cited.column + 1])) and bool(exceptions)
+        is_bare = cited.figure.readings[0].unit is None and not is_money
+        others = scales[1:] if is_excepted or _COUNTED.search(labels) or is_bare else []
         return [scales[0], *others, *([0] if may_be_unscaled or not self._is_noted_here else [])]
 
 
