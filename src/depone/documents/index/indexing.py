@@ -52,6 +52,7 @@ class Indexing:
         self._unstored_chars = 0
         self._entries: dict[str, Entry] = {}
         self._counts: Counter[str] = Counter()
+        self._reported: list[str] = []
         self._started = time.monotonic()
         self._next_report = self._started + _FIRST_REPORT_SECONDS
 
@@ -123,7 +124,9 @@ class Indexing:
         parts = [f"{len(self._entries):,} of {counts['files']:,} files"]
         parts += [f"{counts['pages']:,} pages"] * bool(counts["pages"])
         parts += [f"OCR of {counts['scans read']:,} of {counts['scans']:,} scanned pages"] * bool(counts["scans"])
-        self._notify(f"Indexing: {', '.join(parts)}.")
+        if parts != self._reported:
+            self._reported = parts
+            self._notify(f"Indexing: {', '.join(parts)}.")
 
 
 def _failed(file: File, problem: str) -> Parsed:

@@ -21,7 +21,7 @@ Numbered: TypeAlias = tuple[int, Block]
 Section: TypeAlias = tuple[int | None, str | None]
 """A page or a sheet. A file with neither has one section."""
 
-VERSION = 8_000 + int(unicodedata.unidata_version.split(".")[0])
+VERSION = 9_000 + int(unicodedata.unidata_version.split(".")[0])
 """Raise it when reading, cutting or `searchable` changes. An index of another version is rebuilt."""
 _CHUNK_CHARS = 64_000
 _FIELDS = [each.name for each in fields(Block)]

@@ -16,6 +16,7 @@ IsWord: TypeAlias = Callable[[str], bool]
 """Tells whether the document uses a word, given in lower case."""
 
 _BROKEN = re.compile(r"([^\W\d_]+)[-‐]$")
+_ENDS_IN_HYPHEN = re.compile(r"[^\W\d_][-‐]$")
 _LETTERS = re.compile(r"[^\W\d_]+")
 _ENDING = re.compile(r"(?:a?tion|sion|ment|ture|ance|ence|ing|tive)s?|ity|ities|ized?|ness|ous|ful|ally|ly")
 """English endings that are not words, so that a hyphen before one can only have broken a word."""
@@ -116,7 +117,7 @@ def _continues(group: list[Line], line: Line, margin: float, pitch: float) -> bo
     if line.left > last.right or line.right < last.left or BULLET.match(line.text):
         return False
     has_ended = _has_ended(last.text)
-    if line.text[0].islower() and not has_ended and not _opens_item(line):
+    if (line.text[0].islower() or _ENDS_IN_HYPHEN.search(last.text[-2:])) and not has_ended and not _opens_item(line):
         return True
     if len(last.phrases) > 1 and len(line.phrases) > 1:
         return False

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from depone.documents.blocks import Block, Kind, Warn, one_line
 from depone.documents.limits import UnreadableError, read_bytes
-from depone.documents.readers.css import Stylesheet
+from depone.documents.readers.css import Stylesheet, Tag
 from depone.documents.readers.flow import (
     BULLET,
     PICTURES_ONLY,
@@ -115,10 +115,12 @@ class _Parser(HTMLParser):
         self._styles = Stylesheet()
         self._styles.add(css)
         self._open = [_Element("", [])]
+        self._open_tags: list[Tag] = []
         self._runs: list[Run] = []
         self._first = self._last = 0
         self._is_bold = True
         self._marker = ""
+        self._footers: dict[int, list[list[TableCell]]] = {}
 
     def finish(self) -> list[Node]:
         self.close()
@@ -131,12 +133,13 @@ class _Parser(HTMLParser):
         if tag in _BLOCKS or tag in _ENDS:
             self._close_implied(tag)
         parent = self._open[-1]
-        look = self._styles.look(tag, attributes.get("class", "").split(), attributes.get("style", ""))
+        look = self._styles.look(start := Tag.of(tag, attributes), self._open_tags)
         is_unselected = tag == "option" and "selected" not in attributes
         is_tooltip = tag == "title" and parent.tag not in ("", "html", "head")
         # A page that hides its whole body shows it again once its scripts have run.
         is_hidden = (look.hidden or "hidden" in attributes) and tag not in ("html", "body")
         element = parent.child(tag)
+        element.numbering = look.numbering
         element.hidden |= is_hidden or tag in _UNSEEN or is_unselected or is_tooltip
         element.struck |= look.struck or tag in ("s", "strike", "del")
         element.bold = (parent.bold or tag in ("b", "strong")) if look.bold is None else look.bold
@@ -147,6 +150,7 @@ class _Parser(HTMLParser):
             self._begin(element, parent, attributes)
         if tag not in _VOID and (len(self._open) < _MAX_DEPTH or tag in _UNSEEN):
             self._open.append(element)
+            self._open_tags.append(start)
 
     def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
         self.handle_starttag(tag, attrs)
@@ -176,11 +180,12 @@ class _Parser(HTMLParser):
             element.kind, element.level = "heading", _HEADINGS[tag]
         elif tag == "table":
             element.table = table = Table([])
-            element.on_end = lambda: parent.content.append(table)
+            element.on_end = lambda: self._end_table(table, parent)
         elif tag in _ROW_PARTS and element.table:
             self._begin_row_part(element, element.table, attributes)
         elif tag == "ol":
-            element.numbering, element.count = attributes.get("type") or "1", _number(attributes, "start", 1) - 1
+            element.numbering = element.numbering or attributes.get("type") or "1"
+            element.count = _number(attributes, "start", 1) - 1
         elif tag == "li":
             element.kind, parent.count = "item", _number(attributes, "value", parent.count + 1)
             self._marker = f"{numeral(parent.count, parent.numbering)}." if parent.numbering else BULLET
@@ -209,9 +214,16 @@ class _Parser(HTMLParser):
             element.content, element.kind = cell.content, "paragraph"
         elif element.tag == "thead":
             element.on_end = lambda: setattr(table, "header_rows", len(table.rows))
+        elif element.tag == "tfoot":  # It is shown last, though older pages put it before the body.
+            element.table = footer = Table([])
+            element.on_end = lambda: self._footers.setdefault(id(table), []).extend(footer.rows)
         elif element.tag == "caption":
             start = len(element.content)
             element.on_end = lambda: setattr(table, "caption", text_of(element.content[start:]))
+
+    def _end_table(self, table: Table, parent: _Element) -> None:
+        table.rows += self._footers.pop(id(table), [])
+        parent.content.append(table)
 
     def _close_implied(self, tag: str) -> None:
         ended = _ENDS.get(tag, ("p",))
@@ -232,6 +244,7 @@ class _Parser(HTMLParser):
             if element.on_end:
                 element.on_end()
             self._open.pop()
+            self._open_tags.pop()
 
     def _line(self) -> int:
         return self.getpos()[0] + (self._first_line or 1) - 1

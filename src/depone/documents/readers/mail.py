@@ -15,7 +15,7 @@ from pathlib import Path
 from depone.documents.blocks import Block, Warn, one_line
 from depone.documents.cells import read_cells
 from depone.documents.headers import has_figures
-from depone.documents.limits import format_of, read_bytes
+from depone.documents.limits import UnreadableError, format_of, read_bytes
 from depone.documents.readers.flow import flow_blocks
 from depone.documents.readers.html import html_nodes
 from depone.documents.readers.outlook import outlook_as_email
@@ -25,6 +25,8 @@ MAIL = (".eml", ".msg")
 _AS_WRITTEN = email.policy.default.clone(refold_source="none")
 _SHOWN = {"from", "to", "cc", "date", "subject"}
 _SIGNATURES = ("application/pkcs7-signature", "application/x-pkcs7-signature", "application/pgp-signature")
+_TEXT_FILES = (".txt", ".csv", ".tsv", ".md", ".log", ".html", ".htm")
+_STRUCK = re.compile(rb"<(?:s|strike|del)[\s>]|line-through", re.IGNORECASE)
 _REST_OF_WORD = re.compile("[^\\s\u3000-\u9fff\uff00-\uffef]*")
 _ENCODED_WORD = re.compile(r"=\?([\w-]+)\?")
 
@@ -59,17 +61,21 @@ def _raw(path: Path, warn: Warn) -> bytes:
 def _attachments(part: MIMEPart) -> Iterator[tuple[str, bytes]]:
     if name := _attachment_name(part):
         is_message = part.get_content_type() == "message/rfc822"
-        yield (
-            name,
-            part.get_content().as_bytes(policy=_AS_WRITTEN)
-            if is_message
-            else bytes(part.get_payload(decode=True) or b""),
-        )
+        yield name, part.get_content().as_bytes(policy=_AS_WRITTEN) if is_message else _content(part, name)
     elif part.get_content_type() == "message/rfc822":
         yield from _attachments(part.get_content())
     elif part.is_multipart():
         for inner in part.iter_parts():
             yield from _attachments(inner)
+
+
+def _content(part: MIMEPart, name: str) -> bytes:
+    """Return an attached file. Text is saved as UTF-8, since only the email says which charset it is in."""
+    data, charset = bytes(part.get_payload(decode=True) or b""), part.get_content_charset("us-ascii")
+    if name.lower().endswith(_TEXT_FILES) and charset not in ("us-ascii", "utf-8"):
+        with contextlib.suppress(UnreadableError):  # It is named as unreadable when it is read.
+            return decode(data, charset).encode("utf-8-sig")
+    return data
 
 
 def _attachment_name(part: MIMEPart) -> str:
@@ -133,7 +139,9 @@ def _parts(part: MIMEPart, places: _Places) -> Iterator[Block]:
     elif kind == "message/rfc822":
         yield from _message(part.get_content(), places)
     elif kind == "multipart/alternative" and part.is_multipart():
-        forms = [[block for block in _parts(form, places) if block.text.strip()] for form in part.iter_parts()]
+        # The plain form shows struck text as if it still stood.
+        parts = [form for form in part.iter_parts() if _has_struck_text(form)] or list(part.iter_parts())
+        forms = [[block for block in _parts(form, places) if block.text.strip()] for form in parts]
         # The plain form comes first. It is sometimes left blank, and it loses a table's columns and any attachments.
         yield from max(forms, key=lambda form: (bool(form), any(map(_is_lost_in_plain_text, form))), default=[])
     elif part.is_multipart():
@@ -143,6 +151,11 @@ def _parts(part: MIMEPart, places: _Places) -> Iterator[Block]:
         text, line = _text(part, places)
         text = text.encode(errors="replace").decode()  # Some charsets can spell half a character.
         yield from flow_blocks(html_nodes(text, line)) if kind == "text/html" else [Block(text.rstrip(), line)]
+
+
+def _has_struck_text(form: MIMEPart) -> bool:
+    pages = (part for part in form.walk() if part.get_content_type() == "text/html")
+    return any(_STRUCK.search(bytes(page.get_payload(decode=True) or b"")) for page in pages)
 
 
 def _is_lost_in_plain_text(block: Block) -> bool:

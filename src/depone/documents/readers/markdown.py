@@ -17,9 +17,13 @@ _CLOSING = re.compile(r" #{1,6} *$")
 _UNDERLINE = re.compile(r" {0,3}(?:={3,}|-{3,})\s*")
 _ITEM = re.compile(r"\s*(?:[-*+]|\d{1,9}[.)])[ \t]")
 _INLINE = re.compile(
-    r"`[^`]*`|<sup>(?P<raised>[^<>]*)</sup>"
-    r"|(?P<struck>(?<![~\\])~~(?=[^\s~])[^~]*(?<=\S)~~|<(?P<tag>del|s|strike)>[^<]*</(?P=tag)>)"
+    r"`[^`\n]*`|<sup\b[^<>\n]*>(?P<raised>.{0,200}?)</sup>"
+    r"|(?P<struck>(?<![~\\])~~(?=[^\s~])(?:[^~]|~(?!~))+(?<=\S)~~"
+    r"|<(?P<tag>del|s|strike)(?: [^<>\n]*)?>(?:(?!<(?P=tag)\b)[\s\S])*?</(?P=tag)>)",
+    re.IGNORECASE,
 )
+_TAG = re.compile(r"</?[a-zA-Z][^<>]*>")
+_MAX_STRUCK_LINES = 20
 
 
 def markdown_blocks(path: Path, warn: Warn) -> Iterator[Block]:
@@ -54,7 +58,7 @@ class _Scanner:
                 self._fence = fence[1]
                 self._enter("paragraph")
             elif line.strip():
-                line = _as_shown(line)
+                line = _as_shown(lines, index)
                 self._classify(line, lines[max(index - 6, 0) : index], "".join(lines[index + 1 : index + 2]))
             yield self._place, line
 
@@ -84,9 +88,27 @@ class _Scanner:
             self._place = Block("", heading=str(self._outline), kind=kind)
 
 
-def _as_shown(line: str) -> str:
-    """Leave out struck text, and write superscripts as every reader does. Code stays as it is."""
+def _as_shown(lines: list[str], index: int) -> str:
+    """Return a line without struck text, and with superscripts as every reader writes them. Code stays as it is.
+
+    Where struck text runs on in a wrapped paragraph, it is also taken out of the lines that follow.
+    """
+    line = lines[index]
     if "~~" not in line and "<" not in line:
         return line
-    shown = _INLINE.sub(lambda found: "" if found["struck"] else superscript(found["raised"] or "") or found[0], line)
-    return shown or " "
+    ahead = list(itertools.takewhile(_continues, lines[index + 1 : index + _MAX_STRUCK_LINES]))
+
+    def shown(found: re.Match[str]) -> str:
+        if found.start() >= len(line):
+            return found[0]
+        if found["struck"]:
+            return "\n" * found[0].count("\n")
+        return superscript(_TAG.sub("", found["raised"] or "")) or found[0]
+
+    first, *rest = (text or " " for text in _INLINE.sub(shown, "\n".join([line, *ahead])).split("\n"))
+    lines[index + 1 : index + 1 + len(rest)] = rest
+    return first
+
+
+def _continues(line: str) -> bool:
+    return bool(line.strip()) and not ("|" in line or _FENCE.match(line) or _HEADING.match(line) or _ITEM.match(line))

@@ -3,7 +3,7 @@
 import re
 from xml.etree.ElementTree import Element
 
-from depone.documents.readers.office.package import value
+from depone.documents.readers.office.package import is_on, value
 
 _SIMPLE = re.compile(r"[\d.]+|[^\W\d]")
 
@@ -19,6 +19,8 @@ def equation_text(element: Element | None) -> str:
         return f"{mark}{{{text}}}" if (text := part(tag)) else ""
 
     match element.tag:
+        case "r" if any(is_on(element.find(f"rPr/{tag}")) for tag in ("strike", "dstrike", "vanish")):
+            return ""
         case "t":
             return element.text or ""
         case "f":  # The spaces keep the two halves of a mixed number such as 1 1/2 apart.

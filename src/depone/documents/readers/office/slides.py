@@ -1,13 +1,17 @@
 """Slide decks. A slide's number is its page."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from depone.documents.blocks import Block, Warn
+from depone.documents.headers import is_scale_note
 from depone.documents.limits import UnreadableError
-from depone.documents.readers.flow import PICTURES_ONLY, Node, Paragraph, comment, flow_blocks, text_of
+from depone.documents.readers.flow import PICTURES_ONLY, Node, Paragraph, Table, comment, flow_blocks, text_of
 from depone.documents.readers.office.drawings import drawing_nodes, paragraphs, placeholder
 from depone.documents.readers.office.package import Package
+
+_MAX_NOTE_CHARS = 80
 
 
 def slide_blocks(path: Path, warn: Warn) -> Iterator[Block]:
@@ -19,7 +23,7 @@ def slide_blocks(path: Path, warn: Warn) -> Iterator[Block]:
         if (link := package.links(deck).get(entry.get("r:id", ""))) is None:
             warn(f"slide {number}, which is missing from the file")
             continue
-        blocks = list(flow_blocks(_slide(package, link.part, warn), number))
+        blocks = list(flow_blocks(_with_scale(list(_slide(package, link.part, warn))), number))
         if not blocks and package.related(link.part, "image"):
             pictures.append(number)
         has_text = has_text or bool(blocks)
@@ -33,6 +37,17 @@ def slide_blocks(path: Path, warn: Warn) -> Iterator[Block]:
 def _picture_slides(numbers: Sequence[int]) -> str:
     listed = ", ".join(map(str, numbers[:10])) + ", ..." * (len(numbers) > 10)
     return f"slides {listed}, which hold only pictures" if numbers[1:] else f"slide {listed}, which holds only pictures"
+
+
+def _with_scale(nodes: list[Node]) -> list[Node]:
+    """Give a slide's one note of scale to its tables. Shapes are stored in the order drawn, so it may come last."""
+    texts = (node.text for node in nodes if isinstance(node, Paragraph) and len(node.text) < _MAX_NOTE_CHARS)
+    if len(notes := set(filter(is_scale_note, texts))) == 1:
+        (note,) = notes
+        for node in itertools.takewhile(lambda node: isinstance(node, Table) or node.text != note, nodes):
+            if isinstance(node, Table) and not node.caption:
+                node.caption = note
+    return nodes
 
 
 def _slide(package: Package, part: str, warn: Warn) -> Iterator[Node]:

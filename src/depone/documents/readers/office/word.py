@@ -31,6 +31,7 @@ from depone.documents.readers.office.package import Package, integer, is_on, val
 
 _NOT_SHOWN = {"del", "moveFrom", "pPr", "rPr", "sdtPr", "rt"}
 _CHARACTERS = {"tab": " ", "ptab": " ", "br": " ", "cr": " ", "noBreakHyphen": "-"}
+_LENGTH = re.compile(r"(-?\d+(?:\.\d+)?)(pt)?")
 _HEADING = re.compile(r"heading ([1-9])")
 # The Symbol and Wingdings fonts put their signs at the codes of other characters.
 _SYMBOL = dict(zip("-£³±´¸¹»°·¥®abdDelmpsSW", "−≤≥±×÷≠≈°•∞→αβδΔελμπσΣΩ", strict=True))
@@ -262,8 +263,16 @@ def _children(parent: Element, *tags: str) -> Iterator[Element]:
 
 def _shift(settings: dict[str, Element]) -> Shift:
     align = settings["vertAlign"].get("val") if "vertAlign" in settings else None
-    half_points = integer(settings["position"].get("val")) if "position" in settings else 0
-    return "raised" if align == "superscript" or half_points >= 5 else "lowered" if align == "subscript" else ""
+    height, size = _points(settings.get("position")), _points(settings.get("sz"))
+    # Converters nudge ordinary text up by a point or two, so a slight rise counts only for small text.
+    is_raised = align == "superscript" or height >= 2.5 or (height >= 1.5 and 0 < size <= 8)
+    return "raised" if is_raised else "lowered" if align == "subscript" else ""
+
+
+def _points(setting: Element | None) -> float:
+    """Read a length, which is in half points unless it ends in "pt"."""
+    found = _LENGTH.fullmatch("" if setting is None else setting.get("val", ""))
+    return float(found[1]) / (1 if found[2] else 2) if found else 0
 
 
 def _in_font(text: str, font: str) -> str:

@@ -101,6 +101,8 @@ def _text(value: object) -> str:
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, float):
+        if 1e15 <= abs(value) <= 2**53 and value.is_integer():  # A long id, which is stored exactly.
+            return str(int(value))
         return f"{value:.15g}"  # As many digits as a spreadsheet shows, so that 0.1 + 0.2 is 0.3.
     if isinstance(value, bool):
         return str(value).upper()
