@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import webbrowser
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
@@ -23,7 +24,9 @@ from depone.core.tasks import run_all
 from depone.runtime.run.runner import prepare
 
 if TYPE_CHECKING:
-    from depone.serve.service import Service
+    from mcp.server import Server
+    from starlette.types import ASGIApp
+
     from depone.viewer.asking import Setup
 
 TOKEN_VARIABLE = "DEPONE_SERVE_TOKEN"
@@ -80,7 +83,9 @@ def _setup(flags: o.Flags) -> "Setup | None":
 @commands.command()
 @o.with_flags(o.SETUP, o.MODEL, o.LIMITS, "concurrency store")
 def serve(
-    reference: o.TeamArgument,
+    reference: Annotated[
+        str | None, typer.Argument(metavar="TEAM", help="Without one, --mcp offers search and checks of --from.")
+    ] = None,
     mcp: Annotated[bool, typer.Option("--mcp", help="As an MCP tool: on stdio, or on HTTP with --port.")] = False,
     a2a: Annotated[bool, typer.Option("--a2a", help="As an A2A agent, on HTTP.")] = False,
     host: Annotated[
@@ -98,12 +103,23 @@ def serve(
     *,
     flags: o.Flags,
 ) -> None:
-    """Offer a team to other software. Each request is a run, with a budget of its own."""
+    """Offer a team, or your files, to other software. Each request to a team is a run with its own budget."""
+    from depone.serve.apps import app_for
     from depone.serve.service import Service
     from depone.serve.spans import spans_from_environment
 
     if mcp == a2a:
         raise ConfigError("Choose one of --mcp and --a2a.")
+    on_stdio = mcp and host is None and port is None and url is None
+    address = (host or "127.0.0.1", DEFAULT_PORT if port is None else port)
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if mcp:
+        require("mcp", "mcp")
+    if reference is None:
+        if a2a or not flags.sources:
+            raise ConfigError("Name a team. Or, to offer your files as tools: depone serve --mcp --from FOLDER")
+        _serve_files(flags.sources, None if on_stdio else address, token, url)
+        return
     team, options = flags.load(reference)
     with spans_from_environment() as spans:
 
@@ -116,27 +132,40 @@ def serve(
         service = Service(team, dataclasses.replace(options, on_event=on_event), max_runs, allow_approvals)
         # Inside a server's start-up, a store that cannot be used would be reported as a traceback.
         with_store(flags.store, lambda store: store.runs(limit=0))
-        if mcp and host is None and port is None and url is None:
-            _on_stdio(service)
+        if on_stdio:
+            from depone.serve.mcp_server import team_server
+
+            _on_stdio(team.name, team_server(service))
         else:
-            _on_http("mcp" if mcp else "a2a", service, host or "127.0.0.1", DEFAULT_PORT if port is None else port, url)
+            protocol = "mcp" if mcp else "a2a"
+            _on_http(protocol, team.name, app_for(protocol, service, token, url), *address, token)
 
 
-def _on_stdio(service: "Service") -> None:
-    require("mcp", "mcp")
+def _serve_files(sources: list[Path], address: tuple[str, int] | None, token: str, url: str | None) -> None:
+    from depone.serve.gate import Gate
+    from depone.serve.mcp_server import http_app
+    from depone.serve.sources_server import sources_server
+    from depone.tools import files
+
+    (offered := files(*sources)).check()
+    server = sources_server(offered, tell)
+    if address is None:
+        _on_stdio("your files", server)
+    else:
+        _on_http("mcp", "your files", Gate(http_app(server), token, url), *address, token)
+
+
+def _on_stdio(name: str, server: "Server[None]") -> None:
     from depone.serve.mcp_server import serve_stdio
 
-    tell(f"Serving {service.team.name} by MCP, on stdio.")
+    tell(f"Serving {name} by MCP, on stdio.")
     # The SDK reads stdin in a thread that cannot be interrupted. Runs are made to survive a kill, so let it be one.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    asyncio.run(serve_stdio(service))
+    asyncio.run(serve_stdio(server))
 
 
-def _on_http(protocol: str, service: "Service", host: str, port: int, url: str | None) -> None:
-    from depone.serve.apps import app_for
-
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    app, uvicorn = app_for(protocol, service, token, url), require("uvicorn", protocol)
+def _on_http(protocol: str, name: str, app: "ASGIApp", host: str, port: int, token: str) -> None:
+    uvicorn = require("uvicorn", protocol)
     from depone.serve.gate import is_loopback
 
     if not token and not is_loopback(host):
@@ -146,7 +175,7 @@ def _on_http(protocol: str, service: "Service", host: str, port: int, url: str |
     except OSError as error:
         raise ConfigError(f"Cannot listen on {host}, port {port}: {os.strerror(error.errno or 0)}.") from error
     address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    tell(f"Serving {service.team.name} by {protocol.upper()}, at {address}{'/mcp' if protocol == 'mcp' else ''}")
+    tell(f"Serving {name} by {protocol.upper()}, at {address}{'/mcp' if protocol == 'mcp' else ''}")
     config: dict[str, Any] = {"lifespan": "on", "ws": "none", "log_level": "warning", "timeout_graceful_shutdown": 1}
     # Once it has shut down, uvicorn raises the signal again. As an exception, that lets traces be flushed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

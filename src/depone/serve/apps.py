@@ -48,9 +48,9 @@ def app_for(protocol: str, service: Service, token: str | None, url: str | None)
     from depone.serve.gate import Gate
 
     if protocol == "mcp":
-        from depone.serve.mcp_server import http_app
+        from depone.serve.mcp_server import http_app, team_server
 
-        return Gate(http_app(service), token, url)
+        return Gate(http_app(team_server(service)), token, url)
     from depone.serve.a2a_server import CARD_PATH, agent_app
 
     return Gate(agent_app(service, url, needs_token=bool(token)), token, url, public=CARD_PATH)

@@ -35,19 +35,18 @@ class _Continue(BaseModel):
     decision: Literal["approve", "reject", "done", "retry", "failed"] | None = None
 
 
-def http_app(service: Service) -> ASGIApp:
+def http_app(server: Server[None]) -> ASGIApp:
     # The gate in front checks Host and Origin, by the same rules for both protocols.
     unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-    return _server(service).streamable_http_app(transport_security=unchecked)
+    return server.streamable_http_app(transport_security=unchecked)
 
 
-async def serve_stdio(service: Service) -> None:
-    server = _server(service)
+async def serve_stdio(server: Server[None]) -> None:
     async with stdio_server() as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
 
 
-def _server(service: Service) -> Server[None]:
+def team_server(service: Service) -> Server[None]:
     name = re.sub(r"[^A-Za-z0-9_-]", "_", service.team.name)[:50]
     resume_tool = f"{name}_continue"
 
