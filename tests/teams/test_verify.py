@@ -123,6 +123,25 @@ async def test_the_draft_and_its_copies_are_never_sources(folder):
     assert (outcome.output.files_searched, len(outcome.output.notes)) == (1, 2)
 
 
+async def test_a_draft_that_a_shells_star_names_as_a_source_is_left_out(folder):
+    (draft := folder / "memo.md").write_text("The shop ships to Norway.")
+    model = ScriptedModel(checker({"": ruling("supported", "The shop ships to Norway", source="memo.md")}))
+    outcome = await teams.load("verify", sources=sorted(folder.iterdir())).run(read_draft(draft), model=model)
+    assert (verdicts(outcome), outcome.output.files_searched) == (["not_found"], 1)
+
+
+async def test_a_total_is_checked_against_a_query(folder):
+    (folder / "sales.csv").write_text("region,amount\nNorth,1200\nSouth,80\nNorth,20\n")
+    query = "SELECT region, sum(amount) FROM sales GROUP BY 1"
+    rule = checker({"": ruling("supported", "region: North | sum(amount): 1220", source=f"sales.csv ({query})")})
+
+    def script(request):
+        return call("sql", query=query) if len(request.messages) == 1 else rule(request)
+
+    outcome = await verify(folder, "North sold 1,220. North sold 1,320.", script)
+    assert verdicts(outcome) == ["supported", "contradicted"]
+
+
 async def test_a_run_that_the_budget_stops_shows_what_is_left_and_resumes_without_paying_twice(folder):
     draft, script = "Refunds take 5 business days. " * 50, checker({"": ruling("supported", "within 5 business days")})
     stopped = await verify(folder, draft, script, budget=Budget(calls=2), run_id="long")
@@ -204,6 +223,10 @@ def test_wrapped_lines_and_another_assistants_marks_do_not_cut_a_claim():
         "The sales of the company in the last quarter were highest in Norway.",
         "Costs fell.",
     ]
+
+
+def test_a_figure_in_a_tables_first_row_is_not_taken_for_a_label():
+    assert texts(Draft("facts", "| Price | $45 |\n|---|---|\n| Made in Cork | |\n")) == ["$45", "Price: Made in Cork"]
 
 
 def test_a_draft_over_the_limit_is_refused():

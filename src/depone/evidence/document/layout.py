@@ -119,9 +119,8 @@ class Page:
         """For the top of a saved file, whose reader cannot see how the run ended."""
         reason = self._outcome.reason
         if self.verification:
-            used = [name for name, count in self.verification.counts.items() if count]
-            key = ", ".join(f"{SYMBOLS[name]} {name.replace('_', ' ')}" for name in used)
-            return f"{self.verification.summary} The marks are: {key}."
+            counts = [(name, count) for name, count in self.verification.counts.items() if count]
+            return ", ".join(f"{SYMBOLS[name]} {count:,} {name.replace('_', ' ')}" for name, count in counts) + "."
         if reason is Reason.NOT_APPROVED:
             return "This is a draft that the critic did not approve. Its objections are listed at the end."
         return f"This is unfinished: the run ended early ({reason.replace('_', ' ')})." if reason else ""

@@ -61,10 +61,10 @@ async def check_draft(
         return Outcome.ended(Reason.INVALID_INPUT, str(error))
     due = [claim for claim in claims if not claim.is_label]
 
-    def survey_sources() -> sources.Searched:
+    def index_sources() -> sources.Searched:
         return sources.survey(files, draft.path, due, " ".join(sentence.text for sentence in sentences_in(blocks)))
 
-    searched = await run.call(tool(survey_sources, effect="read", timeout=None))
+    searched = await run.call(tool(index_sources, effect="read", timeout=None))
     checker = sources.without(checker, searched.copies).replace(output=list[Ruling])
     checking = _Checking(run, checker, draft, due, is_guided=await run.is_guided(checker))
     # With a limit, a tight budget finishes some batches. Without, it would start them all and finish none.
@@ -79,7 +79,10 @@ async def check_draft(
     statements = [judged.get(claim.id) or _label(claim) for claim in claims]
     notes = [
         *(f"Not read, and so not checked, in the draft: {problem}." for problem in draft.unread),
-        *(f'"{copy}" is the draft or a copy of it, so it was not used as a source.' for copy in searched.copies),
+        *(
+            f'"{copy}" is the draft, a copy of it or a marked-up draft, so it was not used as a source.'
+            for copy in searched.copies
+        ),
         *searched.unread,
     ]
     verification = Verification(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from depone.core.document import Block
 from depone.core.errors import ConfigError
+from depone.documents.headers import is_figure
 from depone.evidence.document.marks import PLACEHOLDER, Marks
 from depone.evidence.document.parse import Node, Written, parse
 from depone.evidence.document.scope import Scope, scopes
@@ -13,6 +14,7 @@ from depone.teams.verify.draft import Draft
 
 MAX_CLAIMS = 2_000
 _FULL_LINE = 50
+_MAX_LABEL_WORDS = 8
 _STRUCTURE = re.compile(r"\s*(?:[-*+]\s|\d{1,3}[.)]\s|[#>|]|```|~~~|[-=]{3}|\**[\w ]{1,20}:\**\s|$)")
 _AMOUNT = re.compile(r"(?<![\d.,])(?!(?:19|20)\d\d\b)[1-9][\d.,]* ?(?:thousand|[mb]illion)", re.IGNORECASE)
 _FOOTNOTE_MARK = re.compile(r"\s*\[\^?\d{1,3}(?:[,–-] ?\d{1,3})*\]")
@@ -50,7 +52,9 @@ def split(draft: Draft) -> tuple[list[DraftClaim], list[Block]]:
     claims: dict[Written, DraftClaim] = {}
     for number, (written, scope) in enumerate(scopes(nodes, Scope()), 1):
         text = _FOOTNOTE_MARK.sub("", written.sentence.text).strip()
-        is_label = (scope.is_cell and scope.is_label and written not in bare_rows) or not re.search(r"\w", text)
+        # What stands in the place of a label may be data, as in a table that has no header.
+        is_data = written in bare_rows or len(text.split()) > _MAX_LABEL_WORDS or (is_figure(text) and not scope.names)
+        is_label = (scope.is_cell and scope.is_label and not is_data) or not re.search(r"\w", text)
         if scope.names and not is_label:
             text = f"{', '.join(scope.names)}: {text}"
         # "It brought in $5 billion" looks like a note of scale, but is a claim.

@@ -22,10 +22,16 @@ _MAX_OPERANDS = 4
 """With more numbers than this, some arithmetic on them would give nearly any figure by chance."""
 
 
+class Quote(BaseModel):
+    # With a Citation here, the model would be told that a failed check refuses its whole reply.
+    source: str = Field(description="The source's name, exactly as it was shown to you.")
+    quote: str
+
+
 class Ruling(BaseModel):
     id: int
     verdict: Literal["supported", "contradicted", "not_found", "no_claim"]
-    citations: list[Citation] = Field(default=[], description="Required for supported and contradicted.")
+    citations: list[Quote] = Field(default=[], description="Required for supported and contradicted.")
     calculations: list[str] = Field(
         default=[], description="For a figure that follows from the quoted ones, such as (120 - 96) / 96 * 100."
     )
@@ -47,7 +53,8 @@ def judge(claim: DraftClaim, ruling: Ruling | None, evidence: Sequence[Evidence]
     """Return the verdict on a claim, given a model's ruling and all that the model read."""
     if ruling is None:
         return Judged(unfinished(claim, "The model gave no verdict on it."), "You gave no verdict on it.")
-    citations, problems = locate(ruling.citations, evidence)
+    quotes = [Citation(source=each.source, quote=each.quote) for each in ruling.citations[:_MAX_QUOTES]]
+    citations, problems = locate(quotes, evidence)
     working, errors = calculate(ruling.calculations)
 
     def statement(verdict: str, reason: str, **fields: object) -> Statement:
@@ -67,11 +74,11 @@ def judge(claim: DraftClaim, ruling: Ruling | None, evidence: Sequence[Evidence]
     steps = [*working, *(passage.text for passage in evidence if passage.kind == "calculation")]
     # Of a quote that stands in several places, check_claims takes the one that bears the claim out.
     calculated = [Evidence("calculation", step, kind="calculation") for step in steps]
-    (result,) = check_claims(Claim(text=claim.text, citations=ruling.citations), [*evidence, *calculated]).verdicts
+    (result,) = check_claims(Claim(text=claim.text, citations=quotes), [*evidence, *calculated]).verdicts
     if claim.scale:
         places = citations if result.faults else result.claim.citations
         result = check_statement(claim.text, places, labels=claim.scale, calculations=steps)
-    objection = " ".join([*errors, *(fault.message for fault in result.faults)]) if result.faults else ""
+    objection = " ".join([*errors, *map(for_the_model, result.faults)]) if result.faults else ""
     if result.faults:
         result = _with_plain_arithmetic(claim, citations, steps, result)
     if not result.faults:
@@ -95,7 +102,7 @@ def word_for_word(claim: DraftClaim, evidence: Sequence[Evidence]) -> Statement 
 def locate(quotes: Sequence[Citation], evidence: Sequence[Evidence]) -> tuple[list[Citation], list[str]]:
     """Return the quotes that are real, with their places and context, and what is wrong with the others."""
     # Each quote stands as a claim with no figures, so that only the quote is checked.
-    checked = check_claims([Claim(text="quote", citations=[quote]) for quote in quotes[:_MAX_QUOTES]], evidence)
+    checked = check_claims([Claim(text="quote", citations=[quote]) for quote in quotes], evidence)
     problems = [fault.message for verdict in checked.verdicts for fault in verdict.faults]
     return [claim.citations[0] for claim in checked.passed], problems
 
@@ -151,6 +158,11 @@ def _measure(text: str) -> str:
     """Return what a figure measures, such as money or time, or "" for a plain number."""
     units = (figure.readings[0].unit for figure in claimed_figures(text) if figure.readings)
     return next((unit.dimension for unit in units if unit), "")
+
+
+def for_the_model(fault: Fault) -> str:
+    """Reword a fault for a model that gives its arithmetic with its claim, and has no calculator."""
+    return fault.message.replace("run that in the calculator", "put that in `calculations`")
 
 
 def _for_the_author(fault: Fault) -> str:
