@@ -79,10 +79,7 @@ async def check_draft(
     statements = [judged.get(claim.id) or _label(claim) for claim in claims]
     notes = [
         *(f"Not read, and so not checked, in the draft: {problem}." for problem in draft.unread),
-        *(
-            f'"{copy}" is the draft, a copy of it or a marked-up draft, so it was not used as a source.'
-            for copy in searched.copies
-        ),
+        *(f'"{copy}" was not used as a source: it is the draft, or a copy of one.' for copy in searched.copies),
         *searched.unread,
     ]
     verification = Verification(
