@@ -1,7 +1,6 @@
 """`depone ask` and `depone run`."""
 
 import asyncio
-import dataclasses
 import functools
 import os
 import sys
@@ -19,8 +18,8 @@ from depone.control.config import config_path, read_config
 from depone.control.sources import MAX_BYTES, is_url, save_input, save_url
 from depone.core.attachments import Attachment
 from depone.core.errors import ConfigError
-from depone.core.usage import Budget
 from depone.evidence.document.export import SUFFIXES, check_destination
+from depone.runtime.definitions.options import Options
 from depone.runtime.definitions.runnable import Runnable
 from depone.runtime.run.runner import parse_task
 
@@ -69,11 +68,9 @@ def ask(
     _check_output(output, paths)
     options, effort = flags.options(), flags.effort
     if config := read_config():
-        budget = Budget(**config.budget.explicit | (options.budget or Budget()).explicit)
-        options, effort = dataclasses.replace(options, budget=budget), effort or (None if follows else config.effort)
+        options, effort = config.with_limits(options), effort or (None if follows else config.effort)
     team, options = asyncio.run(control.prepare_ask(options, sources=paths, effort=effort, follows=follows))
-    if not (options.model or options.roles or os.environ.get("DEPONE_MODEL")):
-        tell(NO_MODEL.format(config=config_path()))
+    advise_on_model(options)
     finish(functools.partial(control.start, team, question), options, flags, team, output=output, task=question)
 
 
@@ -165,6 +162,11 @@ def _full_task(team: Runnable[Any], text: str, files: list[Path] | None) -> Any:
     if files and wanted is not Any:
         raise ConfigError(f"--attach makes the task a list, but {team.name} declares another type for its task.")
     return [*filter(None, [task]), *map(Attachment.from_path, files)] if files else task
+
+
+def advise_on_model(options: Options) -> None:
+    if not (options.model or options.roles or os.environ.get("DEPONE_MODEL")):
+        tell(NO_MODEL.format(config=config_path()))
 
 
 def _check_output(output: Path | None, sources: list[Path]) -> None:

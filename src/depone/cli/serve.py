@@ -14,9 +14,12 @@ from urllib.parse import quote
 
 import typer
 
+from depone import control
 from depone.cli import options as o
+from depone.cli.run import advise_on_model
 from depone.cli.running import interruptible, with_store
 from depone.cli.terminal import tell
+from depone.control.config import Config, read_config
 from depone.core.encoding import Json
 from depone.core.errors import ConfigError, require
 from depone.core.events import Event, log
@@ -75,9 +78,12 @@ def _setup(flags: o.Flags) -> "Setup | None":
         if flags != o.Flags(store=flags.store):
             raise ConfigError("Models and limits are for questions that are asked in the browser, so they need --from.")
         return None
-    team, options = flags.load("research")
+    config = read_config() or Config()
+    setup = Setup(flags.sources, config.with_limits(flags.options()), flags.effort or config.effort)
+    team, options = asyncio.run(control.prepare_ask(setup.options, sources=setup.sources, effort=setup.effort))
     prepare(team, "?", options)
-    return Setup(flags.sources, flags.options(), flags.effort)
+    advise_on_model(options)
+    return setup
 
 
 @commands.command()

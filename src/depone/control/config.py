@@ -1,5 +1,6 @@
 """The user's defaults for the command line, from one TOML file. Flags and environment variables outrank them."""
 
+import dataclasses
 import os
 import tomllib
 from pathlib import Path
@@ -10,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from depone.core.errors import ConfigError, suggest
 from depone.core.folders import config_folder
 from depone.core.usage import Budget
+from depone.runtime.definitions.options import Options
 
 
 class Config(BaseModel):
@@ -26,6 +28,11 @@ class Config(BaseModel):
     @property
     def budget(self) -> Budget:
         return Budget(tokens=self.max_tokens, cost=self.max_cost, calls=self.max_calls, seconds=self.max_seconds)
+
+    def with_limits(self, options: Options) -> Options:
+        """Return the options, with this file's limits where they set none."""
+        budget = Budget(**self.budget.explicit | (options.budget or Budget()).explicit)
+        return dataclasses.replace(options, budget=budget)
 
 
 def config_path() -> Path:

@@ -43,6 +43,7 @@ class Setup:
 class Asking:
     def __init__(self, store: Store, setup: Setup) -> None:
         self.folder = Folder(setup.sources)
+        self.folder.refresh()
         self._store = store
         self._setup = setup
         self._running: dict[str, asyncio.Task[Outcome[Any]]] = {}

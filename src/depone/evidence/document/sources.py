@@ -58,7 +58,7 @@ class Source:
             _BRACKETED.sub(r"\1", " ".join(part.split())).rstrip(",:") for part in (*headings[-_HEADINGS:], *captions)
         )
         context = " · ".join(part for part in parts if part and part != passage.strip("# "))
-        return cls(visible(citation.place), visible(_raised(context)), visible(_raised(passage)), is_table)
+        return cls(visible(citation.place), visible(raised(context)), visible(raised(passage)), is_table)
 
     @property
     def where(self) -> str:
@@ -89,7 +89,8 @@ def _labelled(row: list[str], labels: list[str], symbol: str) -> str:
     return " | ".join(f"{label}: {cell}" if label else cell for label, cell in cells if cell)
 
 
-def _raised(text: str) -> str:
+def raised(text: str) -> str:
+    """Write a reader's `^{2}` as a superscript."""
     return _SUPERSCRIPT.sub(lambda match: match[1].translate(_RAISED), text)
 
 

@@ -6,7 +6,7 @@ from depone.core.claims import Citation, Claim, Evidence
 from depone.core.encoding import Json
 from depone.documents.cells import is_rule, read_cells
 from depone.documents.headers import parse_context
-from depone.evidence.document.sources import Source
+from depone.evidence.document.sources import Source, raised
 from depone.evidence.figures.compare import rounds_to
 from depone.evidence.figures.model import Figure
 from depone.evidence.figures.notes import PRINTED
@@ -58,8 +58,9 @@ def table_around(citation: Citation, claims: Sequence[Claim], passage: Evidence,
         is_cited = line <= index <= line + citation.passage.count("\n") and cells[index] in cited
         if is_cited or not (cells[index] in header or is_rule(lines[index])):
             marked = cited_columns(cells[index], citation, claims) if is_cited else []
-            rows.append({"number": first and first + index, "cells": cells[index], "marked": marked})
-    return {"captions": captions, "header": [row for row in header if row[0] != PRINTED], "rows": rows}
+            rows.append({"number": first and first + index, "cells": list(map(raised, cells[index])), "marked": marked})
+    names = [list(map(raised, row)) for row in header if row[0] != PRINTED]
+    return {"captions": list(map(raised, captions)), "header": names, "rows": rows}
 
 
 def _quantities(texts: Iterable[str]) -> list[Figure]:

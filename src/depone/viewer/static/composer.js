@@ -8,7 +8,8 @@ const MB = 1_000_000;
 /** `follows` gives the run that a question follows up, if any. `onStarted` is given the id of the new run. */
 export function questionBox(folder, follows, onStarted) {
   const text = el("textarea", { rows: 2, dir: "auto", maxlength: 20000, "aria-keyshortcuts": "/", onkeydown });
-  const box = composer(folder, "Ask", onStarted, text);
+  const fresh = el("a", { href: "#/ask" }, "New question");
+  const box = composer(folder, "Ask", onStarted, text, fresh);
   const ask = (question) => box.send(() => post("ask", { question, follows: follows() }));
 
   function onkeydown(event) {
@@ -24,6 +25,7 @@ export function questionBox(folder, follows, onStarted) {
 
   function update(isBusy) {
     text.ariaLabel = text.placeholder = follows() ? "Ask a follow-up" : "Ask a question";
+    fresh.hidden = !follows();
     box.update(isBusy);
   }
 

@@ -3,7 +3,7 @@
 import { answerOf } from "./answer.js";
 import { get, post } from "./api.js";
 import { el, facts } from "./dom.js";
-import { dollars, duration } from "./format.js";
+import { dollars, duration, titled } from "./format.js";
 
 const STEPS_SHOWN = 5;
 const FORMATS = { docx: "Word", html: "HTML", md: "Markdown" };
@@ -11,6 +11,7 @@ const AGENTS = {
   researcher: "Researching",
   analyst: "Researching",
   lead: "Planning the research",
+  reader: "Reading every file",
   writer: "Writing the answer",
   critic: "Reviewing the answer",
 };
@@ -57,7 +58,8 @@ function progress(run, notice) {
 
 function describe({ kind, name, hint }) {
   if (kind === "agent") return Object.hasOwn(AGENTS, name) ? AGENTS[name] : `The ${name} is at work`;
-  return [Object.hasOwn(TOOLS, name) ? TOOLS[name] : name, " ", el("bdi", hint)];
+  const subject = hint?.split(" · ")[0];
+  return [Object.hasOwn(TOOLS, name) ? TOOLS[name] : titled(name), " ", subject && el("q", el("bdi", subject))];
 }
 
 async function save(run, format, button) {
