@@ -1,6 +1,9 @@
 """What a viewer that was started with folders will and will not do for a request."""
 
+import base64
 import contextlib
+import io
+import json
 
 import aiohttp
 import pytest
@@ -27,7 +30,7 @@ async def test_a_request_from_anyone_else_lists_and_starts_nothing(store, tmp_pa
     async with client(store, tmp_path) as session:
         for path in ("folder", "recent", "thread?run=r", "answer?run=r&format=md"):
             assert (await session.get(f"/api/{path}", headers=headers)).status == status
-        for path in ("ask", "stop"):
+        for path in ("ask", "verify", "stop"):
             assert (await session.post(f"/api/{path}", json={"question": "Why?"}, headers=headers)).status == status
     assert await runs.list() == []
 
@@ -55,13 +58,17 @@ async def test_what_cannot_start_gets_a_sentence_and_leaves_no_run(store, tmp_pa
     (tmp_path / "terms.md").write_text("Refunds take five days.")
 
     async def error(path, **body):
-        return (await (await session.post(f"/api/{path}", json=body)).json())["error"]
+        response = await session.post(f"/api/{path}", data=io.BytesIO(json.dumps(body).encode()))
+        return (await response.json())["error"]
 
     async with client(store, tmp_path) as session:
         assert "is empty" in await error("ask", question=" ")
         assert "at most 20000" in await error("ask", question="x" * 20_001)
         assert "unset-in-tests" in await error("ask", question="When?")
         assert 'no run "x"' in await error("ask", question="When?", follows="x")
+        assert "at most 20 MB" in await error("verify", name="a.md", content="A" * 27_000_000)
+        broken = base64.b64encode(b"%PDF-1.7 and no more").decode()
+        assert "a.pdf) cannot be read" in await error("verify", name="../a.pdf", content=broken)
     assert await runs.list() == []
 
 

@@ -3,6 +3,7 @@
 import re
 import zipfile
 
+import docx
 import pypdfium2
 import pytest
 from playwright.sync_api import expect
@@ -11,6 +12,7 @@ from depone.documents.pdf import page_layout
 from depone.testing import Stall, call
 from tests.cli.commands import depone
 from tests.documents.pdf.making import at, table, write_pdf
+from tests.teams.test_verify import checker, ruling
 from tests.viewer.looking import Viewer
 
 pytestmark = pytest.mark.xdist_group("browser")
@@ -37,11 +39,19 @@ ANSWERS = {
     ),
     "Show some markup.": ({"source": "report.pdf", "page": 1}, f'{MARKUP}\n\nYes [report.pdf: "take five days"].'),
 }
+DRAFT = "Refunds take five days at most. They may be paid in cash. The owner is <b>tall</b>."
+RULINGS = {
+    "Refunds": ruling("supported", "take five days", "report.pdf"),
+    "cash": ruling("contradicted", "Never in cash", "report.pdf", reason="Cash is ruled out."),
+    "owner": ruling("not_found"),
+}
 
 
 def analyst(request):
     """Read what the latest question needs, and then answer it."""
     asked = "\n".join(message.content for message in request.messages if message.role == "user")
+    if '<data name="claims">' in asked:
+        return checker(RULINGS)(request)
     if "Take your time." in asked:
         return call("search", query="patience") if request.messages[-1].role != "tool" else Stall()
     arguments, answer = ANSWERS[max(ANSWERS, key=asked.rfind)]
@@ -209,3 +219,33 @@ def test_an_answer_is_saved_in_three_formats_and_the_html_carries_its_page(viewe
     tab.get_by_role("link", name="Citation 1").click()
     expect(tab.locator(".sheet mark")).to_be_in_viewport()
     assert not [url for url in requests if "picture.png" in url]
+
+
+@pytest.mark.parametrize("is_uploaded", [False, True])
+def test_a_draft_is_marked_up_in_place(viewer, tab, folder, tmp_path, is_uploaded):
+    tab.goto(viewer.link)
+    tab.get_by_role("link", name="Verify").click()
+    if is_uploaded:
+        (document := docx.Document()).add_paragraph(DRAFT)
+        document.save(tmp_path / "letter.docx")
+        with tab.expect_file_chooser() as choosing:
+            tab.get_by_role("button", name="Upload").click()
+        choosing.value.set_files(tmp_path / "letter.docx")
+    else:
+        tab.get_by_role("textbox", name="Paste a draft").fill(DRAFT)
+        tab.get_by_role("button", name="Verify").click()
+    expect(tab.locator(".turn h1")).to_have_text("letter.docx" if is_uploaded else "Pasted draft")
+    expect(tab.locator(".tally > span")).to_have_text(["✓ 1 supported", "✗ 1 contradicted", "? 1 not found"])
+    expect(tab.locator(".judged[data-verdict=not_found]")).to_contain_text("The owner is <b>tall</b>.")
+    objection = tab.get_by_role("note").filter(has_text="Cash is ruled out.")
+    objection.get_by_role("link").click()
+    expect(tab.locator(".sheet mark")).to_be_in_viewport()
+    assert marked_words(tab.locator(".sheet"), folder / "report.pdf", 1) == "Never in cash."
+
+
+def test_a_draft_that_is_too_large_is_refused_before_it_is_sent(viewer, tab, tmp_path):
+    (tmp_path / "huge.md").write_bytes(b"x" * 20_000_001)
+    tab.goto(viewer.link)
+    tab.get_by_role("link", name="Verify").click()
+    tab.locator("input[type=file]").set_input_files(tmp_path / "huge.md")
+    expect(tab.locator(".composer .error")).to_have_text("A draft may have at most 20 MB.")

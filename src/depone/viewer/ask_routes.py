@@ -23,7 +23,7 @@ class _Question(BaseModel):
 
 
 class _Draft(BaseModel):
-    name: str = Field(max_length=1_000)
+    name: str = Field(pattern=r"^[^\x00]{1,255}$")
     content: Base64Bytes
 
 
@@ -52,12 +52,20 @@ def add_routes(app: web.Application, asking: Asking) -> None:
         asked = _parse(_Question, await request.read())
         return _json({"run": await asking.ask(asked.question, asked.follows)})
 
+    async def verify(request: web.Request) -> web.Response:
+        try:
+            body = await request.clone(client_max_size=MAX_DRAFT_BYTES * 4 // 3 + 10_000).read()
+        except web.HTTPRequestEntityTooLarge:
+            raise ConfigError(f"A draft may have at most {MAX_DRAFT_BYTES // 1_000_000} MB.") from None
+        draft = _parse(_Draft, body)
+        return _json({"run": await asking.verify(draft.name, draft.content)})
+
     async def stop(request: web.Request) -> web.Response:
         await asking.stop(_parse(_Run, await request.read()).run)
         return _json({})
 
     app.add_routes(web.get(f"/api/{handler.__name__}", handler) for handler in (folder, recent, thread, answer))
-    app.add_routes(web.post(f"/api/{handler.__name__}", handler) for handler in (ask, stop))
+    app.add_routes(web.post(f"/api/{handler.__name__}", handler) for handler in (ask, verify, stop))
     app.on_shutdown.append(lambda _: asking.close())
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from depone import control
+from depone.control import verifying
 from depone.control.pages import CitedPages, roots_of
 from depone.core.attachments import labelled_text
 from depone.core.encoding import Json
@@ -27,6 +28,8 @@ MAX_RUNS = 4
 _RECENT = 8
 _SEARCHED_FOR_RECENT = 200
 _TITLE_CHARS = 300
+_PAGES = {"research": "ask", "verify": "verify"}
+"""The page that shows the runs of each team."""
 
 _Start: TypeAlias = Callable[[Options], Coroutine[Any, Any, Outcome[Any]]]
 
@@ -56,6 +59,11 @@ class Asking:
         chosen: Json = {"sources": self.folder.files.roots, "effort": self._setup.effort, "follows": follows}
         return await self._start(functools.partial(control.ask, question.strip(), **chosen))
 
+    async def verify(self, name: str, content: bytes) -> str:
+        """Start to check a draft, and return the run's id. The name only says what format the content has."""
+        draft = await asyncio.to_thread(verifying.draft_from_bytes, content, name)
+        return await self._start(functools.partial(verifying.verify, draft, self.folder.files.roots))
+
     async def stop(self, run_id: str) -> None:
         if run_id in self._running:
             await cancel_and_wait([self._running[run_id]])
@@ -63,11 +71,11 @@ class Asking:
             await control.cancel(self._store, run_id)
 
     async def thread(self, run_id: str) -> Json:
-        """Return the runs of the conversation that this one is in, oldest first, and what the last has to say."""
+        """Return the runs of the conversation that this one is in, oldest first, with the last one's notice."""
         info = await self._store.get(run_id)
         ids = await Conversation(self._store.database, info.conversation).run_ids() if info.conversation else []
         ids = ids or [run_id]
-        return {"runs": ids, "notice": self._notices.get(ids[-1], "")}
+        return {"runs": ids, "title": title_of(info), "notice": self._notices.get(ids[-1], "")}
 
     async def recent(self) -> list[Json]:
         """Return the latest conversations and drafts of these folders, each under its first question or its name."""
@@ -124,9 +132,7 @@ class Asking:
             log.error('Run "%s" ended with an error.', run_id, exc_info=error)
 
 
-_PAGES = {"research": "ask", "verify": "verify"}
-"""The page that shows the runs of each team."""
-
-
 def title_of(info: RunInfo) -> str:
-    return " ".join(labelled_text(info.task).split())[:_TITLE_CHARS]
+    """Return a run's question, or the name of its draft."""
+    is_draft = info.team == "verify" and isinstance(info.task, dict)
+    return " ".join(labelled_text(info.task.get("name", "") if is_draft else info.task).split())[:_TITLE_CHARS]

@@ -183,13 +183,28 @@ class Page:
         ]
         notes = [{"title": title, "lines": lines} for title, lines in self.notes.items()]
         blocks = list(map(self._plain_block, self.blocks))
-        return {"blocks": blocks, "citations": sources, "notes": notes, "closing": self.closing}
+        counts = self.verification.counts.items() if self.verification else ()
+        tally = [{"name": name, "symbol": SYMBOLS[name], "count": count} for name, count in counts if count]
+        return {"blocks": blocks, "citations": sources, "notes": notes, "closing": self.closing, "tally": tally}
 
     def _plain_block(self, block: Block) -> Json:
         data: Json = plain(block.model_copy(update={"sentences": [], "children": []}))
         data |= {"level": self.depth(block)} if block.level else {}
-        data["sentences"] = [{**plain(s), "cites": self.numbers(s), "sign": SIGNS[s.flag]} for s in block.sentences]
+        data["sentences"] = list(map(self._plain_sentence, block.sentences))
         return data | {"children": list(map(self._plain_block, block.children))}
+
+    def _plain_sentence(self, sentence: Sentence) -> Json:
+        data = {**plain(sentence), "cites": self.numbers(sentence), "sign": SIGNS[sentence.flag]}
+        if statement := self.statement(sentence):
+            data["verdict"] = {
+                "name": statement.verdict,
+                "label": statement.label,
+                "symbol": SYMBOLS[statement.verdict],
+                "text": statement.text,
+                "remarks": self.remarks(statement),
+                "needs_attention": statement.needs_attention,
+            }
+        return data
 
     def _shown(self, text: str, *, is_code: bool = False) -> str:
         return visible(text) if self._has_buttons else _defused(text, is_code=is_code)

@@ -50,8 +50,10 @@ def read_draft(path: str | os.PathLike[str]) -> Draft:
 
 
 def draft_from_bytes(data: bytes, name: str, path: str = "") -> Draft:
-    """Read a draft that has no file name to tell its format, such as standard input."""
+    """Read an upload or standard input. If `name` has no suffix, the format is told from the first bytes."""
     suffix = next((own for start, own in _SUFFIX_BY_START.items() if data[:9].lower().startswith(start.lower())), ".md")
+    if named := re.search(r"\.[A-Za-z0-9]{1,10}\Z", name):
+        suffix = named[0]
     with tempfile.TemporaryDirectory(prefix="depone-draft-") as folder:
         (file := Path(folder, f"draft{suffix}")).write_bytes(data)
         return _read(file, name, path)

@@ -3,6 +3,7 @@
 import { el, empty, fold, section } from "./dom.js";
 import { status } from "./format.js";
 import { currentRoute, here } from "./route.js";
+import { judged, objections, tally } from "./verdicts.js";
 
 export async function answerView(run) {
   return answerOf(run, (await run.part("steps/0")).result, 0);
@@ -11,11 +12,14 @@ export async function answerView(run) {
 /** `step` starts the key of each citation's link. On a page with several runs, it names the run too. */
 export function answerOf(run, result, step) {
   const { state, reason, detail } = run.about;
-  const isStopped = reason && state !== "waiting";
+  const isDraft = result?.tally.length > 0;
+  // A draft with errors ends as blocked, which its tally says better.
+  const isStopped = reason && state !== "waiting" && !(isDraft && state === "blocked");
   const absent = { running: "The team is still at work.", waiting: "The run is waiting. It has no answer yet." };
   return el(
     "div.answer",
     isStopped && el("p.ending", { "data-state": state }, status(state, reason), el("span", detail)),
+    isDraft && tally(result.tally),
     result?.blocks.length
       ? [output(result, step), review(result), notes(result), sources(result, step), asJson(result)]
       : empty(absent[state] ?? "The run gave no output."),
@@ -27,9 +31,11 @@ const FLAGS = { uncited: "This cites no source.", unchecked: "This has a figure 
 
 /** `step` is the span whose output this is. */
 export function output({ blocks, citations }, step) {
-  const sentence = ({ spans, separator = " ", cites, flag, sign }, index) => [
+  const sentence = ({ spans, separator = " ", cites, flag, sign, verdict }, index) => [
     index > 0 && separator,
-    flag ? el(`span.${flag}`, { title: FLAGS[flag] }, spans.map(styled), el("sup", sign)) : spans.map(styled),
+    verdict && judged(verdict, spans.map(styled)),
+    flag && el(`span.${flag}`, { title: FLAGS[flag] }, spans.map(styled), el("sup", sign)),
+    !verdict && !flag && spans.map(styled),
     cites.length > 0 && " ",
     cites.map((number) => cite("a.cite", step, number, citations[number - 1], number)),
   ];
@@ -49,7 +55,7 @@ export function output({ blocks, citations }, step) {
         );
   return el(
     "article.output",
-    blocks.map((block) => draw(block)),
+    blocks.map((block) => [draw(block), objections(block, (number) => source(step, citations[number - 1], number))]),
   );
 }
 
@@ -86,16 +92,19 @@ function notes(result) {
 }
 
 function sources({ citations }, step) {
-  const source = (citation, index) =>
-    cite(
-      "a.source",
-      step,
-      index + 1,
-      citation,
-      el("span.cite", index + 1),
-      el("code", citation.place),
-      citation.context && el("span.context", citation.context),
-      el(citation.is_row ? "span.passage-text" : "q.passage-text", { dir: "auto" }, citation.passage),
-    );
-  return citations.length > 0 && section("Sources", citations.map(source));
+  const listed = citations.map((citation, index) => source(step, citation, index + 1));
+  return listed.length > 0 && section("Sources", listed);
+}
+
+function source(step, citation, number) {
+  return cite(
+    "a.source",
+    step,
+    number,
+    citation,
+    el("span.cite", number),
+    el("code", citation.place),
+    citation.context && el("span.context", citation.context),
+    el(citation.is_row ? "span.passage-text" : "q.passage-text", { dir: "auto" }, citation.passage),
+  );
 }

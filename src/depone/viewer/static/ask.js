@@ -17,15 +17,17 @@ const INTRODUCTIONS = {
 
 export function askPage({ page }, signal, onProblem) {
   const folder = folderList(signal, onProblem);
-  const [title, explanation] = INTRODUCTIONS[page];
-  const introduction = el("header.introduction", el("h1", title, folder.title), el("p.quiet", explanation));
+  const [lead, explanation] = INTRODUCTIONS[page];
+  const introduction = el("header.introduction", el("h1", lead, folder.title), el("p.quiet", explanation));
   const [turns, failure] = [el("div"), el("p.error", { role: "alert" })];
   const announcer = el("p.unseen", { role: "status" });
   const panel = sidePanel(turns);
-  const box = page === "ask" ? questionBox(folder, () => thread.runs.at(-1)?.id, onStarted) : draftBox(folder, onStarted);
+  const follows = () => thread.runs.at(-1)?.id;
+  const box = page === "ask" ? questionBox(folder, follows, onStarted) : draftBox(folder, onStarted);
   /** The runs of the open conversation, oldest first. `id` is the one that the address names. */
-  let thread = { id: undefined, runs: [], notice: "" };
+  let thread = { id: undefined, runs: [], title: "", notice: "" };
   let [latestDraw, awaited] = [0, null];
+  const titleOf = (run) => (page === "ask" ? run.about.task : thread.title);
 
   async function onStarted(id) {
     if (signal.aborted) return;
@@ -38,11 +40,11 @@ export function askPage({ page }, signal, onProblem) {
   async function look() {
     const { id } = currentRoute();
     if (signal.aborted || (id === thread.id && !thread.runs.some((run) => run.isLive))) return 0.4;
-    const { runs: ids, notice } = id ? await get("thread", { run: id }) : { runs: [] };
+    const { runs: ids, title, notice } = id ? await get("thread", { run: id }) : { runs: [] };
     const runs = ids.map((each) => thread.runs.find((run) => run.id === each) ?? new Run(each));
     await Promise.all(runs.filter((run) => !run.about || run.isLive).map((run) => run.refresh()));
     if (id !== currentRoute().id) return 0;
-    thread = { id, runs, notice };
+    thread = { id, runs, title, notice };
     await draw();
     return 0.4;
   }
@@ -54,12 +56,12 @@ export function askPage({ page }, signal, onProblem) {
       onProblem: (error) => (failure.textContent = error.message),
     });
     const { cite } = currentRoute().query;
-    const views = await Promise.all(runs.map((run) => turnView(run, notice, actions(run))));
+    const views = await Promise.all(runs.map((run) => turnView(run, titleOf(run), notice, actions(run))));
     const detail = await panelFor(runs, cite, draw)?.catch((error) => empty(error.message));
     await released();
     if (mine !== latestDraw || signal.aborted) return;
 
-    document.title = `${last ? last.about.task.slice(0, 60) : page === "ask" ? "Ask" : "Verify"} · Depone`;
+    document.title = `${last ? titleOf(last).slice(0, 60) : page === "ask" ? "Ask" : "Verify"} · Depone`;
     const hadFocus = turns.contains(document.activeElement);
     failure.textContent = "";
     introduction.hidden = folder.element.hidden = Boolean(last);
@@ -75,7 +77,7 @@ export function askPage({ page }, signal, onProblem) {
   /** Bring a new answer into view, unless the reader is busy with a citation or the next question. */
   function showAnswer(run, hadFocus) {
     awaited = null;
-    announcer.textContent = `${run.about.task.slice(0, 60)}: ${run.about.state}`;
+    announcer.textContent = `${titleOf(run).slice(0, 60)}: ${run.about.state}`;
     if (!panel.element.hidden || (page === "ask" && box.text.value && !hadFocus)) return;
     const heading = turns.querySelector(".turn:last-child h1");
     heading.focus({ preventScroll: true });

@@ -34,7 +34,8 @@ export function questionBox(folder, follows, onStarted) {
 
 export function draftBox(folder, onStarted) {
   const label = "Paste a draft, as text or Markdown";
-  const text = el("textarea", { rows: 8, dir: "auto", placeholder: label, "aria-label": label, "aria-keyshortcuts": "/" });
+  const labels = { placeholder: label, "aria-label": label, "aria-keyshortcuts": "/" };
+  const text = el("textarea", { rows: 8, dir: "auto", ...labels });
   const chooser = el("input", { type: "file", hidden: true, onchange: () => upload(chooser.files[0]) });
   const choose = el("button", { type: "button", onclick: () => chooser.click() }, "Upload a file…");
   const box = composer(folder, "Verify", onStarted, text, choose, chooser);
@@ -48,7 +49,7 @@ export function draftBox(folder, onStarted) {
     chooser.value = "";
   }
 
-  box.element.addEventListener("submit", () => text.value.trim() && upload(new File([text.value], "pasted draft.md")));
+  box.element.addEventListener("submit", () => text.value.trim() && upload(new File([text.value], "Pasted draft")));
   box.element.addEventListener("dragover", (event) => event.preventDefault());
   box.element.addEventListener("drop", (event) => {
     if (!event.dataTransfer.files.length) return;

@@ -11,7 +11,7 @@ import { runsPage } from "./runs.js";
 
 /** A viewer that was started with folders can ask questions of them. */
 const asks = Boolean(document.querySelector("meta[name=depone-asks]"));
-const PAGES = { ...(asks && { ask: askPage }), runs: runsPage, batches: batchesPage, run: runPage };
+const PAGES = { ...(asks && { ask: askPage, verify: askPage }), runs: runsPage, batches: batchesPage, run: runPage };
 const THEME = "depone-theme";
 
 const problem = el("p.problem", { role: "alert", hidden: true });

@@ -12,23 +12,25 @@ const AGENTS = {
   analyst: "Researching",
   lead: "Planning the research",
   reader: "Reading every file",
+  checker: "Checking the claims",
   writer: "Writing the answer",
   critic: "Reviewing the answer",
 };
 const TOOLS = { search: "Searching for", grep: "Looking for", read_file: "Reading", calculator: "Calculating" };
 
 /** `actions.again` asks the same question once more, where that is possible. */
-export async function turnView(run, notice, actions) {
-  const { task, state, models } = run.about;
+export async function turnView(run, title, notice, actions) {
+  const { state, models } = run.about;
   const isRunning = state === "running";
   const { result } = isRunning ? {} : await run.part("steps/0");
   const hasAnswer = result?.blocks.length > 0;
   const button = (name, onclick) => el("button", { "data-key": `${run.id} ${name}`, onclick }, name);
-  const saver = ([format, name]) => button(name, ({ target }) => save(run, format, target).catch(actions.onProblem));
+  const saver = ([format, name]) =>
+    button(name, ({ target }) => save(run, title, format, target).catch(actions.onProblem));
   const stop = () => post("stop", { run: run.id }).catch(actions.onProblem);
   return el(
     "div.turn",
-    el("h1", { tabindex: -1, dir: "auto", "data-key": `${run.id} title` }, task),
+    el("h1", { tabindex: -1, dir: "auto", "data-key": `${run.id} title` }, title),
     facts(
       models.join(", "),
       !isRunning && duration(run.seconds(run.spans[0])),
@@ -39,7 +41,7 @@ export async function turnView(run, notice, actions) {
     el(
       "div.actions",
       hasAnswer && el("div", { role: "group", "aria-label": "Save as" }, "Save as", Object.entries(FORMATS).map(saver)),
-      !isRunning && !hasAnswer && actions.again && button("Ask again", () => actions.again(task)),
+      !isRunning && !hasAnswer && actions.again && button("Ask again", () => actions.again(title)),
     ),
   );
 }
@@ -62,13 +64,13 @@ function describe({ kind, name, hint }) {
   return [Object.hasOwn(TOOLS, name) ? TOOLS[name] : titled(name), " ", subject && el("q", el("bdi", subject))];
 }
 
-async function save(run, format, button) {
+async function save(run, title, format, button) {
   if (button.ariaDisabled) return;
   button.ariaDisabled = "true";
   try {
     const { content } = await get("answer", { run: run.id, format });
     const url = URL.createObjectURL(new Blob([Uint8Array.from(atob(content), (char) => char.charCodeAt(0))]));
-    const words = run.about.task.match(/[\p{L}\p{M}\p{N}]+/gu) ?? ["answer"];
+    const words = title.match(/[\p{L}\p{M}\p{N}]+/gu) ?? ["answer"];
     el("a", { href: url, download: `${words.slice(0, 8).join("-").slice(0, 60)}.${format}` }).click();
     setTimeout(() => URL.revokeObjectURL(url), 60_000);
   } finally {
