@@ -161,7 +161,7 @@ class Coverage(BaseModel):
     def __str__(self) -> str:
         said = []
         if self.searches:
-            times = "once" if len(self.searches) == 1 else f"{len(self.searches):,} times"
+            times = {1: "once", 2: "twice"}.get(len(self.searches), f"{len(self.searches):,} times")
             said.append(f"searched {self._share(self.searched)} {times}")
         if self.sql_queries:
             said.append(f"ran {self.sql_queries:,} SQL {'query' if self.sql_queries == 1 else 'queries'}")
@@ -178,7 +178,7 @@ class Coverage(BaseModel):
 
     def _share(self, count: int) -> str:
         files = counted(self.files, "file")
-        return f"{count:,} of {files}" if count < self.files else f"all {files}" if count > 1 else files
+        return f"{count:,} of {files}" if count < self.files else {1: files, 2: "both files"}.get(count, f"all {files}")
 
 
 def _some(names: list[str]) -> str:

@@ -191,6 +191,14 @@ class Corpus:
         blocks = (passage.block for passage in self._stored(file, lambda: self.database.passages_of(file)))
         return sorted({b.page for b in blocks if b.page and (b.page in laid_out or matches(b.text))})
 
+    def page_sizes(self, file: File) -> dict[int, int]:
+        """Return how many characters are indexed for each page of a PDF that holds text. No page is laid out."""
+        sizes = dict.fromkeys((page for page, _ in self.sections(file) if page), 0)
+        for passage in self._stored(file, lambda: self.database.passages_of(file)):
+            if passage.block.page in sizes:
+                sizes[passage.block.page] += len(passage.block.text)
+        return sizes
+
     def lay_out(self, pages: Iterable[tuple[File, int]]) -> dict[tuple[File, int], UnreadableError]:
         """Work out and keep the blocks of these pages of PDFs, where that is not done yet. Return the failures."""
         wanted = dict.fromkeys(pages)

@@ -6,8 +6,7 @@ one call. It decides for itself whether a question needs more: another search, S
 
 import asyncio
 import dataclasses
-from collections.abc import Iterable, Iterator
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import Field
 
@@ -18,11 +17,9 @@ from depone.core.usage import Usage
 from depone.patterns.delegate import subagent_messages, with_subagents
 from depone.patterns.review import Review, nothing_found
 from depone.teams.research.coverage import coverage_of, successful_calls
-from depone.teams.research.library import Library
+from depone.teams.research.library import Library, batches
 from depone.teams.research.reading import Pass, Request, with_table
 from depone.tools import Files
-
-T = TypeVar("T")
 
 READ_ALL = """\
 Have every file under `path` (a source, folder or glob) read in full, by readers who see only `looking_for`. Use it \
@@ -150,14 +147,14 @@ class _Inquiry:
             found = await run.call(tool(library.first_search, effect="read", timeout=None), query=self._first_query)
             return given | {"a first search for the question": found.evidence or "Nothing matches."}
         cited = dict.fromkeys(passage for message in reversed(self._history) for passage in message.evidence)
-        shown: list[Evidence] = next(_batches(cited, _MATERIAL_CHARS // 2), [])
+        shown: list[Evidence] = next(batches(cited, _MATERIAL_CHARS // 2, _size), [])
         return given | ({"what the earlier answers cited, which you can cite again": shown} if shown else {})
 
     async def _material(self, done: Pass) -> list[tuple[str, Any]]:
         """Return what the researcher is shown of a pass, by label."""
         columns = done.request.columns
         rows = [{"file": source, **dict(zip(columns, row.cells, strict=True))} for source, row in done.rows]
-        shown: list[dict[str, Any]] = next(_batches(rows, _MATERIAL_CHARS), [])
+        shown: list[dict[str, Any]] = next(batches(rows, _MATERIAL_CHARS, _size), [])
         material = {
             "counts": done.counts(),
             "text": done.text,
@@ -171,7 +168,7 @@ class _Inquiry:
         editor = (self._roles.writer or self._roles.reader).replace(output=CitedDocument)
         task = format_task(CONDENSE, question=self._question)
         for _ in range(_CONDENSING_ROUNDS):
-            if len(groups := list(_batches(claims, _MATERIAL_CHARS))) <= 1:
+            if len(groups := list(batches(claims, _MATERIAL_CHARS, _size))) <= 1:
                 break
             scope = self._run.scope("condensing", share=0.5)
             merged = await asyncio.gather(*(scope.ask(editor, task, given={"findings": g}, key=g) for g in groups))
@@ -219,16 +216,5 @@ class _Inquiry:
         return dataclasses.replace(ended, output=document, claims=document.claims)
 
 
-def _batches(items: Iterable[T], chars: int) -> Iterator[list[T]]:
-    """Group items in order, with about this many characters in each group."""
-    batch: list[T] = []
-    size = 0
-    for item in items:
-        own = len(as_text(plain(item)))
-        if batch and size + own > chars:
-            yield batch
-            batch, size = [], 0
-        batch.append(item)
-        size += own
-    if batch:
-        yield batch
+def _size(value: Any) -> int:
+    return len(as_text(plain(value)))

@@ -7,10 +7,10 @@ import itertools
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from depone import Evidence, ToolError, ToolResult
 from depone.core.encoding import counted
@@ -21,13 +21,13 @@ from depone.documents.limits import UnreadableError
 from depone.evidence.render import render
 from depone.tools import Files
 
+T = TypeVar("T")
+
 FILE_LIST = "list of files"
 """The source under which facts about files are cited."""
 
 PART_CHARS = 16_000
 """What one reader is given. With its instructions and its reply, this fits a context window of 8,000 tokens."""
-_PART_PAGES = 5
-_PAGE_CHARS = PART_CHARS // _PART_PAGES
 _MAPPED_FILES = 12
 _LISTED_FILES = 200
 _GROUPS = 8
@@ -51,7 +51,7 @@ class Library:
     def __init__(self, files: Files, notify: Callable[[str], None]) -> None:
         self._files, self._notify = files, notify
         self.corpus = files.corpus
-        self._cached_parts = functools.lru_cache(maxsize=32)(self._split)
+        self._parts = functools.lru_cache(maxsize=32)(self._split)
 
     async def map_files(self) -> ToolResult:
         """Index what has changed, and describe the files in a few lines."""
@@ -120,25 +120,21 @@ class Library:
         """Return the size of each file under a path. One that turns out to be unreadable fails when it is read."""
         extents = []
         for file in self.corpus.select(path):
-            if pages := self._pages(file):  # Laying pages out takes time, so their size is estimated.
-                extents.append(Extent(file.source, -(-len(pages) // _PART_PAGES), len(pages) * _PAGE_CHARS))
-                continue
             try:
-                parts = self._cached_parts(file)
+                parts = self._parts(file)
             except UnreadableError:
-                parts = [[]]
-            extents.append(Extent(file.source, len(parts), sum(len(block.text) for part in parts for block in part)))
+                parts = []
+            extents.append(Extent(file.source, len(parts) or 1, sum(size for part in parts for _, size in part)))
         return extents
 
     def read_part(self, source: str, part: int) -> ToolResult:
         """Return one part of a file, counted from 1."""
         file = self.corpus.find(source)
         try:
-            if pages := self._pages(file):
-                wanted = pages[(part - 1) * _PART_PAGES : part * _PART_PAGES]
-                blocks = list(passages(self.corpus.page_blocks(file, wanted), PART_CHARS))
-            else:
-                blocks = self._cached_parts(file)[part - 1]
+            pieces = [piece for each in self._parts(file)[part - 1 : part] for piece, _ in each]
+            blocks = [piece for piece in pieces if isinstance(piece, Block)]
+            if pages := [piece for piece in pieces if isinstance(piece, int)]:
+                blocks = list(passages(self.corpus.page_blocks(file, pages), PART_CHARS))
         except UnreadableError as error:
             raise ToolError(error.cause) from error
         # Only the evidence is used, and a second copy of the text would be kept in the journal.
@@ -159,16 +155,29 @@ class Library:
         is_pdf = self.corpus.entry(file).storage == "pages"
         return [page for page, _ in self.corpus.sections(file) if page] if is_pdf else []
 
-    def _split(self, file: File) -> list[list[Block]]:
-        parts: list[list[Block]] = [[]]
-        size = 0
-        for block in passages(self.corpus.blocks(file)):
-            if size and size + len(block.text) > PART_CHARS:
-                parts.append([])
-                size = 0
-            parts[-1].append(block)
-            size += len(block.text)
-        return parts
+    def _split(self, file: File) -> list[list[tuple[Block | int, int]]]:
+        """Group a file's passages into parts, each with its size. Those of a PDF are its page numbers."""
+        pieces: Iterable[tuple[Block | int, int]]
+        if self._pages(file):
+            pieces = self.corpus.page_sizes(file).items()
+        else:
+            pieces = ((block, len(block.text)) for block in passages(self.corpus.blocks(file)))
+        return list(batches(pieces, PART_CHARS, lambda piece: piece[1]))
+
+
+def batches(items: Iterable[T], most: int, size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """Group items in order, so that no group of two or more is larger than `most`."""
+    batch: list[T] = []
+    size = 0
+    for item in items:
+        own = size_of(item)
+        if batch and size + own > most:
+            yield batch
+            batch, size = [], 0
+        batch.append(item)
+        size += own
+    if batch:
+        yield batch
 
 
 def _kinds(sources: Iterable[str]) -> str:

@@ -163,10 +163,12 @@ class Pass:
                 f"Files with a row: {len(holders):,}.",
                 f"Files read in full without a row: {len(set(self.read) - holders):,}.",
             ]
-            for index in range(len(self.request.columns)):
+            for index, name in enumerate(self.request.columns):
+                # The researcher wrote the name, so a number in it must not become one that can be cited.
+                column = f"column {index + 2}" if any(map(str.isdigit, name)) else name
                 values = Counter(cell.text for _, row in rows if (cell := row.cells[index]))
                 if len(values) <= _MOST_VALUES_TALLIED and len(values) < values.total():
-                    lines += [f'Rows with "{value}" in column {index + 2}: {n:,}.' for value, n in values.most_common()]
+                    lines += [f"Rows where {column} is {value}: {n:,}." for value, n in values.most_common()]
         return [Evidence(COUNTS, line) for line in lines]
 
 
