@@ -15,7 +15,7 @@ PUBLIC = {
         Attachment Evidence FatalToolError Memory Message
         Middleware Outcome Pending Reason Run RunBusyError RunOptions Runnable StaleWriteError Status StoreError
         Team Tool ToolCall ToolError ToolResult ToolSpec Toolset UnknownEffectError UnwrapError Usage team tool
-        CitedDocument LeftOut Objection save_answer
+        CitedDocument Coverage LeftOut Objection save_answer
     """,
     "depone.distributed": "Fleet dead_letters publish subscribe",
     "depone.evals": "Calibration Case Comparison Finding Plan calibrate compare",

@@ -2,7 +2,7 @@
 
 from depone.core.attachments import Attachment
 from depone.core.claims import Citation, Claim, Evidence
-from depone.core.document import CitedDocument, LeftOut, Objection
+from depone.core.document import CitedDocument, Coverage, LeftOut, Objection
 from depone.core.envelope import Envelope
 from depone.core.errors import (
     AlreadyDecidedError,
@@ -53,6 +53,7 @@ __all__ = [
     "Claim",
     "ConfigError",
     "Context",
+    "Coverage",
     "DeponeError",
     "Entry",
     "Envelope",

@@ -47,6 +47,13 @@ def test_a_follow_up_to_a_named_answer_does_not_see_the_turns_after_it(depone, s
         assert "year before" not in prompt_text(request)
 
 
+def test_the_same_run_id_returns_the_same_answer_with_no_new_call(depone, sales):
+    with answers("They were 40", "They were 31") as server:
+        for words in (["Sales?", "--from", sales, "--run-id", "a"], ["--continue", "Before?", "--run-id", "b"]):
+            first, again = (depone("ask", *words, "--json", server=server).json for _ in range(2))
+            assert (first["status"], first) == ("completed", again)
+
+
 def test_there_must_be_an_answer_to_continue_from(depone):
     assert "no earlier answer" in depone("ask", "--continue", "And?").err
     assert 'There is no run "nope"' in depone("ask", "--continue", "nope", "And?").err

@@ -79,17 +79,28 @@ def test_the_published_schema_is_current_and_fits_every_built_in_team(depone):
         assert not validator.is_valid(wrong)
 
 
-def test_check_shows_who_sees_and_does_what_and_the_worst_case(depone):
+REVIEWED = """
+agents:
+  finder: {instructions: x}
+  writer: {instructions: x, max_steps: 4}
+  critic: {instructions: x, max_steps: 3}
+steps:
+  answer:
+    review: {researcher: finder, writer: writer, critic: critic, rounds: 1}
+"""
+
+
+def test_check_shows_who_sees_and_does_what_and_the_worst_case(depone, write):
     report = json.loads(depone("check", "research", "--json").out)
-    researcher, writer, _ = report["agents"]
-    assert researcher["can"] == ["files", "calculator"]
+    reader, researcher, writer, _ = report["agents"]
+    assert (reader["can"], researcher["can"]) == ([], ["files", "calculator", "sql"])
     assert writer == {
         "name": "writer",
         "sees": ["the task", "the findings", "the critic's defects"],
         "can": ["calculator"],
     }
-    assert report["max_calls"] == 20 + 2 * (4 + 3)
-    assert "Worst case: 34 model calls" in depone("check", "research").out
+    assert "Worst case: 5,000 model calls, which is the budget" in depone("check", "research").out
+    assert "Worst case: 27 model calls" in depone("check", write(REVIEWED)).out
 
 
 def test_check_warns_of_untrusted_text_that_reaches_a_write_tool_directly_or_not(depone, write):

@@ -40,15 +40,21 @@ async def prepare_ask(
     from depone import teams  # slow to import
 
     settings = compact(effort=effort)
-    options = dataclasses.replace(options, conversation=options.conversation or f"ask-{uuid.uuid4().hex[:12]}")
-    if follows is not None:
+    if follows is not None or options.run_id:
         async with open_store(options.store) as store:
-            earlier = await store.get(follows)
-            if not _is_answer(earlier):
+            earlier = None if follows is None else await store.get(follows)
+            if earlier and not _is_answer(earlier):
                 raise ConfigError(f'Run "{follows}" was not started by `depone ask`, so it cannot be followed up.')
-            options = await _after(store, earlier, options)
-        launch = earlier.setup["launch"]
-        sources, settings = sources or launch["sources"], launch["settings"] | settings
+            if existing := options.run_id and await store.find(options.run_id):
+                # The same id resumes that run, which already has its place in a conversation or outside any.
+                options = dataclasses.replace(options, conversation=existing.conversation)
+            else:
+                options = await _after(store, earlier, options) if earlier else _in_new_conversation(options)
+        if earlier:
+            launch = earlier.setup["launch"]
+            sources, settings = sources or launch["sources"], launch["settings"] | settings
+    else:
+        options = _in_new_conversation(options)
     if not sources:
         raise ConfigError('Say where to look: depone ask "QUESTION" --from FOLDER')
     launch = teams.launch(TEAM, sources, settings)
@@ -67,6 +73,10 @@ def _is_answer(info: RunInfo) -> bool:
     return (info.setup.get("launch") or {}).get("team") == TEAM
 
 
+def _in_new_conversation(options: Options) -> Options:
+    return dataclasses.replace(options, conversation=options.conversation or f"ask-{uuid.uuid4().hex[:12]}")
+
+
 async def _after(store: Store, earlier: RunInfo, options: Options) -> Options:
     kept = ("model", "roles", "objects", "model_settings", "tags")
     inherited = options.over({name: earlier.setup[name] for name in kept if name in earlier.setup})
@@ -82,4 +92,5 @@ async def _after(store: Store, earlier: RunInfo, options: Options) -> Options:
         return dataclasses.replace(options, conversation=conversation.id)
     # Later turns are not what the user is following up, so a new conversation branches off here.
     before = await conversation.messages(earlier.setup["turn"]["position"]) if conversation else []
-    return dataclasses.replace(options, history=[*before, *await messages_of_turn(store, earlier)])
+    history = [*before, *await messages_of_turn(store, earlier)]
+    return dataclasses.replace(_in_new_conversation(options), history=history)

@@ -135,7 +135,13 @@ class _Library:
 
     def places(self, citation: Citation, claim: str = "") -> list[Citation]:
         """Return the places where a source has a quote, the likeliest to be meant first."""
-        passages = self.sources.get(citation.source, [])
+        # The result of a query is named "file (query)", and the file's name is enough to cite it by.
+        results = (name for name in self.sources if name.startswith(f"{citation.source} ("))
+        found = (self._places_in(source, citation, claim) for source in (citation.source, *results))
+        return next(filter(None, found), [])
+
+    def _places_in(self, source: str, citation: Citation, claim: str) -> list[Citation]:
+        passages = self.sources.get(source, [])
         for quote, ignore_case, searched in _attempts(citation.quote, passages):
             spans = (
                 (passage, span)

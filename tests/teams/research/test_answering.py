@@ -83,7 +83,8 @@ async def test_facts_about_files_can_be_cited_and_a_wrong_count_is_refused(folde
     assert outcome.output == "There are 14 emails.", outcome.detail
 
 
-async def test_the_researcher_has_sql_only_where_there_are_tables(folder):
+@pytest.mark.parametrize("name", ["sales.csv", 'sales.csv (SELECT sum("amount") AS total FROM sales)'])
+async def test_the_researcher_has_sql_where_there_are_tables_and_cites_it_with_or_without_the_query(folder, name):
     def without_sql(request):
         assert "sql" not in [tool.name for tool in request.tools]
         return ANSWER
@@ -93,7 +94,8 @@ async def test_the_researcher_has_sql_only_where_there_are_tables(folder):
 
     def total(request):
         (row,) = request.messages[-1].evidence[:1]
-        return f'The total is 49 [{row.source}: "{row.text.splitlines()[-1]}"].'
+        return f'The total is 49 [{name}: "{row.text.splitlines()[-1]}"].'
 
-    outcome = await ask(folder, call("sql", query="SELECT sum(amount) AS total FROM sales"), total)
+    outcome = await ask(folder, call("sql", query='SELECT sum("amount") AS total FROM sales'), total)
     assert (outcome.output, outcome.coverage.sql_queries) == ("The total is 49.", 1)
+    assert "SELECT sum" in outcome.claims[0].citations[0].source

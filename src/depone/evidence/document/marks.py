@@ -35,7 +35,9 @@ Mark: TypeAlias = str | Quote | Unknown
 
 _IDS = r"\^?F\d{1,5}(?:(?:\s?[,;，、&+–-]\s?|,? and | )\^?F?\d{1,5})*"
 _SOURCE = r"""(?:[^\[\]\n"“„]|\[[^\[\]\n]{0,80}\]){1,300}?"""
-_QUOTED = rf"""(?P<source>{_SOURCE})[:,：]\s*["“„«「](?P<words>(?:(?!\n\n).){{1,4000}}?)["”“»」]"""
+_QUERY = r" \((?:SELECT|WITH|FROM)\b[^\n]{1,400}?\)(?=[:：])"
+"""The name of a query's result ends in the query, which may have quotes of its own."""
+_QUOTED = rf"""(?P<source>{_SOURCE}(?:{_QUERY})?)[:,：]\s*["“„«「](?P<words>(?:(?!\n\n).){{1,4000}}?)["”“»」]"""
 _MARK = re.compile(
     rf"(?P<tick>`)?(?:<sup>)?(?:\\?[\[【［]\s*(?:\w{{1,10}}:? )?(?P<ids>{_IDS})"
     r"(?:[,:;] [^\[\]\n]{1,80}?)?\s*\\?[\]】］]"

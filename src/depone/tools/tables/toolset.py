@@ -34,7 +34,7 @@ Run one read-only SQL query, in DuckDB's dialect, and get up to {max_rows} rows.
 
 Use it for totals, counts and rankings over many rows. {tables}
 DESCRIBE name shows a table's columns, SHOW TABLES lists the files, and SHOW TABLES FROM name lists one file's tables.
-To cite a row, copy the source's name exactly as shown and quote the row with its labels. A result can be cited only \
+To cite a row, give the source's name without the query, and quote the row with its labels. A result can be cited only \
 if what it selects comes from the tables: columns, aggregates, and arithmetic on them. Literals are fine in WHERE, \
 JOIN and CASE conditions, but do not select literals, or cut up or join text."""
 
