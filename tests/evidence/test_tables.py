@@ -120,7 +120,10 @@ def test_a_cell_of_an_answer_takes_its_scale_and_year_from_its_labels(report):
     ],
 )
 def test_a_scale_that_a_note_gives_to_shares_is_not_that_of_money(text, quote, passes):
-    header = "(In millions, except number of shares which are reflected in thousands)\n|  | 2022 |"
-    rows = "| Products | $316,199 |\n| Research | 26,251 |\n| Shares used: |  |\n| Basic | 16,215,963 |"
+    header = (
+        "(In millions, except number of shares which are reflected in thousands and per share amounts)\n|  | 2022 |"
+    )
+    rows = "| Products | $316,199 |\n| Operating costs: |  |\n| Research | 26,251 |\n"
+    rows += "| Shares used: |  |\n| Basic | 16,215,963 |"
     claim = Claim(text=text, citations=[Citation(source="a.pdf", quote=quote)])
     assert bool(check_claims(claim, [Evidence("a.pdf", rows, page=1, header=header)]).passed) == passes

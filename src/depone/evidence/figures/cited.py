@@ -283,7 +283,8 @@ class _Table:
         if _ONLY_COUNTS.search(note) and not _COUNTED.search(labels):  # "(shares in thousands)"
             return []
         exceptions = {word[:5] for word in re.findall(r"[a-z]{3,}", note.lower().partition("except")[2])}
-        is_excepted = any(word in labels.lower() for word in exceptions - {"and", "for", "the", "amoun", "data"})
+        named = exceptions - {"and", "are", "for", "the", "amoun", "data"}
+        is_excepted = any(re.search(rf"\b{word}", labels.lower()) for word in named)  # "per" is not in "operating"
         may_be_unscaled = has_cents or is_excepted or _PER_ITEM.search(labels) or _UNSCALED.search(labels)
         if scales[1:] and "shares" in labels.lower() and "shares" in note.lower().partition("except")[2]:
             return scales[1:]
