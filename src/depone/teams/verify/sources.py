@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from depone import Agent, ConfigError, Evidence, ToolError
+from depone.documents.index.query import parse_query
 from depone.documents.limits import UnreadableError
 from depone.evidence.verification import SIGNATURE
 from depone.teams.verify.claims import DraftClaim
@@ -18,7 +19,7 @@ from depone.tools.tables.toolset import Sql
 
 _PASSAGES_A_CLAIM = 3
 _CHARS_A_CLAIM = 2_500
-_MAX_COPY_PAGES = 60
+_MAX_COPY_BYTES = 5_000_000
 _LEAST_COPIED_CLAIMS = 3
 """A shorter draft may equal a short source without being a copy of it."""
 
@@ -52,26 +53,30 @@ def survey(files: Files, draft_path: str, claims: Sequence[DraftClaim], words: s
     files = files.without(copies) if copies else files
     readable = files.sources()
     longest = sorted((claim.text for claim in claims), key=len)[-3:]
-    for source in dict.fromkeys(passage.source for text in longest for passage in files.search(text, 10)):
-        text = _text_of(files, source)
-        is_same = len(claims) >= _LEAST_COPIED_CLAIMS and letters(text) == letters(words)
-        if is_same or letters(SIGNATURE) in letters(text):
+    # Ranking by keywords alone lays out no page of a PDF, so this stays quick.
+    ranked = (passage for text in longest for passage, _ in files.corpus.rank(parse_query(text), 10, None))
+    for source in dict.fromkeys(passage.source for passage in ranked):
+        text = _letters(_text_of(files, source))
+        is_same = len(claims) >= _LEAST_COPIED_CLAIMS and text == _letters(words)
+        if is_same or _letters(SIGNATURE) in text:
             copies.append(source)
     if not (count := len(set(readable) - set(copies))):
         raise ToolError("There is nothing to check the draft against: no other file in the sources can be read.")
     return Searched(count, copies, unread(files.corpus.problems(), 5))
 
 
-def letters(text: str) -> str:
+def _letters(text: str) -> str:
     """Return a text's words and figures without its formatting."""
     return re.sub(r"[\W_]+", "", text)
 
 
 def _text_of(files: Files, source: str) -> str:
     with contextlib.suppress(ToolError, UnreadableError):
-        file = files.corpus.find(source)
-        if files.corpus.entry(file).pages <= _MAX_COPY_PAGES and file.size < 5_000_000:
-            return "\n".join(block.text for block in files.corpus.blocks(file))
+        corpus = files.corpus
+        if (file := corpus.find(source)).size <= _MAX_COPY_BYTES:
+            is_paged = corpus.entry(file).storage == "pages"
+            blocks = (each.block for each in corpus.database.passages_of(file)) if is_paged else corpus.blocks(file)
+            return "\n".join(block.text for block in blocks)
     return ""
 
 
