@@ -116,6 +116,9 @@ def test_a_refund_is_approved_after_a_kill_and_a_prompt_edit(running, store):
     )
     assert "".join(read(http.get(f"/customers/ada/runs/{run_id}"))[1]).endswith("Refunded $200.00.")
     assert http.get(f"/customers/bob/runs/{run_id}").status_code == 404
+    unknown = http.get("/customers/ada/runs/unknown")
+    assert unknown.is_client_error and "depone.db" not in unknown.text
+    assert http.post("/customers/ada/chats/1", data={"text": " "}).is_client_error
 
     assert '"name": "Ada"' in "".join(say(2, "Who am I?")[1])
     assert "Be warm." in service.model.requests[-1].system

@@ -4,17 +4,28 @@ pip install fastapi python-multipart uvicorn
 DEPONE_MODEL=anthropic:claude-sonnet-4-5 uvicorn app:app --app-dir examples/support_service
 """
 
+import logging
 from collections.abc import AsyncIterator
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import Body, Depends, FastAPI, File, Form, HTTPException, Request
-from fastapi.responses import JSONResponse
+from fastapi import Body, Depends, FastAPI, File, Form, HTTPException, Request, Response
 from fastapi.sse import EventSourceResponse
 from pydantic import PositiveFloat
 
-from depone import Agent, AlreadyDecidedError, Attachment, ConfigError, Context, Event, RunBusyError, runs, tool
+from depone import (
+    Agent,
+    AlreadyDecidedError,
+    Attachment,
+    ConfigError,
+    Context,
+    Event,
+    RunBusyError,
+    StoreError,
+    runs,
+    tool,
+)
 
 
 @tool(approval=lambda dollars: dollars > 100, approval_timeout=timedelta(days=3))
@@ -46,11 +57,13 @@ app = FastAPI(lifespan=lambda app: runs.supervise(support))
 
 
 @app.exception_handler(ConfigError)
-def explain(request: Request, error: ConfigError) -> JSONResponse:
-    return JSONResponse({"detail": str(error)}, 409 if isinstance(error, AlreadyDecidedError | RunBusyError) else 400)
+def refuse(request: Request, error: ConfigError) -> Response:
+    logging.warning("%s: %s", request.url.path, error)  # its text may name the store, so clients do not get it
+    is_conflict = isinstance(error, AlreadyDecidedError | RunBusyError)
+    return Response(status_code=409 if is_conflict else 503 if isinstance(error, StoreError) else 400)
 
 
-def message(text: Annotated[str, Form()], screenshot: Annotated[bytes | None, File()] = None) -> Any:
+def message(text: Annotated[str, Form(pattern=r"\S")], screenshot: Annotated[bytes | None, File()] = None) -> Any:
     return [text, Attachment(screenshot)] if screenshot else text
 
 

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from depone import Agent, ConfigError, Team, runs
+from depone import Agent, ConfigError, Team, runs, tool
 from depone.models.base import ModelError
 from depone.runtime.definitions.options import Options
 from depone.serve.service import Service
-from depone.testing import ScriptedModel
+from depone.testing import ScriptedModel, call
 from tests.viewer.looking import busy_shop, clerk, refund
 
 
@@ -44,3 +44,14 @@ async def test_a_server_whose_code_has_diverged_does_not_use_a_decision_up(tmp_p
         with pytest.raises(ConfigError, match="The decision was not recorded"):
             await service.decide(run_id, "approve", pending=item.id)
     assert await runs.pending(run_id) == [item]
+
+
+async def test_deciding_with_another_team_names_both_and_leaves_the_request_open():
+    mine, model = (
+        Agent("mine", "", tools=[tool(lambda: "Sent.", name="send", approval=True)]),
+        ScriptedModel([call("send")]),
+    )
+    parked = await mine.run("Go.", model=model)
+    with pytest.raises(ConfigError, match=r'belongs to the team "mine".*"other"'):
+        await runs.approve(parked.run_id, team=mine.replace(name="other"), model=model)
+    assert await runs.pending(parked.run_id) == parked.pending

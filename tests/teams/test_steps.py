@@ -257,3 +257,11 @@ def test_anchors_and_merges_share_a_role(load):
         steps: {s: {fan_out: {workers: a, lead: b}}}
         """)
     assert [(agent.instructions, agent.max_steps) for agent in team.agents] == [("Same.", 2), ("Same.", 3)]
+
+
+@pytest.mark.parametrize(("key", "reason"), [("", None), (", compaction: false", Reason.CONTEXT_LIMIT)])
+async def test_compaction_can_be_turned_off(load, key, reason):
+    team, model = load(f"agents: {{host: {{instructions: Help.{key}}}}}"), ScriptedModel(lambda request: "Fine.")
+    model.context_window = 2_000
+    outcomes = [await team.run(f"{n} " + "word " * 700, conversation="c", model=model) for n in range(3)]
+    assert outcomes[-1].reason == reason

@@ -36,6 +36,11 @@ async def resume(run_id: str, team: Runnable[Any] | None, options: Options, offe
         if workers := workers_of(info):
             return await workers.resume(store, info, team, options)
         team, options = team or load_team(info), dataclasses.replace(options, store=store, run_id=run_id)
+        if team.name != info.team and info.team:
+            raise ConfigError(
+                f'Run "{run_id}" belongs to the team "{info.team}", so it cannot continue with "{team.name}". '
+                "Give its own team, or fork the run to use this one."
+            )
         return await runner.execute(team, runner.task_of(info, team), options, offer)
 
 

@@ -19,6 +19,8 @@ class OpenTurn:
 
     run_id: str
     position: int
+    seen: int
+    """The last of the run's records that its entries account for."""
     settled: int
     """How many of the turn's messages are already stored in their final form."""
 
@@ -56,16 +58,16 @@ class Conversation:
         return rows[0][0] if rows else None
 
     async def open_turns(self) -> tuple[list[OpenTurn], int]:
-        """Return the turns whose entries are out of date, newest first, and the position of the last entry."""
+        """Return the turns whose entries are out of date, in the order of their last change, and the last position."""
 
         def script() -> Script[tuple[list[OpenTurn], int]]:
             rows = yield (
-                "SELECT run_id, position, settled FROM turns JOIN runs USING (run_id) WHERE conversation = ? "
-                "AND seen IS NOT NULL AND (seen < last_seq OR status = 'running')",
+                "SELECT run_id, position, seen, settled FROM turns JOIN runs USING (run_id) WHERE conversation = ? "
+                "AND seen IS NOT NULL AND (seen < last_seq OR status = 'running') ORDER BY updated",
                 [self.id],
             )
             last = yield f"SELECT position FROM turns WHERE conversation = ? {_LAST}", [self.id]
-            return sorted((OpenTurn(*row) for row in rows), key=lambda turn: -turn.position), _first(last)
+            return [OpenTurn(*row) for row in rows], _first(last)
 
         return await self._database.read(script())
 

@@ -12,7 +12,7 @@ from depone.core.attachments import Attachment, attachments_in
 from depone.core.encoding import Json, dumps, plain
 from depone.core.errors import ConfigError
 from depone.core.records import Kind, Record, lineage, parent_of
-from depone.store.store import Owner, Store, content_hash
+from depone.store.store import Owner, Store, content_hash, sharing_mark
 
 Commit: TypeAlias = Callable[[Owner, Sequence[Record], Mapping[str, str], Json | None], Awaitable[None]]
 
@@ -155,6 +155,15 @@ class Journal(Index):
             # It may be another run's, such as an earlier turn's. This run's export must have it too.
             self.keep_attachments(plain(attachment))
 
+    async def share_attachments(self, value: Any) -> None:
+        """Let other runs load the attachments in a plain value that is about to go to a shared place."""
+        if attachments := list(attachments_in(value)):
+            await self.load_attachments(attachments)
+            for attachment in attachments:
+                if attachment.is_loaded:
+                    self.keep(sharing_mark(attachment.id))
+            await self.flush()
+
     def fill_attachments(self, value: Any) -> list[Attachment]:
         """Return the attachments in a value, after giving them any bytes that this journal has already loaded."""
         try:
@@ -166,7 +175,7 @@ class Journal(Index):
         return attachments
 
     async def fetch_attachment(self, id: str) -> bytes | None:
-        return self._attached.get(id) or await self._store.attachment(id)
+        return self._attached.get(id) or await self._store.attachment(self._run_id, id)
 
     async def fetch(self, hash: str) -> Any:
         await self.flush()

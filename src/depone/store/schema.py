@@ -51,6 +51,7 @@ MIGRATIONS: list[list[str]] = [
     ],
     [
         f"CREATE INDEX forks ON runs (created) WHERE {IS_FORK}",
+        "CREATE INDEX runs_by_status ON runs (status, created)",
         """CREATE TABLE turns (
             conversation TEXT NOT NULL, position BIGINT NOT NULL, run_id TEXT NOT NULL, seen BIGINT,
             settled BIGINT NOT NULL, compacts BIGINT NOT NULL, messages TEXT NOT NULL,

@@ -94,6 +94,11 @@ def content_hash(body: str) -> str:
     return hashlib.blake2b(body.encode(), digest_size=16).hexdigest()
 
 
+def sharing_mark(attachment_id: str) -> Json:
+    """Return the value that a run stores to let every run load one of its attachments."""
+    return {"shared_attachment": attachment_id}
+
+
 class Store:
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -198,9 +203,15 @@ class Store:
         rows = await self.database.read(script())
         return self._decode(rows[0][0]) if rows else None
 
-    async def attachment(self, id: str) -> bytes | None:
-        """Return the bytes of the attachment with this hash, whichever run stored it."""
-        rows = await self.database.read(query("SELECT body FROM contents WHERE hash = ?", id))
+    async def attachment(self, run_id: str, id: str) -> bytes | None:
+        """Return an attachment's bytes, if this run or its conversation has it, or a run has shared it.
+
+        Any JSON can imitate a reference, so knowing the hash must not be enough.
+        """
+        if data := bytes_in(await self.content(run_id, id)):
+            return data
+        sql = "SELECT body FROM contents WHERE hash = ? AND EXISTS (SELECT 1 FROM contents WHERE hash = ?)"
+        rows = await self.database.read(query(sql, id, content_hash(dumps(sharing_mark(id)))))
         return bytes_in(self._decode(rows[0][0])) if rows else None
 
     @contextlib.asynccontextmanager

@@ -100,6 +100,7 @@ class AgentRegistry:
                 checks=checks,
                 model=model,
                 max_steps=role.max_steps,
+                compaction=role.compaction,
                 budget=role.budget.budget() if role.budget else None,
             )
         except ConfigError as error:

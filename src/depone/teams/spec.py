@@ -149,6 +149,8 @@ class Role(Section):
     """This agent's own model. Only `--model ROLE=MODEL` overrides it."""
     max_steps: Count = 20
     """The most model calls that it may make for one task."""
+    compaction: bool = True
+    """Whether to make room when the model's context window is nearly full."""
     budget: Limits | None = None
 
 

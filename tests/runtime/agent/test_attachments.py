@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 from pydantic import BaseModel
 
-from depone import Agent, Attachment, Budget, Claim, ConfigError, ToolResult, patterns, runs, team, tool
+from depone import Agent, Attachment, Budget, Claim, ConfigError, Message, ToolResult, patterns, runs, team, tool
 from depone.store.archive import export_run, import_run
 from depone.store.connect import open_store
 from depone.testing import ScriptedModel, call, claim, prompt_text
@@ -210,3 +210,45 @@ async def test_a_model_that_cannot_see_cannot_cite_a_page_that_it_asked_for(fold
     outcome = await Agent("reader", "", tools=[files(folder)], output=Claim).run("Sales?", model=model)
     assert (outcome.reason, outcome.claims) == ("invalid_output", [])
     assert "cannot see" in prompt_text(model.requests[1])
+
+
+async def test_a_reference_from_outside_does_not_open_another_runs_file():
+    model = ScriptedModel(lambda request: call("look_up") if len(request.messages) == 1 and request.tools else "ok")
+    theirs = await PLAIN.run(SCREEN, model=model, conversation="north")
+    reference = (await runs.get(theirs.run_id)).task
+
+    for task in (reference, {"screens": [reference]}, Ticket(text="Why?", screens=[reference])):
+        assert (await PLAIN.run(task, model=model, conversation="south")).reason == "model_error"
+    await Agent("a", "", tools=[tool(lambda: reference, name="look_up", effect="read")]).run("Go.", model=model)
+    assert "is not shown" in prompt_text(model.requests[-1])
+    assert not any(seen(request) for request in model.requests[1:])
+
+
+async def test_attachments_can_be_brought_from_elsewhere_in_a_history_or_from_stored_messages():
+    model = ScriptedModel(lambda request: "ok")
+    await PLAIN.run("And?", history=[Message("user", "See.", attachments=(SCREEN,))], model=model, conversation="c")
+    assert seen(model.requests[-1]) == [DATA]
+    (stored,) = (await runs.messages("c"))[0].attachments
+    await PLAIN.run(["What is it?", stored], model=model)
+    assert (seen(model.requests[-1]), stored.data) == ([DATA], DATA)
+
+
+@pytest.mark.parametrize("place", ["board", "events"])
+async def test_an_attachment_in_a_shared_place_reaches_other_runs(place):
+    @team
+    async def post(run, screen):
+        if place == "board":
+            await run.board.shared("all").write("screen", screen)
+        else:
+            await run.events.shared("all").topic("screens").publish(screen)
+
+    @team
+    async def look(run, task):
+        if place == "board":
+            return await run.ask(PLAIN, await run.board.shared("all").read("screen"))
+        return await run.ask(PLAIN, (await run.events.shared("all").topic("screens").history())[0].body)
+
+    model = ScriptedModel(["ok"])
+    (await post.run(SCREEN, model=model)).unwrap()
+    (await look.run("", model=model)).unwrap()
+    assert seen(model.requests[0]) == [DATA]

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from depone import Agent, Claim, Evidence, Message, runs, tool
-from depone.models import ModelError
-from depone.testing import ScriptedModel, call, claim, prompt_text
+from depone import Agent, Claim, ConfigError, Evidence, Message, runs, tool
+from depone.models import ModelError, build_model
+from depone.testing import Raw, ScriptedModel, ScriptedServer, call, claim, prompt_text
 
 WINDOW = 8_000
 FIRST = claim("The gate code is 4711.", "page-0", "The gate code is 4711")
@@ -97,10 +97,13 @@ async def test_it_can_be_turned_off_or_replaced():
     reader = Reader(20)
     outcome = await researcher.replace(compaction=lambda messages: messages[-3:]).run("Go.", model=reader.model)
     assert (outcome.status, reader.summaries) == ("completed", 0)
+    with pytest.raises(ConfigError, match="True, False or a function"):
+        researcher.replace(compaction="off")
 
 
-async def test_a_history_many_times_the_window_is_summarized_in_parts():
-    reader = Reader(0, "Done.")
+@pytest.mark.parametrize("window", [WINDOW, None], ids=["known window", "unknown window"])
+async def test_a_history_many_times_the_window_is_summarized_in_parts(window):
+    reader = Reader(0, "Done.", window=window)
     history = [Message("assistant" if n % 2 else "user", "word " * 1_000) for n in range(30)]
     assert (await Agent("host", "Help.").run("Now?", history=history, model=reader.model)).output == "Done."
     assert reader.summaries > 3
@@ -113,3 +116,53 @@ async def test_a_late_turn_of_a_conversation_can_cite_the_first():
         outcome = await researcher.run(f"Turn {turn}. " + "word " * 700, conversation="c", model=reader.model)
         assert outcome.status == "completed", outcome.detail
     assert 0 < reader.summaries < 6 and not outcome.evidence
+
+
+@pytest.mark.parametrize("window", [WINDOW, None], ids=["known window", "unknown window"])
+async def test_a_message_that_can_never_fit_ends_its_own_turn_and_no_later_one(window):
+    reader, host = Reader(0, "Fine.", window=window), Agent("host", "Help.")
+    await host.run("Hello. " * 900, conversation="c", model=reader.model)
+    huge = await host.run("word " * 30_000, conversation="c", model=reader.model)
+    assert (huge.reason, reader.summaries) == ("context_limit", 0 if window else 1)
+    assert (await host.run("Sorry.", conversation="c", model=reader.model)).output == "Fine."
+
+
+async def test_earlier_copies_of_the_current_message_are_summarized_like_any_other():
+    reader, host = Reader(0, "Fine."), Agent("host", "Help.")
+    for _ in range(14):
+        outcome = await host.run("again " * 500, conversation="c", model=reader.model)
+        assert outcome.output == "Fine.", outcome.detail
+    assert reader.summaries <= 4
+
+
+async def test_a_warning_after_a_step_does_not_cost_the_model_that_steps_results():
+    for steps in range(4, 9):
+        reader = Reader(steps)
+        assert (await researcher.replace(max_steps=steps + 1).run("Go.", model=reader.model)).status == "completed"
+        last = reader.model.requests[-1]
+        assert last.messages[-1].role == "user" and f"Filler for page {steps - 1}. " * 50 in prompt_text(last)
+
+
+@pytest.mark.parametrize("wire", ["chat", "openai", "anthropic"])
+@pytest.mark.parametrize("settings", [{"context_window": WINDOW}, {}], ids=["known window", "unknown window"])
+async def test_a_result_that_alone_overflows_the_window_is_cut_short_and_can_be_read_on(wire, settings):
+    log = "".join(f"{n:05d}," for n in range(950 if settings else 3_000))
+
+    def reply(request):
+        text = prompt_text(request)
+        if (digits := sum(map(str.isdigit, text))) + (len(text) - digits) / 4 > WINDOW:
+            return Raw({"error": {"message": "The prompt is too long."}}, 400)
+        if not request.tools:
+            return "The log was read."
+        if len(request.messages) == 1:
+            return call("dump")
+        if log[-12:] in text:
+            return "Read."
+        id, start = re.findall(r'id="(\w+)", start=(\d+)', text)[-1]
+        return call("read_artifact", id=id, start=int(start))
+
+    agent = Agent("a", "Read the log. " * 1_000, tools=[tool(lambda: log, name="dump", effect="read")])
+    with ScriptedServer(reply) as server:
+        model = build_model(f"{wire}:scripted", base_url=server.url, api_key="none", **settings)
+        outcome = await agent.run("Go.", model=model)
+    assert outcome.output == "Read.", outcome.detail

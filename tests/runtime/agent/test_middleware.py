@@ -130,3 +130,13 @@ async def test_instructions_are_made_once_from_the_context_and_then_come_from_th
     await runs.approve(parked.run_id, team=Team(flow), model=model, deps="Bob")
     assert made == ["Ada"] and all(request.system.startswith("CLERK for Ada.") for request in model.requests)
     assert any("Pays refunds." in spec.description for spec in model.requests[0].tools)
+
+
+@pytest.mark.parametrize("hold_text", [False, True])
+async def test_a_reply_of_its_own_is_streamed_once(hold_text):
+    class Closed(Middleware):
+        async def model_call(self, context, request, send):
+            return Reply(Message("assistant", "We are closed."))
+
+    events = Agent("a", "", middleware=[Closed()], hold_text=hold_text).stream("Hi.", model=ScriptedModel([]))
+    assert [event.text async for event in events if event.kind == "text"] == ["We are closed."]

@@ -1,6 +1,8 @@
 """Stored conversations: one run for each turn."""
 
 import asyncio
+import re
+import sys
 
 import pytest
 
@@ -167,3 +169,82 @@ async def test_the_store_grows_in_step_with_the_turns():
 
     first = await size_after(15)
     assert await size_after(15) < 2.1 * first
+
+
+@tool(approval=True)
+def pay(order: str) -> str:
+    return f"Paid {order}."
+
+
+cashier = Agent("cashier", "Help.", tools=[pay])
+
+
+def pays_what_is_named():
+    def reply(request):
+        well_formed(request)
+        orders = re.findall(r"order (\w+)", request.messages[-1].content)
+        return [call("pay", order=order) for order in orders] or "Noted."
+
+    return ScriptedModel(reply)
+
+
+async def results_seen_next(model, target=cashier):
+    await target.run("And now?", conversation="c", model=model)
+    return [message.content for message in model.requests[-1].messages if message.role == "tool"]
+
+
+async def test_parked_turns_join_the_conversation_in_the_order_in_which_they_were_decided():
+    model = pays_what_is_named()
+    parked = [await cashier.run(f"Pay order {name}", conversation="c", model=model) for name in "ABC"]
+    await results_seen_next(model)
+    for n in (1, 0, 2):
+        await runs.approve(parked[n].run_id, team=cashier, model=model)
+    assert (await results_seen_next(model))[3:] == ["Paid B.", "Paid A.", "Paid C."]
+
+
+async def test_later_turns_learn_of_one_decision_among_several_and_of_a_cancellation():
+    model = pays_what_is_named()
+    parked = await cashier.run("Pay order A and order B", conversation="c", model=model)
+    await results_seen_next(model)
+    await runs.resume(parked.run_id, team=cashier, model=model)
+    assert len(await results_seen_next(model)) == 2
+
+    second = next(item for item in parked.pending if item.arguments == {"order": "B"})
+    await runs.approve(parked.run_id, pending=second.id, team=cashier, model=model)
+    assert (await results_seen_next(model))[-1] == "Paid B."
+    await runs.cancel(parked.run_id)
+    results = await results_seen_next(model)
+    assert "was stopped" in results[-2] and await results_seen_next(model) == results
+
+
+async def test_later_turns_see_the_answer_of_a_parked_team_that_rewords_its_agents():
+    @team
+    async def desk(run, message):
+        return (await run.ask(cashier, message, history=run.history)).unwrap() + " Regards."
+
+    model = pays_what_is_named()
+    parked = await desk.run("Pay order A", conversation="c", model=model)
+    await results_seen_next(model, desk)
+    await runs.approve(parked.run_id, team=desk, model=model)
+    assert [m.content for m in await runs.messages("c")].count("Noted. Regards.") == 2
+
+
+@pytest.mark.parametrize("task", [{"z": "order A", "a": 1.0}, ["order A", "two"], "\n  order A \r\n"])
+async def test_a_turn_keeps_its_tool_calls_whatever_its_task_is(task):
+    model = pays_what_is_named()
+    await runs.approve((await cashier.run(task, conversation="c", model=model)).run_id, team=cashier, model=model)
+    assert await results_seen_next(model) == ["Paid A."]
+
+
+async def test_after_a_kill_inside_a_write_the_next_turn_is_told_that_it_may_have_acted():
+    program = """
+import os
+from depone import Agent, tool
+from depone.testing import ScriptedModel, call
+agent = Agent("cashier", "Help.", tools=[tool(lambda: os._exit(9), name="pay")])
+agent.run_sync("Pay.", conversation="c", model=ScriptedModel([call("pay")]))
+"""
+    process = await asyncio.create_subprocess_exec(sys.executable, "-c", program)
+    assert await process.wait() == 9
+    (result,) = await results_seen_next(pays_what_is_named())
+    assert "may have taken effect" in result

@@ -26,12 +26,12 @@ def references_in(value: Any) -> Iterator[str]:
             yield from references_in(item)
 
 
-def shorten_result(journal: Journal, result: Json, max_chars: int) -> Json:
+def shorten_result(journal: Journal, result: Json, max_chars: int, shown: int | None = None) -> Json:
     """A tool result as its agent gets it: if too long for the conversation, the opening and a reference."""
     text = as_text(result["value"])
     ids = list(references_in(result["value"]))
     if len(text) > max_chars:
-        id, shown = journal.keep(text), max_chars // 2
+        id, shown = journal.keep(text), shown or max_chars // 2
         note = f'[{shown:,} of {len(text):,} characters shown. Read on with {READ_TOOL}(id="{id}", start={shown}).]'
         result, ids = {**result, "value": f"{text[:shown]}\n{note}"}, [*ids, id]
     return {**result, "artifacts": ids} if ids else result

@@ -70,7 +70,7 @@ async def _converted(attachment: Attachment, model: Model, journal: Journal) -> 
         raise _CannotShowError("this model cannot see images")
     await journal.load_attachments(attachment)
     if not attachment.is_loaded:
-        raise _CannotShowError("it is not in this store")
+        raise _CannotShowError("the store does not have it for this run")
     is_too_large = attachment.longest_side > _MAX_SIDE or 0 < model.max_image_bytes < attachment.size
     if model.reads_pdfs if attachment.is_pdf else not is_too_large:
         return [attachment]

@@ -5,17 +5,18 @@ Compaction changes only the view that the model is sent. The transcript, and the
 
 import dataclasses
 import inspect
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from depone.core.encoding import Json, plain
+from depone.core.encoding import Json, digest, plain
 from depone.core.errors import ConfigError, Ending
 from depone.core.messages import Message
 from depone.core.records import Kind
 from depone.core.status import Reason
 from depone.core.tokens import estimate_tokens
 from depone.models.base import Request
-from depone.runtime.agent.artifacts import READ_TOOL
+from depone.runtime.agent.artifacts import READ_TOOL, shorten_result
 from depone.runtime.agent.model_calls import ModelCalls
 from depone.runtime.agent.prompts import as_data
 from depone.runtime.agent.transcript import Transcript, tokens_of
@@ -38,6 +39,10 @@ _TARGET = 0.55
 _KEPT = 0.15
 _SUMMARY = 0.08
 _MAX_SUMMARY_TOKENS = 4_000
+_SMALLEST_WINDOW = 1_000
+_HOPELESS = 0.9
+"""If the task, instructions and tools are this share of a refused request, compacting again cannot help."""
+_SMALLEST_SHARE = 0.25
 _SHORT_RESULT_CHARS = 400
 _LISTED_ATTACHMENTS = 5
 
@@ -48,29 +53,39 @@ async def reply_within_window(
     """Return the record of the model's next reply, after compacting the transcript if it is nearly too long."""
     if marker := node.journal.get(path, Kind.COMPACTION):
         transcript.add(Message.from_plain(marker))
-    may_compact = bool(agent.compaction) and not marker and not node.journal.get(path, Kind.REPLY)
-    if may_compact and transcript.window and transcript.tokens > _TRIGGER * transcript.window:
-        may_compact = False
-        await _compact(models, node, path, agent, transcript)
-    try:
+    if not agent.compaction or node.journal.get(path, Kind.REPLY):
         return await models.next_reply(node, path, transcript, hold_text=agent.hold_text)
-    except Ending as ending:
-        if ending.reason is not Reason.CONTEXT_LIMIT or not may_compact:
-            raise
-        # The window was not known, or is smaller than stated. It is at most the size of this request.
-        transcript.window = transcript.tokens * 3 // 4
-        if not await _compact(models, node, path, agent, transcript):
-            raise
-    return await models.next_reply(node, path, transcript, hold_text=agent.hold_text)
+    is_due = bool(not marker and transcript.window and transcript.tokens > _TRIGGER * transcript.window)
+    refusal: Ending | None = None
+    while True:
+        try:
+            if is_due and not await _compact(models, node, path, agent, transcript, bool(refusal)) and refusal:
+                break
+            return await models.next_reply(node, path, transcript, hold_text=agent.hold_text)
+        except Ending as ending:
+            if ending.reason is not Reason.CONTEXT_LIMIT:
+                raise
+            # The window is not known, or is smaller than stated, so each refusal lowers the guess.
+            window = min(transcript.window or transcript.tokens, transcript.tokens * 3 // 4)
+            if refusal:
+                window = min(window, (transcript.window or window) // 2)
+                if window < _SMALLEST_WINDOW or transcript.essential_tokens > _HOPELESS * transcript.tokens:
+                    raise
+            transcript.window, refusal, is_due = window, ending, True
+    raise refusal
 
 
-async def _compact(models: ModelCalls, node: Node, path: str, agent: Agent[Any], transcript: Transcript) -> bool:
+async def _compact(
+    models: ModelCalls, node: Node, path: str, agent: Agent[Any], transcript: Transcript, was_refused: bool
+) -> bool:
     """Record a smaller view for the step at this path, and add it to the transcript. Return whether there is one."""
+    if transcript.essential_tokens * 3 // 4 >= (transcript.role.model.context_window or math.inf):
+        return False
     if callable(agent.compaction):
         chosen = agent.compaction(list(transcript.view))
         view = _well_formed(await chosen if inspect.isawaitable(chosen) else chosen, agent)
     else:
-        view = await _default_view(models, node, path, transcript)
+        view = await _default_view(models, node, path, transcript, was_refused)
     if tokens_of(view) >= tokens_of(transcript.view):
         return False
     # Signed reasoning is valid only after the exact messages that it was written after.
@@ -80,27 +95,48 @@ async def _compact(models: ModelCalls, node: Node, path: str, agent: Agent[Any],
     return True
 
 
-async def _default_view(models: ModelCalls, node: Node, path: str, transcript: Transcript) -> list[Message]:
-    window, view = transcript.window or 0, transcript.view
-    room = _TARGET * window - (transcript.tokens - tokens_of(view))
-    unread = next((n for n in range(len(view), 0, -1) if view[n - 1].role != "tool"), 0)
-    start = _start_of_recent(view, _KEPT * window)
-    older = [each if transcript.is_task(each) else _as_reference(node, each) for each in view[:start]]
-    if tokens_of([*older, *view[start:]]) > room and (
-        to_summarize := [m for m in view[:start] if not transcript.is_task(m)]
-    ):
+async def _default_view(
+    models: ModelCalls, node: Node, path: str, transcript: Transcript, was_refused: bool
+) -> list[Message]:
+    window, view, task = transcript.window or 0, transcript.view, transcript.task_index
+    fixed = transcript.tokens - tokens_of(view)
+    unread = _unread_results(view, task)
+    start = min(_start_of_recent(view, _KEPT * window), unread[0] - 1 if unread else len(view))
+    older = [each if n == task else _as_reference(node, each) for n, each in enumerate(view[:start])]
+    to_summarize = [each for n, each in enumerate(view[:start]) if n != task]
+    if to_summarize and fixed + tokens_of([*older, *view[start:]]) > _TARGET * window:
         summary = await _summarize(models, node, path, transcript, to_summarize)
         for each in [each for message in to_summarize for each in message.attachments][-_LISTED_ATTACHMENTS:]:
             summary += "\n" + REMOVED_ATTACHMENT.format(attachment=each, tool=READ_TOOL, id=each.id)
         artifacts = tuple(dict.fromkeys(id for message in older for id in message.artifacts))[-20:]
         older = [Message("user", as_data(summary, name="summary of the conversation so far"), artifacts=artifacts)]
-        older += filter(transcript.is_task, view[:start])
+        older += [view[task]] if 0 <= task < start else []
     recent = list(view[start:])
     # Results that the model has not read yet are removed only if the latest step alone overflows the window.
-    for n in reversed(range(max(unread - start, 0) + 1, len(recent))):
-        if tokens_of([*older, *recent]) > room + (_TRIGGER - _TARGET) * window:
-            recent[n] = _as_reference(node, recent[n])
+    for n in reversed(unread):
+        if (excess := fixed + tokens_of([*older, *recent]) - _TRIGGER * window) > 0:
+            if n != unread[0]:
+                recent[n - start] = _as_reference(node, view[n])
+            elif was_refused:
+                recent[n - start] = _cut_short(node, view[n], excess)
     return [*older, *recent]
+
+
+def _unread_results(view: Sequence[Message], task: int) -> list[int]:
+    """Return the positions of the latest step's results. A note, such as a budget warning, may come after them."""
+    reply = next((n for n in reversed(range(len(view))) if view[n].role == "assistant"), -1)
+    return [n for n in range(reply + 1, len(view)) if view[n].role == "tool"] if reply > task else []
+
+
+def _cut_short(node: Node, result: Message, excess: float) -> Message:
+    """Return the opening of a result that is too long by `excess` tokens. Some of it stays, or none could be read."""
+    text, tokens = result.content, estimate_tokens(result.content)
+    if result.attachments or not tokens:
+        return _as_reference(node, result)
+    shown = int(len(text) * max(1 - excess / tokens, _SMALLEST_SHARE))
+    shortened = shorten_result(node.journal, {"value": text}, len(text) - 1, shown)
+    artifacts = (*result.artifacts, *shortened["artifacts"])
+    return dataclasses.replace(result, content=shortened["value"], artifacts=artifacts)
 
 
 def _start_of_recent(view: Sequence[Message], room: float) -> int:
@@ -135,8 +171,10 @@ async def _summarize(
     for number, part in enumerate(_parts(messages, int(0.7 * window)), 1):
         text = "\n\n".join([as_data(summary, name="summary of what came before")] * bool(summary) + [as_data(part)])
         request = Request(system, [Message("user", text)], max_tokens=min(2 * length, model.max_tokens))
-        record = await models.call_aside(node, f"{path}.summary{number}", model, request)
-        summary = record["message"].get("content", "")[: 4 * length] or summary
+        # A step may be compacted more than once, so the path says which text this summarizes.
+        record = await models.call_aside(node, f"{path}.summary{number}-{digest(text, 6)}", model, request)
+        if record.get("stop") != "refusal":
+            summary = record["message"].get("content", "")[: 4 * length] or summary
     return summary
 
 

@@ -28,6 +28,8 @@ class Exchange:
             send = functools.partial(layer.model_call, context, send=send)
         if not isinstance(reply := await send(self._request), Reply):
             raise ConfigError(f"A middleware's model_call must return a Reply, not {type(reply).__name__}.")
+        if not self.reply and self._request.on_text and reply.message.content:  # no model has streamed this text
+            self._request.on_text(reply.message.content)
         return reply
 
     async def send(self, request: Request) -> Reply:

@@ -89,9 +89,16 @@ class Transcript:
         self._older += await load() if load else []
         return bool(load and self._older)
 
-    def is_task(self, message: Message) -> bool:
-        """Return whether this is the message that the agent is working on, which no compaction may remove."""
-        return self._task is not None and (message.role, message.content) == ("user", self._task.content)
+    @property
+    def task_index(self) -> int:
+        """Where the view has the message that the agent is working on, which compaction keeps. It is -1 if nowhere."""
+        wanted = ("user", self._task and self._task.content)
+        return max((n for n, each in enumerate(self.view) if (each.role, each.content) == wanted), default=-1)
+
+    @property
+    def essential_tokens(self) -> int:
+        """The estimate for a request with only the instructions, the tools and the task."""
+        return self._fixed_tokens + tokens_of([self._task] if self._task else [])
 
     def add(self, message: Message, usage: Json | None = None) -> None:
         self.messages.append(message)

@@ -54,6 +54,8 @@ class Board:
             stored, changed = value, self._hub.fork.board
             if not self._shared and key in changed and not (await self._backend.read(key)).version:
                 stored = changed[key]
+            if self._shared:
+                await self._node.journal.share_attachments(value)
             token = digest([self._hub.origin, path])
             entry = await self._backend.write(key, stored, expect=expect, author=self._node.name, token=token)
             self._node.supervisor.wake(self._space)

@@ -61,6 +61,8 @@ class Channel:
                 timestamp=time.time(),
                 **fields,
             )
+            if self._shared:
+                await self._node.journal.share_attachments(body)
             published = await self._log.publish(self.topic, envelope)
             self._node.supervisor.wake(self._waker)
             return published.to_json()

@@ -114,6 +114,8 @@ class Agent(Runnable[T]):
             raise ConfigError(f'Agent "{name}": instructions must be text, or a function that takes a Context.')
         if not isinstance(max_steps, int) or max_steps < 1:
             raise ConfigError(f'Agent "{name}": max_steps must be a whole number, 1 or more.')
+        if compaction and compaction is not True and not callable(compaction):
+            raise ConfigError(f'Agent "{name}": compaction must be True, False or a function, not {compaction!r:.80}.')
         if not isinstance(tools, Iterable) or not isinstance(checks, Iterable):
             raise ConfigError(f'Agent "{name}": tools and checks each take a list.')
         own_tools = tuple(item if isinstance(item, Toolset) else as_tool(item) for item in tools)

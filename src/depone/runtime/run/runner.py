@@ -270,6 +270,8 @@ async def _complete(session: Session, outcome: Outcome[T]) -> Outcome[T]:
     execution = session.execution
     board = await _board(execution.host.store, execution.host.run_id, session.root.written)
     usage = execution.ledger.usage("")
+    # The caller may pass these messages to another run, which could not get their attachments from the store.
+    await execution.journal.load_attachments([each for message in outcome.messages for each in message.attachments])
     return dataclasses.replace(
         outcome, board=board, usage=usage, run_id=execution.host.run_id, name=session.root.name, path=""
     )

@@ -11,9 +11,9 @@ import weakref
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from depone.core.attachments import with_labels
+from depone.core.attachments import labelled_text, with_labels
 from depone.core.claims import Evidence
-from depone.core.encoding import Json, as_text, digest, plain
+from depone.core.encoding import Json, as_text, digest, dumps, plain
 from depone.core.messages import Message
 from depone.core.records import Kind
 from depone.core.status import Status
@@ -22,12 +22,14 @@ from depone.runtime.definitions.options import Options
 from depone.store.conversations import Conversation, OpenTurn
 from depone.store.database import Script
 from depone.store.journal import Index
-from depone.store.store import RUNNING, RunInfo, Store, packing_records
+from depone.store.store import RUNNING, RunInfo, Store, keep_contents, packing_records
 from depone.store.transcript import NOT_RUN, messages_at
 
 WAITING = "This call is waiting for a person, and has no result yet. Do not make it again."
+UNFINISHED = "This call has no result yet, and may have taken effect. If it has a side effect, do not make it again."
 CONTINUED = "(The work on an earlier message, which had been waiting, has now continued.)"
 
+_NO_RESULT = (WAITING, UNFINISHED, NOT_RUN["value"])
 _POLL_SECONDS = 0.05
 _queues: weakref.WeakValueDictionary[Any, asyncio.Lock] = weakref.WeakValueDictionary()
 
@@ -52,6 +54,7 @@ async def next_turn(store: Store, run_id: str, options: Options, info: RunInfo |
     conversation = Conversation(store.database, options.conversation or f"\n{run_id}")
     async with store.exclusive(f"conversation {conversation.id}"):
         updates, position = await _updates(store, conversation, wait=True)
+        attached = {each.id: dumps(each.stored) for m in options.history for each in m.attachments if each.is_loaded}
 
         def script() -> Script[None]:
             yield "DELETE FROM turns WHERE run_id = ?", [run_id]  # left by a start that was killed
@@ -60,6 +63,7 @@ async def next_turn(store: Store, run_id: str, options: Options, info: RunInfo |
                     place, turn.run_id, messages, None if ended.is_final else ended.last_seq, settled
                 )
             yield from conversation.put(position + 1, run_id, options.history, None) if options.history else ()
+            yield from keep_contents(run_id, attached)
             yield from conversation.put(position + 2, run_id, (), seen=-1)
 
         await store.database.write(script())
@@ -75,7 +79,8 @@ async def messages_of(store: Store, id: str) -> list[Message]:
     updates, _ = await _updates(store, conversation, wait=False)
     recent = sorted(updates.values(), key=lambda update: update[0])
     stored = await conversation.messages(recent[0][0] if recent else None, whole=True)
-    return [each for each in stored + [m for _, messages, *_ in recent for m in messages] if each.view is None]
+    whole = [each for each in stored + [m for _, messages, *_ in recent for m in messages] if each.view is None]
+    return await _with_bytes(store, await conversation.last_run_id() or "", whole)
 
 
 async def _updates(
@@ -89,32 +94,55 @@ async def _updates(
             await asyncio.sleep(_POLL_SECONDS)
         if info.status == RUNNING:
             info = await store.get(turn.run_id)  # it may have ended between those two looks
-        messages = await messages_of_turn(store, info)
-        unsettled = (n for n, message in enumerate(messages) if message.content in (WAITING, NOT_RUN["value"]))
-        settled = next(unsettled, len(messages))
+        own = await _agent_messages(store, info)
+        messages = own or _task_and_answer(info)
+        settled = next((n for n, message in enumerate(messages) if message.content in _NO_RESULT), len(messages))
         if turn.position == last:  # so it is the turn's own entry, and no later turn has read it
             updates[turn] = (last, messages, settled, info)
-        elif settled > turn.settled or info.is_final:
-            updates[turn] = (end := end + 1, _continuation(messages, turn.settled, end), settled, info)
+        elif await _has_progressed(store, turn, info):
+            start = turn.settled if own else min(turn.settled, 1)
+            updates[turn] = (end := end + 1, _continuation(messages, start, end), settled, info)
     return updates, end
+
+
+async def _has_progressed(store: Store, turn: OpenTurn, info: RunInfo) -> bool:
+    """A resume that only parks again, or that has done nothing yet, is no news to later turns."""
+    has_ended = info.status not in (Status.WAITING, RUNNING)
+    return has_ended or bool(await store.records(info.run_id, after=turn.seen, kinds=(Kind.REPLY, Kind.RESULT)))
 
 
 async def messages_of_turn(store: Store, info: RunInfo) -> list[Message]:
     """Return the messages of the agent that held the conversation or, for any other team, its task and its answer."""
-    index, (task, attachments) = Index(await store.records(info.run_id)), with_labels(info.task)
-    asked = Message("user", as_text(task), attachments=attachments)
-    summary = (info.summary or {}) if info.status != RUNNING else {}
-    output, is_completed = summary.get("output"), summary.get("status") == Status.COMPLETED
+    return await _with_bytes(store, info.run_id, await _agent_messages(store, info) or _task_and_answer(info))
+
+
+async def _with_bytes(store: Store, run_id: str, messages: list[Message]) -> list[Message]:
+    """Load the messages' attachments, because another run could not get them from the store."""
+    for attachment in (each for message in messages for each in message.attachments):
+        attachment.load(await store.attachment(run_id, attachment.id))
+    return messages
+
+
+async def _agent_messages(store: Store, info: RunInfo) -> list[Message]:
+    """Return the messages of the last agent that was given the task as it is, unless another gave the answer."""
+    index, task = Index(await store.records(info.run_id)), labelled_text(info.task).strip("\n")
+    output = (info.summary or {}).get("output")
     for path in reversed([path for path in index.started.get("", ()) if index.get(path, Kind.AGENT)]):
         hashes = (index.get(path, Kind.AGENT) or {}).get("history", ())
         handed = [Message.from_plain(await store.content(info.run_id, hash)) for hash in hashes]
         messages = [*handed, *messages_at(index, path)]
         has_answered = (index.get(path, Kind.OUTCOME) or {}).get("output") == output
-        if messages and messages[0].content == asked.content.strip("\n") and (has_answered or not is_completed):
-            return [_for_later_turns(message, info.status == Status.WAITING) for message in messages]
-    if output is None:
+        if messages and messages[0].content == task and (has_answered or info.status != Status.COMPLETED):
+            return [_for_later_turns(message, info.status) for message in messages]
+    return []
+
+
+def _task_and_answer(info: RunInfo) -> list[Message]:
+    task, attachments = with_labels(info.task)
+    asked = Message("user", as_text(task), attachments=attachments)
+    if info.status == RUNNING or not info.summary or (output := info.summary.get("output")) is None:
         return [asked]
-    return [asked, Message("assistant", as_text(output), evidence=_cited(summary["claims"]))]
+    return [asked, Message("assistant", as_text(output), evidence=_cited(info.summary["claims"]))]
 
 
 def _cited(claims: Sequence[Json]) -> tuple[Evidence, ...]:
@@ -123,10 +151,10 @@ def _cited(claims: Sequence[Json]) -> tuple[Evidence, ...]:
     return tuple(dict.fromkeys(provenance.evidence_in(plain(checked))))
 
 
-def _for_later_turns(message: Message, is_waiting: bool) -> Message:
+def _for_later_turns(message: Message, status: str) -> Message:
     """Signed reasoning is dropped, because it is valid only under the instructions and tools it was written with."""
-    if is_waiting and message.role == "tool" and message.content == NOT_RUN["value"]:
-        return dataclasses.replace(message, content=WAITING, is_error=False)
+    if status in (Status.WAITING, RUNNING) and message.role == "tool" and message.content == NOT_RUN["value"]:
+        return dataclasses.replace(message, content=UNFINISHED if status == RUNNING else WAITING, is_error=False)
     return dataclasses.replace(message, private=None) if message.private else message
 
 
