@@ -45,6 +45,13 @@ REFUSALS = {
     "openai model": (400, "max_tokens is too large: {cap}. This model supports at most {room} completion tokens."),
     "deepseek model": (400, "Invalid max_tokens value, the valid range of max_tokens is [1, {room}]"),
     "anthropic model": (400, "max_tokens: {cap} > {room}, which is the maximum allowed number of output tokens"),
+    "dashscope model": (400, "InvalidParameter: Range of max_tokens should be [1, {room}]"),
+    "vllm model length": (400, "max_tokens={cap} cannot be greater than max_model_len=max_total_tokens={limit}."),
+    "tgi": (
+        422,
+        "`inputs` tokens + `max_new_tokens` must be <= {limit}. Given: {prompt} `inputs` tokens and {cap} "
+        "`max_new_tokens`",
+    ),
     "no limit named": (422, "max_new_tokens={cap} is too large"),
 }
 
@@ -140,3 +147,13 @@ async def test_a_resumed_run_starts_from_the_cap_that_had_been_raised():
         outcomes = [await run(WRITER, model_at(server), run_id="r") for _ in range(2)]
     assert [outcome.output for outcome in outcomes] == [None, "Whole."]
     assert [request.max_tokens for request in server.requests] == [4096, 16_384, 16_384]
+
+
+@pytest.mark.parametrize(("effort", "output"), [("none", "Noon."), ("high", None)])
+async def test_a_model_that_refuses_any_reasoning_effort_works_only_with_reasoning_off(effort, output):
+    def rule(body):
+        return refusal("`reasoning_effort` is not supported with this model") if "reasoning_effort" in body else None
+
+    with enforcing(rule, ["Noon."]) as server:
+        outcome = await run(ADDER, model_at(server, "groq:llama", reasoning_effort=effort))
+    assert outcome.output == output

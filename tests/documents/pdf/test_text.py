@@ -71,6 +71,11 @@ def test_a_hyphen_at_the_end_of_a_line_is_kept_unless_it_only_broke_a_word(tmp_p
     assert block.text == f"Every one of the trials was run with the {expected} as planned."
 
 
+def test_a_code_that_is_broken_at_its_hyphen_is_joined_in_ragged_text(tmp_path):
+    content = lines(72, 700, "We ship the B-", "200 to all of the customers who have asked for it by the end of May.")
+    assert texts(tmp_path, content)[0].startswith("We ship the B-200 to all")
+
+
 def test_the_index_gets_a_broken_word_in_both_spellings(tmp_path):
     (page,) = page_words(write_pdf(tmp_path, lines(72, 700, "A dual-", "encoder")))
     assert page.text == "A dual-encoder dualencoder"

@@ -11,7 +11,9 @@ import subprocess
 import sys
 import threading
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Annotated
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -67,6 +69,25 @@ def test_a_partial_of_a_tool_keeps_its_declarations():
     (made,) = Agent("a", "", tools=[functools.partial(refund, tenant="north")]).tools
     assert (made.name, made.effect, made.approval) == ("pay", "idempotent", True)
     assert list(made.parameters["properties"]) == ["order"]
+
+
+def test_a_partial_is_known_by_the_name_and_docstring_that_it_was_given_or_else_by_its_functions():
+    def orders(tenant: str, count: int):
+        """List orders."""
+
+    named, plain = functools.partial(orders, "north"), functools.partial(orders, "south")
+    named.__name__, named.__doc__ = "north_orders", "List the North's orders."
+    decorated = functools.wraps(plain)(lambda **arguments: plain(**arguments))
+    tools = Agent("a", "", tools=[named, decorated]).tools
+    assert [(each.name, each.description) for each in tools] == [
+        ("north_orders", "List the North's orders."),
+        ("orders", "List orders."),
+    ]
+
+
+async def test_a_namespace_and_an_xml_element_reach_the_model_whole():
+    value = SimpleNamespace(sizes=np.arange(2), feed=ElementTree.fromstring("<a id='1'>Hi</a>"))
+    assert json.loads(await text_of(tool(lambda: value, name="get"))) == {"sizes": [0, 1], "feed": '<a id="1">Hi</a>'}
 
 
 @dataclass

@@ -21,12 +21,21 @@ _RATE = _pattern(r"limit:? (\d+), requested:? ~?(\d+)")
 _USED_UP = _pattern(r"limit:? \d+, used")
 """A limit that will have room again soon, so the request should wait rather than shrink."""
 _BALANCE = _pattern(r"can only afford (\d+)")
-_WINDOW = _pattern(r"context (?:length|window) (?:is|of) (?:only )?(\d+)", r"context limit: \d+ \+ \d+ > (\d+)")
-_PROMPT = _pattern(r"(\d+) in the messages", r"(?:has|passed|contains) (\d+) input tokens", r"limit: (\d+) \+")
+_WINDOW = _pattern(
+    r"context (?:length|window) (?:is|of) (?:only )?(\d+)",
+    r"context limit: \d+ \+ \d+ > (\d+)",
+    r"max_model_len=(?:max_total_tokens=)?(\d+)",
+    r"`max_new_tokens` must be <= (\d+)\. given: \d+ `inputs`",
+)
+_PROMPT = _pattern(
+    r"(\d+) in the messages", r"(?:has|passed|contains) (\d+) input tokens", r"limit: (\d+) \+", r"(\d+) `inputs`"
+)
 _TOTAL = _pattern(r"requested (?:about |a total of )?(\d+) tokens")
 _CAP_FIELD = _pattern(r"max_?(?:completion_?|output_?|new_?)?tokens")
 _TOO_LARGE = _pattern(r"too (large|big|high|long)|exceed|greater|less than|maximum|range|limit|<=")
-_LARGEST_CAP = _pattern(r"(?:at most|less than or equal to) `?(\d+)", r"is \[1, (\d+)\]", r"tokens: \d+ > (\d+)")
+_LARGEST_CAP = _pattern(
+    r"(?:at most|less than or equal to) `?(\d+)", r"(?:is|be) \[1, ?(\d+)\]", r"tokens: \d+ > (\d+)"
+)
 
 
 class Room(NamedTuple):
@@ -55,7 +64,7 @@ def room_in(refusal: str, cap: int, prompt_estimate: int) -> Room | None:
         if total := _number(_TOTAL, text):
             return Room(cap - (total - window), window)
         # Recent versions of vLLM stop counting at the limit, and say only that the prompt has "at least" so many.
-        return Room(min(cap // 2, max(window - prompt_estimate, cap // 8)), window)
+        return Room(min(cap // 2, max(window - prompt_estimate, min(cap, window) // 8)), window)
     if _CAP_FIELD.search(text) and (largest := _number(_LARGEST_CAP, text)):
         return Room(largest)
     is_about_cap = names_cap and (cap > _USUAL_CAP or _CAP_FIELD.search(text)) and _TOO_LARGE.search(text)

@@ -49,6 +49,7 @@ class ChatModel(WireModel):
         "response_format": r"response.?format|json.?schema|structured.?output|grammar|response.?schema",
         "max_tokens": rf"{_UNKNOWN}.*max_tokens|use .?max_completion_tokens",
         "max_completion_tokens": rf"{_UNKNOWN}.*max_completion_tokens",
+        "reasoning_effort": r"reasoning_effort\W+is not supported|(unrecognized|unknown)[^.]*reasoning_effort",
     }
 
     _demands: ClassVar[Mapping[str, str]] = {
@@ -73,7 +74,8 @@ class ChatModel(WireModel):
             fields["max_tokens"] = request.max_tokens
         effort = self._settings.get("reasoning_effort")
         thinking = {"type": "disabled"} if effort == "none" and self._service == "deepseek" else None
-        if effort and not thinking:
+        # A model that does not reason may refuse the field, which is then not needed to turn reasoning off.
+        if effort and not thinking and not (effort == "none" and "no reasoning_effort" in quirks):
             fields["reasoning_effort"] = effort
         if request.on_text and "no stream_options" not in quirks:
             fields["stream_options"] = {"include_usage": True}

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from depone.core.encoding import Json, digest
+from depone.core.encoding import Json, counted, digest
 from depone.core.errors import suggest
 from depone.core.messages import Message, ToolCall
 from depone.core.status import Reason
@@ -154,7 +154,10 @@ def review_step(
 
 
 def _amounts(outlook: Outlook) -> str:
-    amounts = [f"${left:.3g}" if unit == "cost" else f"{left:,.0f} {unit}" for unit, left in outlook.scarce.items()]
+    amounts = [
+        f"${left:.3g}" if unit == "cost" else counted(round(left), unit.removesuffix("s"))
+        for unit, left in outlook.scarce.items()
+    ]
     return f" {prompts.BUDGET_LEFT} {' and '.join(amounts)}." if amounts else ""
 
 

@@ -5,6 +5,7 @@ import dataclasses
 import enum
 import io
 import itertools
+import types
 from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterator, Mapping
 from typing import Any
 
@@ -143,6 +144,12 @@ def _parts_of(value: Any, for_model: bool) -> Any:
         return kind.__pydantic_serializer__.to_python(value, by_alias=True, round_trip=not for_model)
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
+    if isinstance(value, types.SimpleNamespace):
+        return vars(value)
+    if hasattr(kind, "itertext"):  # an XML element, whose `keys` are only its attributes
+        from xml.etree import ElementTree
+
+        return ElementTree.tostring(value, "unicode")
     if hasattr(kind, "_asdict") and (for_model or not isinstance(value, tuple)):  # named tuples, SQLAlchemy's rows
         return value._asdict()
     if isinstance(value, Mapping | list | tuple | set | frozenset | str | enum.Enum):

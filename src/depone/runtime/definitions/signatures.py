@@ -25,16 +25,26 @@ def without_partials(function: Function) -> Function:
     return function
 
 
+def _source_of(attribute: str, function: Function) -> Function:
+    """Return the callable that gives the `__name__` or `__doc__`. A partial has one only if it was given one."""
+    while isinstance(function, functools.partial) and attribute not in vars(function):
+        function = function.func
+    # functools.wraps copies the docstring of the class `partial` itself, and finds no name to copy.
+    if function.__doc__ == functools.partial.__doc__ and (inner := getattr(function, "__wrapped__", None)):
+        return _source_of(attribute, inner)
+    return function
+
+
 def name_of(function: Function) -> str:
-    function = without_partials(function)
+    function = _source_of("__name__", function)
     return str(getattr(function, "__name__", type(function).__name__))
 
 
 def description_of(function: Function) -> str:
     """Return the docstring. A callable object is described by its class and its `__call__` together."""
-    function = without_partials(function)
+    function = _source_of("__doc__", function)
     parts = [inspect.getdoc(function) or ""]
-    if not hasattr(function, "__name__"):
+    if not (hasattr(function, "__name__") or _is_partial(function)):
         is_generated = parts[0].startswith(f"{type(function).__name__}(")  # by @dataclass
         parts = [parts[0] * (not is_generated), inspect.cleandoc(type(function).__call__.__doc__ or "")]
     return "\n\n".join(filter(None, parts))
@@ -127,7 +137,7 @@ def _import_for_type_checkers(namespace: dict[str, Any], name: str) -> Any:
     except (KeyError, OSError, SyntaxError):
         module = ast.Module([], [])
     guards = (node for node in module.body if isinstance(node, ast.If) and "TYPE_CHECKING" in ast.unparse(node.test))
-    for statement in (statement for guard in guards for statement in guard.body):
+    for statement in (statement for guard in guards for part in guard.body for statement in ast.walk(part)):
         if not isinstance(statement, ast.Import | ast.ImportFrom):
             continue
         statement.names = [each for each in statement.names if (each.asname or each.name.partition(".")[0]) == name]
