@@ -6,21 +6,21 @@ to be wrong or unfounded. Whether the citations support the claim's words is for
 
 import asyncio
 import dataclasses
-import functools
 import itertools
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from depone.core.claims import Citation, Claim, Evidence
 from depone.core.errors import suggest
 from depone.evidence import quotes
-from depone.evidence.context import cite, whole_span
+from depone.evidence.context import whole_span
 from depone.evidence.faults import Fault, shorten
 from depone.evidence.figures.support import Grounds, claimed_figures, judge_figures
 from depone.evidence.figures.wording import NEGATION
+from depone.evidence.library import MAX_OCCURRENCES, Library
 from depone.evidence.walk import map_claims
 
 __all__ = ["Checked", "Fault", "Verdict", "check_claims", "check_claims_async", "check_statement", "figures_in"]
@@ -28,8 +28,6 @@ __all__ = ["Checked", "Fault", "Verdict", "check_claims", "check_claims_async", 
 MAX_CLAIM_CHARS = 10_000
 _INLINE_CHARS = 100_000
 """Evidence up to this size is checked in less time than a thread takes to be worth starting."""
-_MAX_OCCURRENCES = 6
-_ANY_SCALE = re.compile(r"thousand|milli|billi|(?<![\d,.])000|[$£€] ?[mbk]\b|bn\b|(?:usd|eur)m|mio|mrd|tsd|teur|[万亿]")
 _CONDITION = re.compile(r"(?i)\b(?:if|unless|except|only|false\w*|untrue|den(?:y|ie[sd])|alleg\w+|fail\w* to)\b")
 
 
@@ -38,6 +36,8 @@ class Verdict:
     claim: Claim
     """If it passed, with its citations' positions and context, and its checks. Otherwise as it was given."""
     faults: tuple[Fault, ...] = ()
+    supporting: tuple[Citation, ...] = ()
+    """The citations that its quantities come from."""
 
     @property
     def problem(self) -> str:
@@ -63,7 +63,14 @@ class Checked:
 
 def check_claims(output: Any, evidence: Iterable[Evidence], *, question: str = "") -> Checked:
     """Check every claim in an output against the evidence that its author had."""
-    library = _Library(evidence)
+    given: list[Claim] = []
+
+    def collect(claim: Claim) -> Claim:
+        given.append(claim)
+        return claim
+
+    output = map_claims(output, collect)  # An iterator in it can be read only once, and becomes a list.
+    library = Library(evidence, [citation for claim in given for citation in claim.citations])
     verdicts: list[Verdict] = []
 
     def check(claim: Claim) -> Claim:
@@ -104,123 +111,7 @@ def figures_in(text: str) -> list[str]:
     return [figure.text for figure in figures if figure.kind != "name" and not figure.optional and not figure.name]
 
 
-class _Library:
-    """The evidence that an agent had, by source."""
-
-    def __init__(self, evidence: Iterable[Evidence]) -> None:
-        self.sources: dict[str, list[Evidence]] = {}
-        self.calculations: list[str] = []
-        self.images: list[Evidence] = []
-        for passage in dict.fromkeys(evidence):
-            if passage.kind == "calculation":
-                self.calculations.append(passage.text)
-            elif passage.kind == "image":
-                self.images.append(passage)
-            else:
-                self.sources.setdefault(passage.source, []).append(passage)
-
-    @functools.cached_property
-    def names_a_scale(self) -> bool:
-        passages = itertools.chain.from_iterable(self.sources.values())
-        texts = (f"{passage.heading} {passage.header} {passage.text[:_INLINE_CHARS]}".lower() for passage in passages)
-        return any(map(_ANY_SCALE.search, texts))
-
-    def years_read(self, claim: Claim) -> set[int]:
-        passages = [passage for citation in claim.citations for passage in self.sources.get(citation.source, ())]
-        years = {
-            *re.findall(r"(?<!\d)\d{4}(?!\d)", claim.text),
-            *(f"20{end}" for end in re.findall(r"FY ?(\d\d)", claim.text)),
-        }
-        return {int(year) for year in years if any(year in passage.text for passage in passages)}
-
-    def places(self, citation: Citation, claim: str = "") -> list[Citation]:
-        """Return the places where a source has a quote, the likeliest to be meant first."""
-        # The result of a query is named "file (query)", and the file's name is enough to cite it by.
-        results = (name for name in self.sources if name.startswith(f"{citation.source} ("))
-        found = (self._places_in(source, citation, claim) for source in (citation.source, *results))
-        return next(filter(None, found), [])
-
-    def _places_in(self, source: str, citation: Citation, claim: str) -> list[Citation]:
-        passages = self.sources.get(source, [])
-        for quote, ignore_case, searched in _attempts(citation.quote, passages):
-            spans = (
-                (passage, span)
-                for passage in sorted(searched, key=lambda passage: not _holds(passage, citation))
-                for span in quotes.find(quote, passage.text, ignore_case=ignore_case)
-            )
-            found = [cite(passage, *span, passages) for passage, span in itertools.islice(spans, _MAX_OCCURRENCES)]
-            if found:
-                return sorted(found, key=lambda place: _rank(place, citation, claim))
-        return []
-
-    def in_images(self, citation: Citation) -> list[Citation]:
-        """Return a quote as the model's own reading, if it saw an image of that source or was given that reading."""
-        pages = {
-            image.page
-            for image in self.images
-            if image.source == citation.source and (not image.text or any(quotes.find(citation.quote, image.text)))
-        }
-        page = next(iter(pages)) if len(pages) == 1 else citation.page if citation.page in pages else None
-        is_seen = pages and citation.quote.strip() and len(citation.quote) <= quotes.MAX_QUOTE_CHARS
-        return [Citation(source=citation.source, quote=citation.quote, page=page, from_image=True)] if is_seen else []
-
-
-def _rank(place: Citation, given: Citation, claim: str) -> tuple[bool, bool, int]:
-    """Prefer the position that a citation came with, and then the sheet, heading or header that the claim names."""
-    named = set(re.findall(r"\w+", f"{place.sheet or ''} {place.heading} {place.header}".lower()))
-    named &= set(re.findall(r"\w+", claim.lower()))
-    is_elsewhere = place.place != given.place
-    return (
-        is_elsewhere,
-        is_elsewhere or place.offset != given.offset,
-        -len(named),
-    )
-
-
-def _holds(passage: Evidence, citation: Citation) -> bool:
-    first, cited = passage.row or passage.line or 0, citation.row or citation.line or 0
-    return passage.page == citation.page and first <= cited <= first + passage.text.count("\n")
-
-
-def _attempts(quote: str, passages: list[Evidence]) -> Iterator[tuple[str, bool, list[Evidence]]]:
-    """Yield ever more forgiving searches. The citation gets the source's own words whichever one finds it."""
-    yield quote, False, passages
-    trimmed = re.sub(r"(?m)^\s*\d+\| ", "", quote).strip(" \n.,;:…\"'“”")
-    joined = _joined(passages)
-    yield trimmed if quotes.is_substantial(trimmed) else quote, True, passages + joined
-    if (unmarked := re.sub(r"(?<=[^\W\d]) ?(?:\(\w\))+", "", quote)) != quote:  # a raised footnote mark, typed flat
-        yield unmarked, True, passages
-
-
-def _joined(passages: list[Evidence]) -> list[Evidence]:
-    """Join passages that follow each other in their source, so that a quote may run from one into the next."""
-    runs: list[list[Evidence]] = []
-    for passage in passages:
-        last = runs[-1][-1] if runs else None
-        if last and (last.page, last.sheet) == (passage.page, passage.sheet) and _gap(last, passage) in (1, 2):
-            runs[-1].append(passage)
-        else:
-            runs.append([passage])
-    return [
-        dataclasses.replace(
-            run[0],
-            text=run[0].text + "".join("\n" * _gap(one, other) + other.text for one, other in itertools.pairwise(run)),
-            header=run[0].header if len({passage.header for passage in run}) == 1 else "",
-        )
-        for run in runs
-        if len(run) > 1
-    ]
-
-
-def _gap(one: Evidence, other: Evidence) -> int:
-    """Return how many lines after the end of one passage another begins."""
-    first, second = (passage.row or passage.line or passage.paragraph for passage in (one, other))
-    if first is None or second is None:
-        return int(bool(one.page) and first is second)
-    return second - first - one.text.count("\n")
-
-
-def _check_claim(claim: Claim, library: _Library, question: str) -> Verdict:
+def _check_claim(claim: Claim, library: Library, question: str) -> Verdict:
     if not claim.text.strip():
         return Verdict(claim, (Fault("text", "", "It has no text."),))
     if not claim.citations:
@@ -250,7 +141,7 @@ def _check_claim(claim: Claim, library: _Library, question: str) -> Verdict:
     verdict = _judge(claim, grounds)
     # A quote may stand in several places, such as the same row in two tables, and the claim may rest on any of them.
     others = ((index, place) for index, places in enumerate(choices) for place in places[1:])
-    for index, place in itertools.islice(others, _MAX_OCCURRENCES if verdict.faults else 0):
+    for index, place in itertools.islice(others, MAX_OCCURRENCES if verdict.faults else 0):
         citations = [*grounds.citations[:index], place, *grounds.citations[index + 1 :]]
         if not (other := _judge(claim, dataclasses.replace(grounds, citations=citations))).faults:
             verdict = other
@@ -264,7 +155,7 @@ def _is_whole(citation: Citation) -> bool:
     return bool(has_position) and citation.passage.strip("|#*-. ") == citation.quote.strip("|#*-. ")
 
 
-def _quote_fault(citation: Citation, places: list[Citation], library: _Library) -> tuple[Fault, Citation | None]:
+def _quote_fault(citation: Citation, places: list[Citation], library: Library) -> tuple[Fault, Citation | None]:
     """Say why a quote is refused, and return the citation that was probably meant."""
     quote, source = shorten(citation.quote), citation.source
     if len(citation.quote) > quotes.MAX_QUOTE_CHARS:
@@ -314,7 +205,8 @@ def _judge(claim: Claim, grounds: Grounds) -> Verdict:
         "calculations": list(dict.fromkeys(judgement.calculations)),
         "unverified": list(dict.fromkeys(judgement.unverified)),
     }
-    return Verdict(claim.model_copy(update=filled))
+    supporting = tuple(grounds.citations[at] for at in sorted(judgement.supporting))
+    return Verdict(claim.model_copy(update=filled), supporting=supporting)
 
 
 def _letters(text: str) -> str:

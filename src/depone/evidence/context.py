@@ -54,6 +54,7 @@ def cite(passage: Evidence, start: int, end: int, neighbours: Sequence[Evidence]
         table, at = _table_around(passage, above, text[last : last + _ROWS_CHARS].split("\n")[1:], nearby)
         header = _completed(header, rows[-1], [*table[:at], *rows[:-1]][:_MAX_ROWS])
         header = _with_units(header, rows[-1], table, at, passage.heading, nearby)
+        header = _with_currency(header, rows[-1], nearby, neighbours)
     headings = [*passage.heading.split(" > "), *_titles(above, lines[0], passage)]
     return Citation(
         source=passage.source,
@@ -290,11 +291,20 @@ def _with_units(header: str, row: str, table: list[str], at: int, heading: str, 
         if any(marks[1:]):
             cells = [PRINTED, *marks[1:]]
             lines.append(write_row(cells) if delimiter == "|" else delimiter.join(cells))
-    has_amounts = any(is_figure(cell) and "%" not in cell for cell in read_cells(row, delimiter)[1:]) or "%" not in row
-    lacks_currency = has_amounts and not _CURRENCY.search("\n".join([*lines, row]))
-    if lacks_currency and len(currencies := set(_CURRENCY.findall(text))) == 1:
-        lines.insert(0, ELSEWHERE + currencies.pop())
     return "\n".join(lines)
+
+
+def _with_currency(header: str, row: str, nearby: Sequence[Evidence], read: Sequence[Evidence]) -> str:
+    """Give a row of amounts the only currency of its page or, failing that, one that the source uses throughout."""
+    cells = read_cells(row, parse_context(header)[2])[1:]
+    has_amounts = "%" not in row or any(is_figure(cell) and "%" not in cell for cell in cells)
+    if not has_amounts or _CURRENCY.search(f"{header}\n{row}"):
+        return header
+    for passages, least in ((nearby, 1), (read, 3)):
+        if found := _CURRENCY.findall("\n".join(other.text[:_LOOK_BACK] for other in passages[:200])):
+            is_clear = len(set(found)) == 1 and len(found) >= least
+            return "\n".join(filter(None, [ELSEWHERE + found[0], header])) if is_clear else header
+    return header
 
 
 def _mark_of(column: int, grid: Grid, header: str) -> str:

@@ -4,6 +4,7 @@ import pytest
 
 from depone import ConfigError, ToolError
 from depone.tools import files
+from tests.documents.pdf import making
 from tests.tools.sources.documents import pdf, word, workbook
 
 PAGES = ["Annual report", "Our people work in many places.", "Purchases of property and equipment rose."]
@@ -124,3 +125,16 @@ async def test_a_long_outline_drops_its_lower_headings_before_its_end(write, ope
 async def test_the_listing_has_titles_and_page_counts(write, opened):
     tools = await opened(write({"a.pdf": pdf(*PAGES[:1], "", ""), "b.md": "# Refunds\n\nAsk."}))
     assert tools.list_files().text == "a.pdf (3 pages): Annual report\nb.md (15 bytes): Refunds"
+
+
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [("Our harbour forecast for the winter season is as follows:", "3"), ("", "See the harbour forecast notes.")],
+)
+def test_a_table_is_found_in_place_of_its_lead_in_or_its_footer(tmp_path, above, below):
+    rows = [("", "2024", "2023"), ("Ferries", "$640", "$610"), ("Tugboats", "415", "390"), ("Barges", "230", "205")]
+    page = making.at(72, 740, "Harbour forecast", size=16) + making.at(72, 710, above) + making.table(680, *rows)
+    (tmp_path / "files").mkdir()
+    making.write_pdf(tmp_path / "files", page + making.at(72, 560, below))
+    (found,) = files(tmp_path / "files").search("harbour forecast", 1)
+    assert "| Tugboats | 415 | 390 |" in found.text

@@ -8,6 +8,7 @@ from typing import Literal
 from depone.core.claims import Citation, Claim, Evidence
 from depone.evidence.check import Verdict, check_claims, check_statement, figures_in
 from depone.evidence.document.marks import Mark, Quote, Unknown
+from depone.evidence.document.narrowing import needed
 from depone.evidence.document.parse import Written
 from depone.evidence.document.scope import Scope
 
@@ -56,33 +57,46 @@ class Checker:
         own = [mark for mark in written.marks if not isinstance(mark, Unknown)]
         figures = [figure for figure in figures_in(text) if not _YEAR.fullmatch(figure)]
         if own:
-            return self._cited(text, own, scope)
+            return self._cited(text, own, scope, is_own=True)
         if scope.is_label and not figures:
             return Result()
         if shared := [mark for mark in scope.shared if not isinstance(mark, Unknown)]:
-            result = self._cited(text, self._narrowed(text, shared, scope) if figures else shared, scope)
+            result = self._cited(text, self._narrowed(text, shared, scope) if figures else shared, scope, is_own=False)
             is_cited_elsewhere = result.fault and figures and not scope.is_cell and self._is_supported(text, scope)
             if not is_cited_elsewhere:
                 return result
         elif figures and (nearby := self._valid(scope.nearby)):
-            verdict = self._verdict(text, self._narrowed(text, nearby, scope), scope)
+            verdict = self._verdict(text, marks := self._narrowed(text, nearby, scope), scope)
             if not verdict.faults:
-                return Result(_named(verdict.claim, scope))
+                return self._passed(verdict, marks, scope, is_own=False)
         return self._uncited(written, figures, scope)
 
-    def _cited(self, text: str, marks: Sequence[Mark], scope: Scope) -> Result:
+    def _cited(self, text: str, marks: Sequence[Mark], scope: Scope, *, is_own: bool) -> Result:
         faults = [self._faults.get(m, f"There is no finding {m}.") for m in marks if m not in self._citations]
         if not (valid := self._valid(marks)):
             return Result(fault=" ".join(faults))
         verdict = self._verdict(text, valid, scope)
         if verdict.faults and (others := [mark for mark in self._valid(scope.nearby) if mark not in valid]):
-            verdict = wider if not (wider := self._verdict(text, valid + others, scope)).faults else verdict
+            wider = self._verdict(text, valid + others, scope)
+            if not faults and not wider.faults:
+                return self._passed(wider, valid + others, scope, is_own=False)
+            verdict = verdict if wider.faults else wider
         if not faults and not verdict.faults:
-            return Result(_named(verdict.claim, scope))
+            return self._passed(verdict, valid, scope, is_own=is_own)
         unused = [name for name in self._findings if name not in valid][:_MAX_TRIED] if not faults else []
         missing = next((name for name in unused if not self._verdict(text, [*valid, name], scope).faults), None)
         advice = f"If you mean what {missing} says, cite that too." if missing else ""
         return Result(fault=" ".join([*faults, _reason(verdict)]).strip(), advice=advice)
+
+    def _passed(self, verdict: Verdict, marks: Sequence[Mark], scope: Scope, *, is_own: bool) -> Result:
+        """Keep only the citations that the text needs, if it passes just as well with those."""
+        claim, groups = verdict.claim, [self._citations[mark] for mark in marks]
+        kept = needed(claim.text, verdict.supporting, groups, is_cell=scope.is_cell, keep_each=is_own)
+        if len(kept) < len(claim.citations):
+            narrow = self._statement(claim.text, kept, marks, scope)
+            if not narrow.faults and set(narrow.claim.unverified) <= set(claim.unverified):
+                claim = narrow.claim
+        return Result(_named(claim, scope))
 
     def _uncited(self, written: Written, figures: list[str], scope: Scope) -> Result:
         text = written.sentence.text
@@ -109,6 +123,9 @@ class Checker:
 
     def _verdict(self, text: str, marks: Sequence[Mark], scope: Scope) -> Verdict:
         citations = list(dict.fromkeys(citation for mark in marks for citation in self._citations[mark]))
+        return self._statement(text, citations, marks, scope)
+
+    def _statement(self, text: str, citations: list[Citation], marks: Sequence[Mark], scope: Scope) -> Verdict:
         return check_statement(
             text,
             citations,

@@ -113,10 +113,10 @@ def describe(claims: Iterable[tuple[str, Claim]]) -> str:
     for label, claim in claims:
         lines.append(f"{label} {claim.text}")
         for source in dict.fromkeys(map(Source.of, claim.citations)):
-            if source.context and source.where != previous:
+            if source.context and source.table != previous:
                 lines.append(f"   Under: {source.context}")
             lines.append(f"   {source.place}: {source.quoted}")
-            previous = source.where
+            previous = source.table
         lines += [f"   {remark}" for remark in remarks(claim)]
     return "\n".join(lines)
 
@@ -127,14 +127,17 @@ def remarks(claim: Claim) -> Iterator[str]:
 
 
 def _covering(claim: Claim, findings: dict[str, Claim]) -> list[str]:
-    """Return the ids of few findings that together have just the claim's citations, or none if there are no such."""
+    """Return the ids of few findings that together have the claim's citations, or none if there are no such."""
     wanted, words = set(claim.citations), _words(claim)
-    within = {name: finding for name, finding in findings.items() if wanted.issuperset(finding.citations)}
+
+    def fit(name: str) -> tuple[int, int, int]:
+        has = set(findings[name].citations)
+        return len(wanted & has), -len(has.difference(claim.citations)), len(words & _words(findings[name]))
+
     names = []
-    for name in sorted(within, key=lambda name: (-len(within[name].citations), -len(words & _words(within[name])))):
-        if wanted.intersection(within[name].citations):
-            names.append(name)
-            wanted.difference_update(within[name].citations)
+    while wanted and (name := max(findings, key=fit, default="")) and fit(name)[0]:
+        names.append(name)
+        wanted.difference_update(findings[name].citations)
     return [] if wanted else names
 
 

@@ -103,8 +103,8 @@ class Page:
         """The numbered sources, with those of one place and table together."""
         groups: dict[str, list[tuple[int, Source]]] = {}
         for number, source in enumerate(self.sources, 1):
-            groups.setdefault(source.where, []).append((number, source))
-        return list(groups.values())
+            groups.setdefault(source.table, []).append((number, source))
+        return [[(n, s.among_rows() if len(group) > 1 else s) for n, s in group] for group in groups.values()]
 
     def depth(self, heading: Block) -> int:
         """Return a heading's depth, from 1 to 5, whichever level the writer began with."""

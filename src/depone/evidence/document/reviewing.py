@@ -60,7 +60,7 @@ def _as_the_reader_sees(draft: CitedDocument, findings: Sequence[Claim]) -> dict
         "draft": [Writer(mark).write(page.blocks)],
         "sources": list(_sources(page)),
         "notes from code": [*page.legend, *_remarks(draft.claims)],
-        "findings that the draft does not use": [f"- {c.text}" for c in findings if not cited.issuperset(c.citations)],
+        "findings that the draft does not use": [f"- {c.text}" for c in findings if cited.isdisjoint(c.citations)],
     }
     return {name: "\n".join(lines) for name, lines in parts.items() if lines}
 

@@ -15,6 +15,7 @@ from depone.evidence.document.parse import Node, Written
 
 _COLONS = (":", "：")
 _SOURCE_LINE = re.compile(r"(?:\(?\w+(?: \w+)?[:：][\s.)]*)?")
+_RANK = re.compile(r"(?i)(?:#|rank(?:ing)?|n[or]\.?|pos(?:ition|\.)?|place|platz|rang)?")
 _MAX_LEAD_IN_WORDS = 8
 
 
@@ -101,10 +102,14 @@ def _sentences(node: Node, scope: Scope, *, leads_in: bool) -> Iterator[tuple[Wr
     scope = dataclasses.replace(scope, nearby=node.all_marks)
     for written in node.sentences:
         text, is_last = written.sentence.text, written is node.sentences[-1]
-        is_title = all(span.bold for span in written.sentence.spans) and not text.endswith((".", "!", "。"))
+        is_bold = all(span.bold for span in written.sentence.spans)
+        is_title = is_bold and not text.endswith((".", "!", "。"))
         is_short = len(text.split()) <= _MAX_LEAD_IN_WORDS
         is_lead_in = is_last and leads_in and text.endswith(_COLONS)
-        is_label = node.kind == "heading" or (is_short and (is_lead_in or (is_title and len(node.sentences) == 1)))
+        # Bold words that open a cited paragraph or item are its heading, with a full stop or without.
+        is_run_in = is_bold and written is node.sentences[0] and bool(marked)
+        stands_alone = is_title and len(node.sentences) == 1
+        is_label = node.kind == "heading" or (is_short and (is_lead_in or is_run_in or stands_alone))
         yield written, dataclasses.replace(scope, is_label=is_label)
 
 
@@ -114,15 +119,22 @@ def _cells(table: Node, scope: Scope) -> Iterator[tuple[Written, Scope]]:
         yield from ((written, Scope(is_label=True, is_cell=True)) for written in cell.sentences)
     corner = tuple(filter(is_scale_note, [header.children[0].text]))
     section = ""
+    ranks = tuple(range(1, len(rows) + 1))
+    # If the first column only numbers the rows, the second one names them.
+    is_ranked = len(header.children) > 2 and _RANK.fullmatch(header.children[0].text) is not None
+    naming = int(is_ranked and [row.children[0].text.rstrip(".") for row in rows] == list(map(str, ranks)))
     for row in rows:
         if len(row.children) > 1 and not any(cell.sentences for cell in row.children[1:]):
             section = row.children[0].text
-        name = " ".join(dict.fromkeys([section, row.children[0].text])).strip()
+        name = " ".join(dict.fromkeys([section, row.children[naming].text])).strip()
         for column, (cell, title) in enumerate(zip(row.children, header.children, strict=True)):
-            names = tuple(filter(None, [name if column else "", title.text]))
+            names = tuple(filter(None, [name if column > naming else "", title.text]))
             shared = [*row.all_marks, *title.all_marks] or scope.shared
             for written in cell.sentences:
+                if column < naming:
+                    yield written, Scope(counts=ranks, is_label=True, is_cell=True)
+                    continue
                 is_blank = not any(char.isalnum() for char in written.sentence.text)
-                is_label = is_blank or (column == 0 and len(row.children) > 1)
+                is_label = is_blank or (column == naming and len(row.children) > 1)
                 scale = (*scope.scale, *corner)
                 yield written, Scope(shared, shared, names, scale, is_label=is_label, is_cell=True)

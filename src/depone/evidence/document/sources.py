@@ -2,14 +2,15 @@
 
 import itertools
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import ROUND_HALF_UP, Context, Decimal
 
 from depone.core.claims import Citation
 from depone.documents.cells import is_row, is_rule, read_cells
 from depone.documents.headers import column_labels, parse_context
-from depone.evidence.figures.notes import PRINTED
+from depone.evidence.figures.notes import ELSEWHERE, PRINTED, scales_in
 
+_ROW = re.compile(r", (row \d+)$")
 _DIGITS = 4
 _HEADINGS = 2
 _LONG_DECIMAL = re.compile(r"(?<![\w.])\d+\.\d{7,}(?![\w.])")
@@ -39,6 +40,8 @@ class Source:
     @classmethod
     def of(cls, citation: Citation) -> "Source":
         captions, header, delimiter = parse_context(citation.header)
+        # A currency that was found elsewhere helps the checks, and only puzzles a reader.
+        captions = [line for line in captions if not line.startswith(ELSEWHERE) or scales_in(line)]
         headings = citation.heading.split(" > ")
         lines = [line for line in citation.passage.splitlines() if line.strip() and not is_rule(line)]
         rows = [read_cells(line, delimiter) for line in lines] if header or all(map(is_row, lines)) else []
@@ -46,11 +49,13 @@ class Source:
         is_table = bool(rows) and all(len(row) > 1 and width in (0, len(row)) for row in rows)
         if is_table:
             labels, shared, symbol = _columns(header)
+            if labels and scales_in(labels[0]):  # The corner of the table holds its note of scale, and names no column.
+                shared, labels = [*shared, labels[0]], ["", *labels[1:]]
             section = f"{headings.pop()} " if headings[-1].endswith(":") else ""
             passage = section + "\n".join(_labelled(row, [] if row in header else labels, symbol) for row in rows)
             captions += shared
         else:
-            passage = " ".join(citation.passage.split())
+            passage = " ".join(citation.passage.split()).lstrip("•▪◦ ")
             captions += [f"Columns: {' | '.join(filter(None, _columns(header)[0]))}"] if header else []
         if headings and citation.place.removeprefix(citation.source).startswith(f", {headings[-1]}"):
             headings.pop()
@@ -63,6 +68,17 @@ class Source:
     @property
     def where(self) -> str:
         return f"{self.place} · {self.context}" if self.context else self.place
+
+    @property
+    def table(self) -> str:
+        """The same for all the rows of one table in a sheet."""
+        return f"{_ROW.sub('', self.place) if self.is_row else self.place} · {self.context}"
+
+    def among_rows(self) -> "Source":
+        """Return it for a list under its table's name, with its row's number beside its cells."""
+        if not self.is_row or not (row := _ROW.search(self.place)):
+            return self
+        return replace(self, place=self.place[: row.start()], passage=f"{row[1]}: {self.passage}")
 
     @property
     def quoted(self) -> str:

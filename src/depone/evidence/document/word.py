@@ -240,7 +240,7 @@ class _Writer:
             is_repeated = (
                 source.is_row
                 and list(self._noted)[-2:-1] == [number - 1]
-                and source.where == self._sources[number - 2].where
+                and source.table == self._sources[number - 2].table
             )
             context = "same table" if is_repeated else source.context
             note.add_run(f" ({context})").font.color.rgb = _QUIET

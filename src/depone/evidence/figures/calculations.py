@@ -88,6 +88,7 @@ def _result(value: Decimal, term: _Term, calculation: str) -> Cited:
     steps = tuple(dict.fromkeys([*term.steps, calculation]))
     cited = Cited(figure, tuple(readings), term.open_scale, is_ratio_open, steps=steps, trend=term.trend)
     cited.years = frozenset(year for source in term.sources for year in source.years)
+    cited.origins = frozenset(origin for source in term.sources for origin in source.origins)
     return cited
 
 

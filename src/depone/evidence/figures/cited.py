@@ -60,7 +60,12 @@ class Offer:
 def offer_of(citations: Sequence[Citation]) -> Offer:
     offer = Offer()
     elsewhere = [line for citation in citations for line in citation.passage.splitlines() if _is_note(line)]
-    rows = sum(_add_citation(offer, citation, elsewhere) for citation in citations)
+    rows = 0
+    for index, citation in enumerate(citations):
+        known = len(offer.quantities)
+        rows += _add_citation(offer, citation, elsewhere)
+        for cited in offer.quantities[known:]:
+            cited.origins = frozenset({index})
     offer.counts |= {rows, len(citations), len({citation.source for citation in citations})}
     offer.counts.discard(0)
     return offer

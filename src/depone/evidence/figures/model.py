@@ -114,6 +114,8 @@ class Cited:
     """The caption and headings of its table."""
     steps: tuple[str, ...] = ()
     """For the result of a calculation, the calculations that lead to it."""
+    origins: frozenset[int] = frozenset()
+    """The positions, among the claim's citations, of those that it stands in or was calculated from."""
     trend: int = 0
     """For a calculated change: 1 if the later figure is the higher, -1 if it is the lower, and 0 if that is unknown."""
 

@@ -78,7 +78,7 @@ def years_of_figures(text: str, figures: list[Figure]) -> dict[Figure, frozenset
 def _introduces(text: str, start: int, date: Figure, figure: Figure) -> bool:
     """Whether a date plainly belongs to the figure after it. `start` is where the previous figure ends."""
     lead, gap = text[start : date.start], text[date.end : figure.start]
-    if re.fullmatch(r"(?:['’]s|\)?:)?\s*", gap):
+    if re.fullmatch(r"(?:(?:['’]s|\)?:)(?:\s+\w+){0,2})?\s*", gap):
         return True
     if start and not _NEW_CLAUSE.search(lead) and "(" not in lead:
         return False
@@ -86,7 +86,7 @@ def _introduces(text: str, start: int, date: Figure, figure: Figure) -> bool:
     if is_base(text, date) or _COMPARES.search(lead) or _SUBORDINATE.search(lead):
         return False
     is_opening = re.match(r"(?i)\s*\(?(?:in|for|at|as|on|during|by|im|zum|en|au)\b", lead)
-    return not _NEW_CLAUSE.search(gap.removeprefix(",") if is_opening else gap)
+    return not _NEW_CLAUSE.search(gap.removeprefix(",") if is_opening else gap.removeprefix("):"))
 
 
 def without_labels(text: str, labels: Iterable[str]) -> str:

@@ -19,6 +19,7 @@ from depone.evidence.figures.notes import scales_in, units_in
 from depone.evidence.figures.numerals import Style, style_of
 from depone.evidence.figures.reading import LOCATOR, read_figures
 
+_MAX_RESULTS = 5
 _WHAT_DIFFERS = {
     "scale": "has the wrong scale",
     "unit": "has another unit than in the source",
@@ -48,6 +49,8 @@ class Judgement:
     unverified: list[str] = field(default_factory=list)
     calculations: list[str] = field(default_factory=list)
     has_figures: bool = False
+    supporting: set[int] = field(default_factory=set)
+    """The positions of the citations that its quantities come from."""
 
 
 class _Option(NamedTuple):
@@ -177,13 +180,19 @@ class _Judge:
     def _judge_quantity(self, figure: Figure) -> None:
         judgement = self._judgement
         options = list(self._options(figure, calculated=False))
-        if not any(option.rank(figure) < (0, 0, True) for option in options):
+        # The first number of "20-21%" may match a plain 20 by chance, so calculations are tried for it as well.
+        is_range = len({reading.unit for reading in figure.readings}) > 1
+        if is_range or not any(option.rank(figure) < (0, 0, True) for option in options):
             options += self._options(figure, calculated=True)
         best = min(options, key=lambda option: option.rank(figure), default=None)
         if best and not best.faults:
             judgement.has_figures |= not figure.optional
             self._supports[figure] = [option.cited for option in options if not option.faults]
-            judgement.calculations += best.cited.steps
+            equals = [option.cited for option in options if option.rank(figure)[:3] == best.rank(figure)[:3]]
+            judgement.supporting.update(at for cited in equals if not figure.optional for at in cited.origins)
+            # A rounded figure, such as one end of a range, may stand for several results.
+            for cited in [each for each in equals if each.steps][:_MAX_RESULTS]:
+                judgement.calculations += cited.steps
             for doubt in best.doubts:
                 self._doubt(figure.text, doubt)
         elif figure.optional:

@@ -1,6 +1,7 @@
 """One search, from a question to evidence: keywords, embeddings, reranking, and the layout of the pages found."""
 
 import contextlib
+import re
 import sqlite3
 from collections.abc import Callable, Collection, Sequence
 
@@ -17,6 +18,10 @@ from depone.tools.sources.reranking import Reranking
 
 _PAGE_TABLE_CHARS = 3_000
 """A table on a page is shown whole up to this size, since a statement's rows are mostly used together."""
+_FOOTER_CHARS = 160
+_HAS_AMOUNT = re.compile(r"[$€£¥%]|\d[,.]\d")
+_LEADING = 2
+"""So many of the first results may bring the table beside them."""
 
 
 class Search:
@@ -76,7 +81,29 @@ class Search:
             if (place := (passage.source, passage.block.page)) not in pages:
                 results += [(passage.source, passage.block)] * bool(files[passage.source])
             elif (best := next((at for at in order if pieces[at][0] == place), None)) is not None:
-                order.remove(best)
-                results.append((passage.source, pieces[best][1]))
+                for at in _with_its_table(pieces, scores, best, is_leading=len(results) < _LEADING):
+                    if at in order:
+                        order.remove(at)
+                        results.append((passage.source, pieces[at][1]))
         spare = [(pieces[at][0][0], pieces[at][1]) for at in order if scores[at] and pieces[at][1].kind != "heading"]
         return (results + spare)[:limit]
+
+
+def _with_its_table(
+    pieces: Sequence[tuple[tuple[str, int], Block]], scores: Sequence[float], best: int, *, is_leading: bool
+) -> list[int]:
+    """Return the pieces to show for a page's best one, which may only speak of the table that has the figures."""
+    place, block = pieces[best]
+    beside = [at for at in (best + 1, best - 1) if 0 <= at < len(pieces) and pieces[at][0] == place]
+    tables = [at for at in beside if pieces[at][1].kind == "rows"]
+    if block.kind == "rows" or not tables:
+        return [best]
+    is_short = len(block.text) < _FOOTER_CHARS
+    if tables[0] > best and block.text.endswith(":"):  # A short lead-in is repeated in the table's caption.
+        return [tables[0]] if is_short else [best, tables[0]]
+    table = max(tables, key=lambda at: scores[at])
+    if scores[table] * 2 < scores[best]:
+        return [best]
+    if is_short and pieces[table][1].heading == block.heading and not _HAS_AMOUNT.search(block.text):
+        return [table]  # a footer or a title, which scored by the heading that it shares with the table
+    return [best, table] if is_leading else [best]
