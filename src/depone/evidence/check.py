@@ -118,8 +118,11 @@ def _check_claim(claim: Claim, library: Library, question: str) -> Verdict:
         return Verdict(claim, (Fault("citation", "", "It has no citation. Quote a source, or leave the claim out."),))
     faults: list[Fault] = []
     choices: list[list[Citation]] = []
+    # A claim repeats the words of its quotes wherever they stand, so only its other words can name a place.
+    quoted = {word for citation in claim.citations for word in re.findall(r"[^\W\d]+", citation.quote.lower())}
+    naming = " ".join(word for word in re.findall(r"\w+", claim.text.lower()) if word not in quoted)
     for citation in claim.citations:
-        places = library.places(citation, claim.text) if len(citation.quote) <= quotes.MAX_QUOTE_CHARS else []
+        places = library.places(citation, naming) if len(citation.quote) <= quotes.MAX_QUOTE_CHARS else []
         if places and (quotes.is_substantial(citation.quote) or _is_whole(places[0])):
             choices.append(places)
             continue

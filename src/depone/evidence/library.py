@@ -104,8 +104,7 @@ class Library:
 def _rank(place: Citation, given: Citation, claim: str) -> tuple[bool, bool, int]:
     """Prefer the position that a citation came with, and then the sheet, heading or header that the claim names."""
     named = set(re.findall(r"\w+", f"{place.sheet or ''} {place.heading} {place.header}".lower()))
-    # A claim repeats the words of its own passage, and small words, whichever place it means.
-    named &= set(re.findall(r"\w+", claim.lower())) - set(re.findall(r"\w+", place.passage.lower())) - _SMALL_WORDS
+    named &= set(re.findall(r"\w+", claim.lower())) - _SMALL_WORDS
     is_elsewhere = place.place != given.place
     return (
         is_elsewhere,

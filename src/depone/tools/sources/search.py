@@ -20,6 +20,7 @@ _PAGE_TABLE_CHARS = 3_000
 """A table on a page is shown whole up to this size, since a statement's rows are mostly used together."""
 _FOOTER_CHARS = 160
 _HAS_AMOUNT = re.compile(r"[$€£¥%]|\d[,.]\d")
+_LEADS_IN = re.compile(r"(?i):$|\b(?:below|following tables?|as follows)\b[^.]*\W*$")
 _LEADING = 2
 """So many of the first results may bring the table beside them."""
 
@@ -99,10 +100,11 @@ def _with_its_table(
     if block.kind == "rows" or not tables:
         return [best]
     is_short = len(block.text) < _FOOTER_CHARS
-    if tables[0] > best and block.text.endswith(":"):  # A short lead-in is repeated in the table's caption.
-        return [tables[0]] if is_short else [best, tables[0]]
+    if tables[0] > best and _LEADS_IN.search(block.text[-_FOOTER_CHARS:]):
+        # A short lead-in that ends with a colon is repeated in the table's caption.
+        return [tables[0]] if is_short and block.text.endswith(":") else [best, tables[0]]
     table = max(tables, key=lambda at: scores[at])
-    if scores[table] * 2 < scores[best]:
+    if scores[table] * 3 < scores[best]:
         return [best]
     if is_short and pieces[table][1].heading == block.heading and not _HAS_AMOUNT.search(block.text):
         return [table]  # a footer or a title, which scored by the heading that it shares with the table
