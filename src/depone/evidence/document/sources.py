@@ -9,6 +9,7 @@ from depone.core.claims import Citation
 from depone.documents.cells import is_row, is_rule, read_cells
 from depone.documents.headers import column_labels, parse_context
 from depone.evidence.figures.notes import ELSEWHERE, PRINTED, scales_in
+from depone.evidence.figures.wording import direction_of_cell
 
 _ROW = re.compile(r", (row \d+)$")
 _DIGITS = 4
@@ -82,7 +83,8 @@ class Source:
 
     @property
     def quoted(self) -> str:
-        return self.passage if self.is_row else f'"{self.passage}"'
+        has_marks = self.passage.startswith("“") and self.passage.endswith("”")
+        return self.passage if self.is_row or has_marks else f'"{self.passage}"'
 
 
 def _columns(header: list[list[str]]) -> tuple[list[str], list[str], str]:
@@ -101,7 +103,10 @@ def _columns(header: list[list[str]]) -> tuple[list[str], list[str], str]:
 
 def _labelled(row: list[str], labels: list[str], symbol: str) -> str:
     row = [f"{row[0]} ({symbol})" if symbol else row[0], *row[1:]]
-    cells = itertools.zip_longest(labels, row, fillvalue="")
+    cells: list[tuple[str, str]] = []
+    for label, cell in itertools.zip_longest(labels, row, fillvalue=""):
+        ends_change = label and cells and cells[-1][0] == label and direction_of_cell(cells[-1][1])  # "down | 4%"
+        cells.append((label, f"{cells.pop()[1]} {cell}" if ends_change else cell))
     return " | ".join(f"{label}: {cell}" if label else cell for label, cell in cells if cell)
 
 
