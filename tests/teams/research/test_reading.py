@@ -6,7 +6,7 @@ import pytest
 from depone import Budget, Reason, teams
 from depone.evidence.document.layout import Page
 from depone.testing import ScriptedModel, call, claim, prompt_text
-from tests.teams.research.corpus import QUESTION, listed, read, script, source_of, write_contracts
+from tests.teams.research.corpus import QUESTION, listed, read, research, script, source_of, write_contracts
 
 APPROVES = {"You are the critic": lambda request: {"approved": True}}
 
@@ -106,3 +106,17 @@ async def test_text_that_fits_one_prompt_needs_no_reader(renewing, team):
     model = ScriptedModel({"You are the researcher": [call("read_all", looking_for="All"), answer], **APPROVES})
     outcome = await team.run("Summarise.", model=model)
     assert (outcome.output, len(outcome.coverage.read_in_full)) == ("The last ends in March.", 20)
+
+
+@pytest.mark.parametrize(("effort", "role"), [("low", "analyst"), ("high", "lead")])
+async def test_every_effort_can_read_every_file(renewing, tmp_path, effort, role):
+    steps = script() | {f"You are the {role}": research, "You are the writer": ["7 contracts renew [F1]."]}
+    team = teams.load("research", sources=[tmp_path], settings={"effort": effort})
+    outcome = await team.run(QUESTION, model=ScriptedModel(steps))
+    assert (outcome.reason, listed(outcome.output)) == (None, renewing)
+
+
+async def test_a_pass_keeps_within_a_budget_of_tokens(renewing, team):
+    outcome = await team.run(QUESTION, model=ScriptedModel(script()), budget=Budget(tokens=9_000))
+    assert (outcome.reason, outcome.usage.tokens <= 9_000) == (Reason.TOKEN_BUDGET, True)
+    assert 0 < len(outcome.coverage.not_reached) == 20 - len(outcome.coverage.read_in_full) < 20
