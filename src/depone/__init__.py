@@ -1,5 +1,8 @@
 """Depone runs teams of LLM agents: cited, bounded, durable and measured."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from depone.core.attachments import Attachment
 from depone.core.claims import Citation, Claim, Evidence
 from depone.core.document import CitedDocument, Coverage, LeftOut, Objection
@@ -20,7 +23,6 @@ from depone.core.messages import Message, ToolCall, ToolSpec
 from depone.core.outcome import Outcome, Pending, UnwrapError
 from depone.core.status import Reason, Status
 from depone.core.usage import Budget, Usage
-from depone.evidence.document.export import save_answer
 from depone.guided import propose
 from depone.runtime.agent.proposals import use_proposer
 from depone.runtime.comms.artifacts import Artifact
@@ -35,6 +37,16 @@ from depone.runtime.run.context import Context
 from depone.runtime.run.run import Run
 from depone.runtime.run.runner import execute
 from depone.store.blackboard import Entry
+
+if TYPE_CHECKING:
+    from depone.evidence.document.export import save_answer
+else:
+
+    def __getattr__(name: str) -> object:
+        if name != "save_answer":
+            raise AttributeError(f"module 'depone' has no attribute {name!r}")
+        return importlib.import_module("depone.evidence.document.export").save_answer
+
 
 # Lower layers cannot import these two, so they are handed in.
 use_starter(execute)

@@ -257,6 +257,7 @@ import sys, depone, depone.testing
 assert not {"aiohttp", "genai_prices", "openai", "anthropic"} & set(sys.modules)
 for _ in range(2):
     print(depone.Agent("a", "Greet.").run_sync("Hello.", model="chat:m").output)
+assert not {"depone.evidence.quotes", "depone.evidence.figures"} & set(sys.modules), "only runs that cite need these"
 """
     with ScriptedServer(["Hi.", "Again."]) as server:
         command = [sys.executable, "-W", "error::ResourceWarning", "-c", code]

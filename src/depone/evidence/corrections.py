@@ -2,10 +2,12 @@
 
 import copy
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from depone.core.encoding import Json
-from depone.evidence.check import Verdict
+
+if TYPE_CHECKING:
+    from depone.evidence.check import Verdict
 
 _FAILED = "Code could not accept these claims. The rest of your reply is kept.\n\n{faults}\n\n"
 IN_A_LIST = _FAILED + "Reply in the same form, with only these claims, corrected. Omit any that you cannot support."
@@ -32,7 +34,7 @@ _SCHEMA = _object(corrections={"type": "array", "items": _object(number={"type":
 class Correction:
     """A request to replace some claims of a reply. `value` is that reply as JSON, and `verdicts` are on its claims."""
 
-    def __init__(self, value: Any, verdicts: Sequence[Verdict]) -> None:
+    def __init__(self, value: Any, verdicts: Sequence["Verdict"]) -> None:
         self._value = value
         self._written = list(_claims(value))
         self._failed: dict[int, Verdict] = {}

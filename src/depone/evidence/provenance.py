@@ -5,7 +5,6 @@ from typing import Any
 
 from depone.core.claims import Citation, Claim, Evidence
 from depone.core.encoding import Json, digest, plain
-from depone.evidence.quotes import find
 
 _POSITION = ("line", "page", "sheet", "row")
 
@@ -54,6 +53,8 @@ class Provenance:
 
 def _as_evidence(citation: Citation) -> Evidence:
     """Return a citation's whole sentence or row, so that quoting it again gives the same context and position."""
+    from depone.evidence.quotes import find
+
     start, _ = next(find(citation.quote, citation.context), (0, 0))
     up = citation.context.count("\n", 0, start)
     return Evidence(

@@ -17,6 +17,8 @@ from depone.store.store import Owner, Store, content_hash, sharing_mark
 Commit: TypeAlias = Callable[[Owner, Sequence[Record], Mapping[str, str], Json | None], Awaitable[None]]
 
 _TOOL_CALL = re.compile(r".*/\d+\.\d+")
+_WITHOUT_VALUES = frozenset({Kind.RESERVE, Kind.REPLY, Kind.ERROR})
+"""Records that hold no value of the user's, and so no attachment."""
 _LINGER_SECONDS = 0.005
 """How long a record that nobody waits for may hold on, to share the next commit."""
 
@@ -123,7 +125,8 @@ class Journal(Index):
         """Record something. It is durable within moments, and certainly once `flush` returns."""
         record = Record(path, kind, body, time.time())
         self.apply(record)
-        self.keep_attachments(body)
+        if kind not in _WITHOUT_VALUES:
+            self.keep_attachments(body)
         if self._owner:
             self._records.append(record)
             if not self._timer and not self._writer:

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -11,9 +11,6 @@ from depone.core.claims import Claim
 from depone.core.document import CitedDocument, Sentence, is_document
 from depone.core.encoding import as_text
 from depone.core.messages import Message
-from depone.evidence.check import check_claims
-from depone.evidence.document.markdown import Writer
-from depone.evidence.document.sources import Source, shorten
 from depone.evidence.provenance import Provenance
 
 M = TypeVar("M", bound=BaseModel)
@@ -48,10 +45,13 @@ class Findings:
         before = len(self._all)
         shown = self._marked(value)
         added = list(self._all.items())[before:]
+        if not added:
+            return as_text(shown)
+        from depone.evidence.document.describe import describe
+
         listed = describe((f"[{name}]", claim) for name, claim in added)
-        if shown == [f"{claim.text} [{name}]" for name, claim in added] and added:
-            return listed
-        return f"{as_text(shown)}\n\n{listed}" if added else as_text(shown)
+        is_only_claims = shown == [f"{claim.text} [{name}]" for name, claim in added]
+        return listed if is_only_claims else f"{as_text(shown)}\n\n{listed}"
 
     def introduce(self, value: Any) -> str:
         """Return the ids and texts of the new findings in a plain value, for an agent that has already seen it."""
@@ -71,6 +71,8 @@ class Findings:
 
     def _document(self, document: CitedDocument) -> str:
         """A draft that comes back to its writer has the marks of the findings that it was written from."""
+        from depone.evidence.document.markdown import Writer
+
         earlier = dict(self._all)
 
         def mark(sentence: Sentence) -> str:
@@ -90,6 +92,8 @@ class Findings:
             return None
         if self._provenance.vouch(claim).checks:
             return claim
+        from depone.evidence.check import check_claims
+
         return next(iter(check_claims(claim, self._provenance.evidence_in(value)).passed), None)
 
     def _id(self, claim: Claim) -> str:
@@ -105,25 +109,6 @@ def readable(value: Any) -> Any:
         hidden = "blocks" if is_document(value) else "offset" if value.keys() >= {"source", "quote"} else None
         return {key: readable(item) for key, item in value.items() if key != hidden}
     return list(map(readable, value)) if isinstance(value, list) else value
-
-
-def describe(claims: Iterable[tuple[str, Claim]]) -> str:
-    """Return labelled claims for a prompt, each with the sentences or rows that it cites."""
-    lines, previous = [], ""
-    for label, claim in claims:
-        lines.append(f"{label} {claim.text}")
-        for source in dict.fromkeys(map(Source.of, claim.citations)):
-            if source.context and source.table != previous:
-                lines.append(f"   Under: {source.context}")
-            lines.append(f"   {source.place}: {source.quoted}")
-            previous = source.table
-        lines += [f"   {remark}" for remark in remarks(claim)]
-    return "\n".join(lines)
-
-
-def remarks(claim: Claim) -> Iterator[str]:
-    yield from (f"Calculated: {shorten(calculation)}" for calculation in claim.calculations)
-    yield from (f"Code could not judge: {doubt}" for doubt in claim.unverified)
 
 
 def _covering(claim: Claim, findings: dict[str, Claim]) -> list[str]:

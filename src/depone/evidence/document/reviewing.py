@@ -7,7 +7,7 @@ from depone.core.claims import Claim
 from depone.core.document import Block, CitedDocument, Sentence, is_document
 from depone.core.encoding import plain
 from depone.core.outcome import Outcome
-from depone.evidence.document.findings import describe, remarks
+from depone.evidence.document.describe import describe, remarks
 from depone.evidence.document.layout import SIGNS, Page
 from depone.evidence.document.markdown import Writer
 from depone.evidence.sentences import sentence_ends

@@ -8,6 +8,7 @@ import dataclasses
 import json
 import re
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from depone.core.attachments import Attachment
@@ -74,6 +75,8 @@ def _with_ids(message: Message, ids: list[str]) -> Message:
 
 def without_attachments_in_results(messages: Sequence[Message]) -> list[Message]:
     """For wires whose tool results are only text: a user's message after a step's last result carries them instead."""
+    if not any(map(attrgetter("attachments"), messages)):
+        return list(messages)
     sent: list[Message] = []
     waiting: list[Message] = []
     for message in messages:

@@ -4,6 +4,7 @@ import asyncio
 import dataclasses
 import tempfile
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from pathlib import Path
 
 from depone.core.attachments import Attachment
@@ -34,7 +35,7 @@ async def with_attachments(request: Request, model: Model, journal: Journal, not
     Raise ModelError if one in the task cannot be shown. One in a tool's result or in an earlier turn becomes a note,
     because otherwise it would stop every later turn of its conversation.
     """
-    if not any(message.attachments for message in request.messages):
+    if not any(map(attrgetter("attachments"), request.messages)):
         return request
     messages = list(request.messages)
     if not model.vision and messages[-1].role == "user" and messages[-1].attachments:

@@ -9,7 +9,6 @@ from typing import Any
 from depone.core.claims import Claim
 from depone.core.document import LeftOut
 from depone.core.encoding import Json, dumps
-from depone.evidence.check import check_claims_async
 from depone.evidence.corrections import Correction
 from depone.evidence.document.findings import findings_in
 from depone.runtime.agent.transcript import Transcript
@@ -69,6 +68,8 @@ class _Typed:
     async def read(self, text: str, is_last: bool) -> Answer:
         if self._type.schema is None:
             return Answer(text)
+        from depone.evidence.check import check_claims_async
+
         asked, self._asked = self._asked, None
         try:
             value, output = self._type.read(text, asked.apply if asked else None)

@@ -13,7 +13,6 @@ from depone.core.attachments import Attachment, media_type_of, with_labels
 from depone.core.claims import Evidence
 from depone.core.encoding import Json, as_text, compact, dumps, plain
 from depone.core.errors import ConfigError
-from depone.evidence.echoes import without_echoes
 from depone.evidence.provenance import Provenance
 from depone.evidence.render import render
 from depone.runtime.definitions.tool import Invocation, ToolResult
@@ -94,6 +93,8 @@ def _result_of(call: Invocation, value: Any, provenance: Provenance, for_model: 
 
 def _as_source(call: Invocation, text: str) -> Json:
     """All that it returned is evidence, except what only repeats the model's own arguments."""
+    from depone.evidence.echoes import without_echoes
+
     if not text:
         return {"value": "Nothing was found.", "evidence": []}
     name, pieces = call.tool.name, without_echoes(text, call.arguments)
