@@ -195,6 +195,12 @@ async def test_an_increase_is_not_given_for_the_amount_itself(ask):
     assert outcome.reason == "missing_evidence"
 
 
+async def test_a_narrower_item_is_not_given_for_the_one_asked_about(ask):
+    outcome = await ask("What was revenue in 2022?", "report.md", "In 2022, deferred revenue was $12.4 billion.")
+
+    assert outcome.reason == "missing_evidence"
+
+
 @pytest.mark.parametrize("question", ["What is the total?", "What was the total on the receipt?"])
 async def test_a_receipts_total_is_not_its_points(ask, question):
     assert (await ask(question, "receipt.txt", RECEIPT)).claims[0].text == "$44.28 (TOTAL)"

@@ -83,7 +83,7 @@ def cells_of_row(citation: Citation, texts: list[str], is_label: Callable[[str],
         return
     columns = labels_by_column(header, len(texts))
     # A name that stands over only one of several columns, in a row of its own, was merged over all of them.
-    lone = [names.pop() for row in header if len(names := set(row[1:]) - {""}) == 1]
+    lone = [found.pop() for row in header if len(found := set(row[1:]) - {""}) == 1]
     shared = lone if len(header) > 1 and len(texts) > 2 else []
     keys = [at for at, text in enumerate(texts) if is_label(text)] or [0]
     row = ", ".join(texts[at] for at in keys)

@@ -1,5 +1,6 @@
 """Choosing what answers a question: a table's cell, some sentences, or nothing."""
 
+import itertools
 import math
 import re
 from collections import Counter
@@ -139,7 +140,11 @@ def _needed_by_sentence(question: Question, sentence: Sentence, passages: Sequen
         return needed
     # A long report mentions a line item in many sentences, and few of them state it.
     subject = question.required - question.names
-    is_stated = subject | question.terms & terms("total") <= terms(sentence.text[: figures[0].start])
+    before = sentence.text[: figures[0].start]
+    # "Deferred revenue of $12 billion" does not state the revenue.
+    pairs = itertools.pairwise(["", *before.split()])
+    is_named = any(subject & terms(word) and essential(previous) <= question.terms for previous, word in pairs)
+    is_stated = is_named and question.terms & terms("total") <= terms(before)
     is_passing_mention = len(subject) == 1 and not is_stated and "how many" not in question.text.lower()
     return math.inf if is_passing_mention or needed >= _WITHOUT_A_NAME else max(needed, _FOR_A_YEARS_FIGURE)
 

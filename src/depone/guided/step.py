@@ -144,7 +144,7 @@ class GuidedStep:
 
         def load() -> T:
             self._step.notify(f"Guided mode: {work}.")
-            return kind(self._step.notify)
+            return background.start(kind.__name__, lambda: kind(self._step.notify)).result()  # Search may have it.
 
         try:
             return await background.once(work, load)
