@@ -249,7 +249,7 @@ async def diagnose(run_id: str, *, store: Location = None) -> "builtins.list[Fin
     from depone.evals import diagnosis  # slow to import
 
     async with open_store(store) as opened:
-        return diagnosis.diagnose(await Trace.load(opened, run_id))
+        return await diagnosis.diagnose_stored(opened, await Trace.load(opened, run_id))
 
 
 async def export(run_id: str, file: str | os.PathLike[str], *, store: Location = None) -> None:

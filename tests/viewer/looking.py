@@ -1,9 +1,13 @@
 """Runs to look at, and a viewer to look with."""
 
 import asyncio
+import os
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from urllib.parse import quote
+
+from playwright.sync_api import expect
 
 from depone import Agent, Claim, team, tool
 from depone.testing import ScriptedModel, ScriptedServer, call, claim
@@ -39,6 +43,23 @@ async def busy_shop(run, task: str) -> str:
     return refunded.unwrap()
 
 
+@tool
+def send_and_die(ledger: str) -> str:
+    Path(ledger).write_text("sent\n")
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@team
+async def doomed(run, task: str) -> str:
+    return await run.call(send_and_die, ledger=task)
+
+
+@team
+async def three_refunds(run, task: str) -> list[str]:
+    calls = [run.call(refund, ledger=task, amount=amount) for amount in (10, 20, 9000)]
+    return list(map(str, await asyncio.gather(*calls, return_exceptions=True)))
+
+
 def clerk(request):
     """The task is the ledger's path."""
     first, last = request.messages[0].content, request.messages[-1].content
@@ -57,6 +78,12 @@ def research(folder, text=POLICY, said="A refund takes 5 to 7 days.", quoted=QUO
 
     read, found = call("read_file", source="refunds.md"), [claim(said, "refunds.md", quoted)]
     return ask, ScriptedModel({"You skim": [read, "[]"], "You study": [read, found], "You write": [found]})
+
+
+def go_to(tab, view):
+    link = tab.get_by_role("navigation", name="Views").get_by_role("link", name=view)
+    link.click()
+    expect(link).to_have_attribute("aria-current", "page")
 
 
 class Viewer:
@@ -87,6 +114,10 @@ class Viewer:
 
     def run(self, *arguments, **options):
         return self.start(*arguments, **options).result()
+
+    def wait_for(self, coroutine):
+        """Playwright holds this thread's event loop, so the coroutine runs in another."""
+        return self._threads.submit(asyncio.run, coroutine).result()
 
     def link_to(self, run_id):
         return f"{self.link}&run={quote(run_id, safe='')}"

@@ -9,18 +9,12 @@ from depone import Agent, Attachment, team, teams, tool
 from depone.testing import ScriptedModel, call, claim
 from tests.cli.commands import depone
 from tests.pictures import picture, scan
-from tests.viewer.looking import QUOTE, research, shop
+from tests.viewer.looking import QUOTE, go_to, research, shop
 
 pytestmark = pytest.mark.xdist_group("browser")
 
 VIEWS = ["Answer", "Timeline", "Tree", "Blackboard", "Messages", "Usage", "Diagnosis"]
 MARKUP = '</script><script>alert("hi")</script> <img src="picture.png" onerror="alert(1)"> ![x](picture.png) <!--'
-
-
-def go_to(tab, view):
-    link = tab.get_by_role("navigation", name="Views").get_by_role("link", name=view)
-    link.click()
-    expect(link).to_have_attribute("aria-current", "page")
 
 
 def test_a_citation_leads_to_its_line_as_it_was_read_and_then_to_the_agent_that_read_it(viewer, tab, tmp_path):

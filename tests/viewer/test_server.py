@@ -8,6 +8,8 @@ import pytest
 from depone import Agent, Budget, runs
 from depone.core.errors import ConfigError
 from depone.models.base import ModelError
+from depone.store.connect import open_store
+from depone.store.database import query
 from depone.teams.batch import run_batch
 from depone.testing import ScriptedModel, ScriptedServer
 from depone.viewer.server import serving
@@ -23,8 +25,8 @@ async def client(store):
             yield session
 
 
-async def get(session, path, **query):
-    async with session.get(f"/api/{path}", params=query) as response:
+async def get(session, path, **parameters):
+    async with session.get(f"/api/{path}", params=parameters) as response:
         return await response.json()
 
 
@@ -89,8 +91,8 @@ async def test_runs_are_searched_filtered_and_paged_and_batches_are_summed(any_s
 
     async with client(any_store) as session:
 
-        async def tasks(**query):
-            return [run["task"] for run in (await get(session, "runs", **query))["runs"]]
+        async def tasks(**filters):
+            return [run["task"] for run in (await get(session, "runs", **filters))["runs"]]
 
         assert await tasks(q="åRE 54") == ["Visit Åre 54."]
         assert await tasks(q="%") == await tasks(status="waiting") == await tasks(team="shop") == ["100% off"]
@@ -99,6 +101,25 @@ async def test_runs_are_searched_filtered_and_paged_and_batches_are_summed(any_s
         assert first["has_more"] and len({*rest, *(run["task"] for run in first["runs"])}) == 55
         assert [(b["id"], b["statuses"]) for b in await get(session, "batches")] == [("trip", {"completed": 55})]
         assert (await get(session, "batch", id="trip"))["calls"] == 55
+        rows = (await get(session, "rows", batch="trip", status="completed", after=53))["runs"]
+        assert [(row["position"], row["label"]) for row in rows] == [(54, "Åre 53"), (55, "Åre 54")]
+
+        # A batch of an earlier version has runs, but no stored input.
+        async with open_store(any_store) as opened:
+            await opened.database.write(query("DELETE FROM batch_rows"))
+        assert (await get(session, "batch", id="trip"))["statuses"] == {"completed": 55}
+        rows = (await get(session, "rows", batch="trip", q="åre 5"))["runs"]
+        assert "Visit Åre 54." in {row["label"] for row in rows}
+
+
+async def test_deleting_a_batchs_runs_removes_its_rows_even_those_that_never_ran(store, tmp_path):
+    (tmp_path / "in.csv").write_text("city,days\nOslo,1\nBergen,1,extra\n")
+    options = {"model": ScriptedModel(["Cold."]), "tags": {"tenant": "north"}}
+    await run_batch(Agent("guide", "Say."), "Visit {city}.", tmp_path / "in.csv", tmp_path / "out.csv", **options)
+    async with client(store) as session:
+        assert (await get(session, "batches"))[0]["statuses"] == {"completed": 1, "failed": 1}
+        await runs.delete(tags={"tenant": "north"})
+        assert await get(session, "batches") == []
 
 
 async def test_following_seq_sends_only_what_changed_and_ends_with_the_whole_tree(any_store, tmp_path):

@@ -16,6 +16,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from depone.cli.printing import dollars
 from depone.cli.terminal import STATUS_STYLES, call_line, family, one_line, printable, styled
 from depone.core.events import Event
 from depone.core.records import Kind, Record, lineage, parent_of
@@ -138,7 +139,7 @@ class LiveTree:
         tokens, cost = sum(s.usage.tokens for s in row.spans), sum(s.usage.cost or 0.0 for s in row.spans)
         spent = f"{_short(tokens) + ' tok' if tokens else '':>11}"
         if self._trace.root.usage.cost:
-            spent += f"{f'${cost:,.4f}' if cost else '':>9}"
+            spent += f"{dollars(cost) if cost else '':>9}"
         line += styled(f"{spent}  ", "dim")
         if len(row.spans) == 1:
             return line + self._activity(row.spans[0], state, width - line.cell_len)

@@ -1,5 +1,6 @@
 """An outcome as terminal text, Markdown or JSON."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
@@ -61,7 +62,10 @@ def usage_rows(usage: Usage) -> tuple[list[str], list[list[str]]]:
 
 
 def dollars(cost: float | None) -> str:
-    return "unknown" if cost is None else f"${cost:,.4f}"
+    if cost is None:
+        return "unknown"
+    # A cost that four decimals would round to nothing gets two significant digits.
+    return f"${cost:,.{1 - math.floor(math.log10(cost)) if 0 < cost < 0.0001 else 4}f}"
 
 
 def _usage_notes(outcome: Outcome[Any]) -> Iterator[str]:

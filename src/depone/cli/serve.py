@@ -17,7 +17,7 @@ import typer
 from depone import control
 from depone.cli import options as o
 from depone.cli.run import advise_on_model
-from depone.cli.running import interruptible, with_store
+from depone.cli.running import interruptible, is_missing, with_store
 from depone.cli.terminal import tell
 from depone.control.config import Config, read_config
 from depone.core.encoding import Json
@@ -55,6 +55,8 @@ def ui(
     store, setup = flags.store, _setup(flags)
     if run_id:
         with_store(store, lambda opened: opened.get(run_id))
+    elif is_missing(named := store or os.environ.get("DEPONE_STORE")):
+        tell(f"There is no store at {named}, so this is a new, empty one. If you expected runs, check that path.")
 
     async def run() -> None:
         async with serving(store, port, setup) as link:

@@ -5,19 +5,18 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from depone import control
 from depone.cli.printing import print_outcome, save
 from depone.cli.terminal import STATUS_STYLES, console, one_line, print_json, styled, tell
-from depone.control import open_pending
 from depone.core.attachments import labelled_text
 from depone.core.claims import Evidence
 from depone.core.encoding import Json, as_text, compact, plain
-from depone.core.envelope import causal_chain
+from depone.core.envelope import Envelope, causal_chain
 from depone.core.errors import ConfigError
 from depone.core.messages import Message
 from depone.core.outcome import Outcome
 from depone.core.records import Kind
 from depone.core.status import Reason, Status
-from depone.store.schema import run_space
 from depone.store.store import INTERRUPTED, RUNNING, Store
 from depone.store.trace import Span, Trace
 
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
 
 async def show_run(store: Store, run_id: str, as_json: bool, location: str | None) -> None:
     info, trace = await store.get(run_id), await Trace.load(store, run_id)
-    state, pending = await store.state(info), await open_pending(store, run_id, trace)
+    state, pending = await store.state(info), await control.open_pending(store, run_id, trace)
     if as_json:
         so_far = Outcome(run_id=run_id, usage=trace.root.usage).to_json()
         summary = info.summary if info.summary and info.status != RUNNING else so_far
@@ -74,42 +73,49 @@ async def show_step(store: Store, run_id: str, name: str, as_json: bool) -> None
 
 
 async def show_board(store: Store, run_id: str, as_json: bool) -> None:
-    entries = await store.board(run_space(run_id)).history()
+    entries = await control.board_writes(store, await Trace.load(store, run_id))
     if as_json:
-        print_json(plain(entries))
+        print_json(entries)
         return
     if not entries:
         tell("This run wrote nothing on its blackboard.")
     out = console()
     for entry in entries:
-        out.print(styled(f"{entry.key}, version {entry.version}, by {entry.author}", "bold"))
-        out.print(styled(as_text(entry.value) + "\n"), soft_wrap=True)
+        title = f"{entry['key']}, version {entry['version']}, by {entry['author']}{_shared(entry, 'board')}"
+        out.print(styled(title, "bold"))
+        out.print(styled(as_text(entry["value"]) + "\n"), soft_wrap=True)
 
 
 async def show_messages(store: Store, run_id: str, message_id: str | None, as_json: bool) -> None:
     """Show all messages in order, or the chain of causes that led to one."""
-    envelopes = await store.events(run_space(run_id)).history()
+    envelopes = await control.envelopes(store, await Trace.load(store, run_id))
     if message_id:
-        envelopes = causal_chain(envelopes, message_id)
+        by_id = {each["id"]: each for each in envelopes}
+        chain = causal_chain(map(Envelope.from_json, envelopes), message_id)
+        envelopes = [by_id[each.id] for each in chain]
     if as_json:
-        print_json([envelope.to_json() for envelope in envelopes])
+        print_json(envelopes)
         return
     if not envelopes:
         tell("This run sent no messages and published no events.")
     out = console()
-    for envelope in envelopes:
-        cause = f", caused by {envelope.causation_id}" if envelope.causation_id else ""
-        out.print(
-            styled(f"{envelope.sender} -> {envelope.recipient}", "bold") + styled(f"  {envelope.id}{cause}", "dim")
-        )
-        out.print(styled(as_text(envelope.body) + "\n"), soft_wrap=True)
+    for each in envelopes:
+        cause = f", caused by {each['causation_id']}" if each["causation_id"] else ""
+        origin = _shared(each, "log") + (", from another run" if each.get("from_other_run") else "")
+        route = styled(f"{each['sender']} -> {each['recipient']}", "bold")
+        out.print(route + styled(f"  {each['id']}{cause}{origin}", "dim"))
+        out.print(styled(as_text(each["body"]) + "\n"), soft_wrap=True)
+
+
+def _shared(item: Json, kind: str) -> str:
+    return f", on the shared {kind} {item['shared']}".rstrip() if "shared" in item else ""
 
 
 async def show_diagnosis(store: Store, run_id: str, as_json: bool) -> None:
-    from depone.evals.diagnosis import diagnose
+    from depone.evals.diagnosis import diagnose_stored
 
     trace = await Trace.load(store, run_id)
-    findings = [{**plain(finding), "step": trace.spans[finding.path].number} for finding in diagnose(trace)]
+    findings = [{**plain(each), "step": trace.spans[each.path].number} for each in await diagnose_stored(store, trace)]
     if as_json:
         print_json({"run_id": run_id, "findings": findings})
         return
@@ -137,6 +143,7 @@ async def _details(store: Store, trace: Trace, span: Span) -> dict[str, Any]:
         passages = [Evidence(**passage) for passage in result.get("evidence", ())]
         return compact(
             arguments=span.arguments,
+            edited_arguments=result.get("edited"),
             result=as_text(result.get("value", "")),
             error=result.get("error"),
             hidden_error=result.get("detail"),
@@ -195,10 +202,10 @@ def _visible_children(span: Span) -> Iterator[Span]:
 def _label(span: Span, state: str) -> "Text":
     """`state` is the run's, which says what has become of a span with no end."""
     reply = span.body(Kind.REPLY) or {}
-    name = f"step {span.name}" if span.kind == "model" else span.name
-    label = styled(name, "bold" if span.kind in ("run", "team", "agent") else "")
+    label = styled(span.title, "bold" if span.kind in ("run", "team", "agent") else "")
     if span.kind == "tool":
-        label += styled(f" {one_line(as_text(span.arguments), 60)}")
+        arguments = (span.body(Kind.RESULT) or {}).get("edited", span.arguments)
+        label += styled(f" {one_line(as_text(arguments), 60)}")
     if span.status != "completed":
         unended = state if state in (RUNNING, Status.WAITING) else "unfinished"
         status = unended if span.status == RUNNING else span.status

@@ -4,13 +4,23 @@ The command line, the viewer, the servers and `depone.runs` are thin layers over
 """
 
 from depone.control.asking import ask, last_answer, prepare_ask
-from depone.control.decisions import DECISIONS, Decision, apply, decide, open_pending, propose, wait_until_recorded
+from depone.control.communication import board_writes, envelopes
+from depone.control.decisions import (
+    DECISIONS,
+    Decision,
+    apply,
+    decide,
+    open_pending,
+    propose,
+    unfinished_writes,
+    wait_until_recorded,
+)
 from depone.control.decisions import resume_any as resume
 from depone.control.deletion import delete
 from depone.control.edits import with_changes
 from depone.control.following import follow
 from depone.control.forks import fork
-from depone.control.listing import list_runs, needs_resume
+from depone.control.listing import list_runs, mentions, needs_resume, with_state
 from depone.control.replays import check_waiting, replay, step_again
 from depone.control.run import cancel, relaunch, start
 from depone.control.summaries import RunSummary, summarise
@@ -24,14 +34,17 @@ __all__ = [
     "Workers",
     "apply",
     "ask",
+    "board_writes",
     "cancel",
     "check_waiting",
     "decide",
     "delete",
+    "envelopes",
     "follow",
     "fork",
     "last_answer",
     "list_runs",
+    "mentions",
     "needs_resume",
     "open_pending",
     "prepare_ask",
@@ -43,7 +56,9 @@ __all__ = [
     "step_again",
     "summarise",
     "supervise",
+    "unfinished_writes",
     "wait_until_recorded",
     "with_changes",
+    "with_state",
     "workers_at",
 ]

@@ -9,7 +9,7 @@ from typing import Any, Literal, TypeAlias
 from depone.control import chats
 from depone.control.advice import decide_command, run_arguments
 from depone.control.edits import with_changes
-from depone.control.listing import needs_resume
+from depone.control.listing import needs_resume, with_state
 from depone.control.run import load_team, resume, wait_until_idle
 from depone.control.workers import workers_of
 from depone.core.encoding import compact
@@ -17,13 +17,13 @@ from depone.core.errors import AlreadyDecidedError, ConfigError, DeponeError, Ru
 from depone.core.outcome import Outcome, Pending
 from depone.core.records import Kind
 from depone.core.status import Reason
-from depone.runtime.agent.approvals import Offer, already_decided, has_expired
+from depone.runtime.agent.approvals import Offer, already_decided, has_expired, unknown_effect
 from depone.runtime.definitions.options import Options
 from depone.runtime.definitions.runnable import Runnable
 from depone.runtime.replay.family import Family, warning
 from depone.runtime.run import runner
 from depone.store.connect import open_store
-from depone.store.store import CANCEL, RUNNING, Store
+from depone.store.store import CANCEL, INTERRUPTED, RUNNING, Store
 from depone.store.trace import Trace
 
 Decision: TypeAlias = Literal["approve", "reject", "answer", "done", "retry", "failed"]
@@ -38,12 +38,18 @@ _MAX_NAME_CHARS = 200
 
 
 async def open_pending(store: Store, run_id: str, trace: Trace | None = None) -> list[Pending]:
-    """Return what still waits for a person. An approval says so if a fork or a parent has used that tool since."""
-    info = await store.get(run_id)
+    """Return what still waits for a person. An approval says so if a fork or a parent has used that tool since.
+
+    If the run's process has died, each write that it left without a result waits too, as it would after a resume.
+    """
+    info, state = await with_state(store, await store.get(run_id))
     if info.is_final or info.reason == Reason.CANCELLED:
         return []
     decided, trace = await store.signals(run_id), trace or await Trace.load(store, run_id)
-    if not (items := [item for item in trace.pending if item.id not in decided and not item.is_expired]):
+    asked = {item.id: item for item in trace.pending}
+    if state == INTERRUPTED and trace.last_seq == info.last_seq:
+        asked |= {item.id: item for item in unfinished_writes(trace).values()}
+    if not (items := [item for item in asked.values() if item.id not in decided and not item.is_expired]):
         return []
     records = await store.records(run_id, kinds=(Kind.SESSION, Kind.INHERITED))
     family = Family(store, run_id, info.setup.get("fork", {}), records)
@@ -55,6 +61,11 @@ async def open_pending(store: Store, run_id: str, trace: Trace | None = None) ->
         return dataclasses.replace(item, question=f"{warning(earlier, item.arguments)} Run it again?")
 
     return [await with_warning(item) for item in items]
+
+
+def unfinished_writes(trace: Trace) -> dict[str, Pending]:
+    """Return, by path, the question that a person would be asked about each write that has no result yet."""
+    return {path: unknown_effect(path, intent) for path, intent in trace.index.open_intents().items()}
 
 
 async def decide(

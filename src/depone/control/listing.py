@@ -1,6 +1,5 @@
 """Finding stored runs, and telling what state they are in."""
 
-import json
 import math
 from collections.abc import AsyncGenerator, Mapping
 
@@ -41,20 +40,28 @@ async def list_runs(
     filters += [(_HAS_TAG, list(tag)) for tag in check_tags(tags).items()]
     if conversation is not None:
         filters.append(("run_id IN (SELECT run_id FROM turns WHERE conversation = ?)", [str(conversation)]))
-    values, words = [value for _, values in filters for value in values], search.casefold().split()
+    values = [value for _, values in filters for value in values]
     sql = (
-        "SELECT created, run_id, team, reason, task, runs.* FROM runs WHERE (created, run_id) < (?, ?) "
-        f"{''.join(f'AND {clause} ' for clause, _ in filters)}ORDER BY runs.created DESC, runs.run_id DESC LIMIT ?"
+        "SELECT * FROM runs WHERE (created, run_id) < (?, ?) "
+        f"{''.join(f'AND {clause} ' for clause, _ in filters)}ORDER BY created DESC, run_id DESC LIMIT ?"
     )
     last: tuple[float, str] = (before, before_id)
     while page := await store.database.read(query(sql, *last, *values, _PAGE)):
-        for _, run_id, name, reason, task, *row in page:
-            text = f"{run_id} {name} {reason or ''} {as_text(json.loads(task))}".casefold() if words else ""
-            if all(word in text for word in words):
-                info, state = await with_state(store, RunInfo.from_row(row))
+        for stored in map(RunInfo.from_row, page):
+            last = stored.created, stored.run_id
+            if mentions(stored, search):
+                info, state = await with_state(store, stored)
                 if state == (status or state):
                     yield info, state
-        last = page[-1][0], page[-1][1]
+
+
+def mentions(info: RunInfo, search: str) -> bool:
+    """Return whether each of the words is in the run's id, team, task, tags or conversation, or in why it ended."""
+    if not (words := search.casefold().split()):
+        return True
+    fields = [info.run_id, info.team, info.task, info.setup.get("tags"), info.conversation, info.reason, info.detail]
+    text = " ".join(map(as_text, filter(None, fields))).casefold()
+    return all(word in text for word in words)
 
 
 async def with_state(store: Store, info: RunInfo) -> tuple[RunInfo, str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, fields
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal, Self, TypeVar
 
 from depone.core.encoding import Json, plain
 from depone.core.errors import ConfigError
@@ -28,6 +28,11 @@ class Envelope(Generic[T_co]):
     timestamp: float
     schema_version: int = 1
     """The version of the body's schema, as its sender states it."""
+
+    @classmethod
+    def from_json(cls, data: Json) -> Self:
+        """Read the fields that `to_json` writes, and ignore any others."""
+        return cls(**{field.name: data[field.name] for field in fields(cls)})
 
     def to_json(self) -> Json:
         """Return every field, as it is stored."""

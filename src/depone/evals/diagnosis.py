@@ -9,6 +9,7 @@ from depone import Reason
 from depone.core.encoding import Json, digest
 from depone.core.records import Kind, parent_of
 from depone.evals.words import is_negated, names_a_fix, overlap, plain_claims, prose, stems
+from depone.store.store import RUNNING, Store
 from depone.store.trace import Span, Trace
 
 FLOOD_TOKENS = 50_000
@@ -30,12 +31,30 @@ class Finding:
     detail: str
 
 
-def diagnose(trace: Trace) -> list[Finding]:
-    """Return the findings in the order of the run's steps. A healthy run has none."""
+def diagnose(trace: Trace, *, is_running: bool = False) -> list[Finding]:
+    """Return the findings in the order of the run's steps. A healthy run has none.
+
+    While the run `is_running`, a write without a result may simply be in progress.
+    """
     agents = [span for span in trace.spans.values() if span.kind == "agent"]
     findings = [finding for agent in agents for detect in _AGENT_DETECTORS for finding in detect(agent)]
     findings += [finding for detect in _RUN_DETECTORS for finding in detect(trace, agents)]
+    findings += _unknown_effects(trace, is_running)
     return sorted(findings, key=lambda finding: trace.spans[finding.path].number)
+
+
+async def diagnose_stored(store: Store, trace: Trace) -> list[Finding]:
+    """Diagnose a run whose process may still be alive."""
+    return diagnose(trace, is_running=await store.state(await store.get(trace.run_id)) == RUNNING)
+
+
+def _unknown_effects(trace: Trace, is_running: bool) -> Iterator[Finding]:
+    for path, intent in trace.index.open_intents().items():
+        if not is_running or any(child.reason == Reason.UNKNOWN_EFFECT for child in trace.spans[path].children):
+            detail = (
+                f"{intent['tool']} started, but its result was never recorded. It may or may not have taken effect."
+            )
+            yield Finding("unknown_effect", path, detail)
 
 
 def _tool_loop(agent: Span) -> Iterator[Finding]:

@@ -1,14 +1,90 @@
-"""Queries over the runs of a batch."""
+"""Queries over the rows and the runs of a batch."""
 
-from collections.abc import Sequence
+import itertools
+import json
+import time
+from collections.abc import AsyncIterator, Iterable, Sequence
+from dataclasses import dataclass
 
+from depone.core.encoding import dumps
 from depone.core.records import Kind, Record
 from depone.core.usage import Usage
 from depone.store.charges import charge_in, lost_calls
-from depone.store.database import Row, query
+from depone.store.database import Row, Script, insert, query
 from depone.store.store import RUNNING, RunInfo, Store, read_summary
 
+NOT_RUN = "not_run"
 _PAGE = 500
+_STATUS = f"CASE WHEN b.problem IS NULL THEN COALESCE(r.status, '{NOT_RUN}') ELSE 'failed' END"
+_LISTED = "batch_rows b LEFT JOIN runs r ON r.run_id = b.run_id"
+
+
+@dataclass(frozen=True, slots=True)
+class BatchRow:
+    """One row of the input that a batch was last given."""
+
+    position: int
+    """From 1, in the order of the results file."""
+    run_id: str | None
+    label: str = ""
+    """The cells that set it apart from the other rows."""
+    problem: str = ""
+    """Why it failed without an outcome of its own."""
+
+
+async def replace_rows(store: Store, batch: str, team: str, rows: Iterable[BatchRow]) -> None:
+    """Store the batch's present input. Its runs alone cannot tell which rows are malformed, edited or not started."""
+    now = time.time()
+    values = (
+        (batch, row.position, row.run_id, dumps(row.label), dumps(row.problem) if row.problem else None, team, now)
+        for row in rows
+    )
+
+    def script() -> Script[None]:
+        yield "DELETE FROM batch_rows WHERE batch = ?", [batch]
+        while chunk := list(itertools.islice(values, _PAGE)):
+            yield from insert("batch_rows", chunk)
+
+    await store.database.write(script())
+
+
+async def count_rows(store: Store, batch: str | None = None) -> Sequence[Row]:
+    """Return a batch, a team, a status, the number of such rows and the time of their last change, latest first.
+
+    Comparisons, and batches of earlier versions, have no stored input. Each of their runs counts as a row.
+    """
+    only, values = ("IS NOT NULL", []) if batch is None else ("= ?", [batch, batch])
+    sql = (
+        f"SELECT b.batch, b.team, {_STATUS}, COUNT(*), MAX(COALESCE(r.updated, b.listed)) FROM {_LISTED} "
+        f"WHERE b.batch {only} GROUP BY 1, 2, 3 UNION ALL "
+        f"SELECT batch, team, status, COUNT(*), MAX(updated) FROM runs WHERE batch {only} "
+        "AND NOT EXISTS (SELECT 1 FROM batch_rows b WHERE b.batch = runs.batch) GROUP BY 1, 2, 3 ORDER BY 5 DESC"
+    )
+    return await store.database.read(query(sql, *values))
+
+
+async def rows_of(store: Store, batch: str, after: int = 0) -> AsyncIterator[tuple[BatchRow, RunInfo | None]]:
+    """Yield the rows after this position, each with its run if it has one. They are those that `count_rows` counts."""
+    rows = "SELECT position, run_id, label, problem FROM batch_rows WHERE batch = ?"
+    if not await store.database.read(query(f"{rows} LIMIT 1", batch)):
+        rows = (
+            "SELECT ROW_NUMBER() OVER (ORDER BY created, run_id) AS position, run_id, '\"\"' AS label, NULL AS problem "
+            "FROM runs WHERE batch = ?"
+        )
+    sql = (
+        f"SELECT b.*, r.* FROM ({rows}) b LEFT JOIN runs r ON r.run_id = b.run_id WHERE position > ? ORDER BY 1 LIMIT ?"
+    )
+    while page := await store.database.read(query(sql, batch, after, _PAGE)):
+        for position, run_id, label, problem, *run in page:
+            row = BatchRow(position, run_id, json.loads(label), json.loads(problem or '""'))
+            yield row, RunInfo.from_row(run) if run[0] else None
+        after = page[-1][0]
+
+
+async def labels_of(store: Store, run_ids: Sequence[str]) -> dict[str, str]:
+    """Return the label of each of these runs that is a row of a batch."""
+    sql = f"SELECT run_id, label FROM batch_rows WHERE run_id IN ({','.join('?' * len(run_ids))})"
+    return {id: json.loads(label) for id, label in await store.database.read(query(sql, *run_ids))} if run_ids else {}
 
 
 async def spent_by_run(store: Store, info: RunInfo | None) -> Usage:

@@ -67,11 +67,27 @@ MIGRATIONS: list[list[str]] = [
             namespace TEXT NOT NULL, key TEXT NOT NULL, word TEXT NOT NULL, count BIGINT NOT NULL,
             PRIMARY KEY (namespace, key, word))""",
         "CREATE INDEX memories_by_word ON memory_words (namespace, word)",
+        """CREATE TABLE batch_rows (
+            batch TEXT NOT NULL, position BIGINT NOT NULL, run_id TEXT, label TEXT NOT NULL, problem TEXT,
+            team TEXT NOT NULL, listed DOUBLE PRECISION NOT NULL, PRIMARY KEY (batch, position))""",
+        "CREATE INDEX batch_rows_by_run ON batch_rows (run_id)",
     ],
 ]
 VERSION = len(MIGRATIONS)
 
-RUN_TABLES = ("runs", "owners", "records", "content_uses", "signals", "jobs", "holds", "balances", "turns", "tags")
+RUN_TABLES = (
+    "runs",
+    "owners",
+    "records",
+    "content_uses",
+    "signals",
+    "jobs",
+    "holds",
+    "balances",
+    "turns",
+    "tags",
+    "batch_rows",
+)
 """Tables whose rows belong to one run, by `run_id`."""
 SPACE_TABLES = ("board", "events", "deliveries")
 """Tables whose rows belong to a `space`: one run's own, or one that runs share."""

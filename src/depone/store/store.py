@@ -64,6 +64,11 @@ class RunInfo:
         return self.status in set(Status) and self.reason not in RESUMABLE
 
     @property
+    def detail(self) -> str:
+        """Why it did not complete, in a sentence. It is empty while the run is running."""
+        return "" if self.status == RUNNING else str((self.summary or {}).get("detail", ""))
+
+    @property
     def conversation(self) -> str | None:
         """The conversation that it is a turn of. A fork is in none, and nor is a run that only had a `history`."""
         id: str | None = self.setup.get("turn", {}).get("conversation")
@@ -245,11 +250,16 @@ class Store:
 
         def script() -> Script[None]:
             yield LOCK, ["contents"]
+            batches: set[str] = set()
             for run_id in run_ids:
+                batches.update(row[0] for row in (yield "SELECT batch FROM batch_rows WHERE run_id = ?", [run_id]))
                 for table in schema.RUN_TABLES:
                     yield f"DELETE FROM {table} WHERE run_id = ?", [run_id]
                 for table in schema.SPACE_TABLES:
                     yield f"DELETE FROM {table} WHERE space = ?", [schema.run_space(run_id)]
+            for batch in sorted(batches):  # Rows that never ran are removed with the last run of their batch.
+                if not (yield "SELECT 1 FROM runs WHERE batch = ? LIMIT 1", [batch]):
+                    yield "DELETE FROM batch_rows WHERE batch = ?", [batch]
             yield (
                 "DELETE FROM contents WHERE hash IN (SELECT hash FROM contents EXCEPT SELECT hash FROM content_uses)",
                 [],

@@ -46,6 +46,19 @@ class Span:
         """Of its latest record of that kind."""
         return next((record.body for record in reversed(self.records) if record.kind == kind), None)
 
+    @property
+    def replied_by(self) -> str:
+        """The model that gave a step's reply, which may be a fallback."""
+        return str((self.body(Kind.REPLY) or {}).get("message", {}).get("model", ""))
+
+    @property
+    def title(self) -> str:
+        """Its name for a reader. A model call is named by its step, or by the step that it made room for."""
+        if self.kind != "model":
+            return self.name
+        step, is_summary, _ = self.name.partition(".summary")
+        return f"summary for step {step}" if is_summary else f"step {step}"
+
     def walk(self) -> Iterator["Span"]:
         yield self
         for child in self.children:
@@ -89,23 +102,36 @@ class Trace:
         return [message for message in messages_at(self.index, agent.path) if message.view is None]
 
     async def given(self, store: Store, span: Span) -> tuple[Json, list[Message]]:
-        """The agent's definition (model, system, tools, schema), and the messages that a step of it was sent.
+        """The definition (model, system, tools, schema) and the messages that a step of an agent was sent.
 
         For the agent itself, that is its whole conversation.
         """
-        agent = span.path if span.kind == "agent" else parent_of(span.path)
-        start = self.index.get(agent, Kind.AGENT)
+        agent = span if span.kind == "agent" else self.spans[parent_of(span.path)]
+        start = self.index.get(agent.path, Kind.AGENT)
         if start is None or span.kind not in ("agent", "model"):
             raise ConfigError(f"Step {span.number} is not an agent that started, or one of its model calls.")
         definition = await store.content(self.run_id, start["definition"])
+        definition["model"] = span.replied_by or definition["model"]
         if span.kind == "model" and not span.name.isdecimal():
             return {**definition, "system": "(Depone wrote this prompt. It is not recorded.)", "tools": []}, []
+        if (added := await self.added_tool(store, span)) and added not in definition["tools"]:
+            definition["tools"].append(added)
         step = None if span.kind == "agent" else int(span.name)
+        messages = [*await self.history(store, agent), *messages_at(self.index, agent.path, step)]
+        return definition, visible(messages) if step else [message for message in messages if message.view is None]
+
+    async def history(self, store: Store, agent: Span) -> list[Message]:
+        """The messages before an agent's task: its conversation's earlier turns, and those that it was handed."""
+        start = self.index.get(agent.path, Kind.AGENT) or {}
         history = [Message.from_plain(await store.content(self.run_id, hash)) for hash in start.get("history", ())]
         if turn := start.get("turn"):
             history[:0] = await Conversation(store.database, turn["conversation"]).messages(turn["position"])
-        messages = [*history, *messages_at(self.index, agent, step)]
-        return definition, visible(messages) if step else [message for message in messages if message.view is None]
+        return history
+
+    async def added_tool(self, store: Store, step: Span) -> Json | None:
+        """The tool that Depone offered in this model call beside the agent's own, if it did."""
+        hash = (step.body(Kind.RESERVE) or {}).get("added_tool")
+        return await store.content(self.run_id, hash) if hash else None
 
     def find(self, name: str) -> Span:
         """By number, by path, or by the end of a path without its hashes, such as `writer` or `researcher/2.0`."""

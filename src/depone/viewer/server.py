@@ -11,21 +11,19 @@ from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import ValidationError
 
-from depone.control import Decision
 from depone.control.pages import CitedPages
 from depone.core.encoding import dumps
 from depone.core.errors import ConfigError, DeponeError
-from depone.store.batches import spent_by_batch
 from depone.store.connect import open_store
 from depone.store.store import Store
 from depone.viewer.ask_routes import add_routes
 from depone.viewer.asking import Asking, Setup
 from depone.viewer.assets import ENTRY, POLICY, STYLES, TYPES, files, html
-from depone.viewer.deciding import Decisions
-from depone.viewer.listing import list_batches, list_runs
-from depone.viewer.parts import RunParts, spending
+from depone.viewer.deciding import Decided, Decisions, without_commands
+from depone.viewer.listing import batch_totals, list_batches, list_rows, list_runs
+from depone.viewer.parts import RunParts
 
 DEFAULT_PORT = 7717
 _ADDRESS = "127.0.0.1"
@@ -41,15 +39,6 @@ _HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
-
-
-class _DecisionRequest(BaseModel):
-    run: str
-    pending: str = Field(min_length=1)
-    decision: Decision
-    text: str = ""
-    by: str = ""
-    arguments: dict[str, Any] | None = None
 
 
 @contextlib.asynccontextmanager
@@ -101,6 +90,8 @@ class _Viewer:
         app.router.add_get("/api/runs", self._list_runs)
         app.router.add_get("/api/batches", self._list_batches)
         app.router.add_get("/api/batch", self._batch)
+        app.router.add_get("/api/rows", self._list_rows)
+        app.router.add_get("/api/token", self._accept_token)
         app.router.add_get("/api/run", self._overview)
         app.router.add_get("/api/part", self._part)
         app.router.add_post("/api/decide", self._decide)
@@ -113,7 +104,7 @@ class _Viewer:
         try:
             response = self._refusal(request) or await handler(request)
         except DeponeError as error:
-            response = _json({"error": str(error)}, 400)
+            response = _json({"error": without_commands(str(error))}, 400)
         except web.HTTPException as error:
             response = _json({"error": error.text}, error.status)
         response.headers.update(_HEADERS)
@@ -145,21 +136,26 @@ class _Viewer:
         return web.Response(text=files()[name], content_type=TYPES[name.rpartition(".")[2]])
 
     async def _list_runs(self, request: web.Request) -> web.Response:
-        filters = {name: value for name in ("q", "status", "team", "batch") if (value := _text(request, name))}
         tags = dict(tag.partition("=")[::2] for tag in request.query.getall("tag", ()))
-        return _json(await list_runs(self._store, filters, _number(request, "before", math.inf), tags))
+        return _json(await list_runs(self._store, _filters(request), _number(request, "before", math.inf), tags))
 
     async def _list_batches(self, request: web.Request) -> web.Response:
         return _json(await list_batches(self._store))
 
     async def _batch(self, request: web.Request) -> web.Response:
-        return _json(spending(await spent_by_batch(self._store, _text(request, "id"))))
+        return _json(await batch_totals(self._store, _text(request, "id")))
+
+    async def _list_rows(self, request: web.Request) -> web.Response:
+        after = int(_number(request, "after", 0))
+        return _json(await list_rows(self._store, _text(request, "batch"), _filters(request), after))
+
+    async def _accept_token(self, request: web.Request) -> web.Response:
+        return _json({})
 
     async def _overview(self, request: web.Request) -> web.Response:
         run = await self._open(_text(request, "run"))
         overview = await run.overview(int(_number(request, "after", 0)))
-        advice = self._decisions.advice(run.info, overview["state"], has_pending=bool(overview["pending"]))
-        return _json({**overview, **advice})
+        return _json({**overview, **self._decisions.advice(run.info, overview)})
 
     async def _part(self, request: web.Request) -> web.Response:
         run = await self._open(_text(request, "run"))
@@ -167,12 +163,10 @@ class _Viewer:
 
     async def _decide(self, request: web.Request) -> web.Response:
         try:
-            decided = _DecisionRequest.model_validate_json(await request.read())
+            decided = Decided.model_validate_json(await request.read())
         except ValidationError as error:
             raise ConfigError(f"That is not a decision: {error.errors()[0]['msg']}.") from None
-        await self._decisions.make(
-            decided.run, decided.pending, decided.decision, decided.text, decided.by or None, decided.arguments
-        )
+        await self._decisions.make(decided)
         return _json({})
 
     async def _open(self, run_id: str) -> RunParts:
@@ -189,6 +183,10 @@ class _Viewer:
 
 def _text(request: web.Request, name: str) -> str:
     return request.query.get(name, "").replace("\0", "")  # PostgreSQL refuses a NUL, and no name holds one
+
+
+def _filters(request: web.Request) -> dict[str, str]:
+    return {name: text for name in ("q", "status", "team", "batch", "conversation") if (text := _text(request, name))}
 
 
 def _number(request: web.Request, name: str, default: float) -> float:

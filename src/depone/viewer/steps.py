@@ -20,10 +20,15 @@ from depone.evals.words import plain_claims
 from depone.evidence.document.layout import Page
 from depone.store.store import Store
 from depone.store.trace import Span, Trace
+from depone.store.transcript import messages_at
 
 
 def pretty(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2)
+
+
+def tool_spec(stored: Json) -> Json:
+    return {**stored, "parameters": pretty(stored["parameters"])}
 
 
 def outcome_at(span: Span) -> Outcome[Any] | None:
@@ -38,7 +43,7 @@ def outcome_at(span: Span) -> Outcome[Any] | None:
     return Outcome(output=body.get("output"), claims=cited, approved=body.get("approved"), **read_answer_notes(body))
 
 
-async def details(store: Store, trace: Trace, span: Span, outcome: Outcome[Any] | None) -> Json:
+async def details(store: Store, trace: Trace, span: Span, outcome: Outcome[Any] | None, run_task: Any) -> Json:
     fields = compact(path=span.path, detail=span.detail, result=outcome and _result(outcome))
     if span.kind == "tool":
         result = span.body(Kind.RESULT)
@@ -46,14 +51,19 @@ async def details(store: Store, trace: Trace, span: Span, outcome: Outcome[Any] 
         if result is not None:
             fields |= {"value": pretty(result["value"]), "evidence": _passages(result)}
             fields |= compact(hidden_error=result.get("detail"), attachments=_attachments(result))
+            fields |= compact(edited="edited" in result and pretty(result["edited"]))
     elif span.kind == "model":
         fields |= _model_call(trace, span)
+        if added := await trace.added_tool(store, span):
+            fields["added_tool"] = tool_spec(added)
     elif start := span.body(Kind.AGENT):
-        _, messages = await trace.given(store, span)
-        fields |= {"definition": start["definition"], "messages": _conversation(trace, span, messages)}
+        history = [{**_message(message), "is_history": True} for message in await trace.history(store, span)]
+        fields |= {"definition": start["definition"], "messages": [*history, *_conversation(trace, span)]}
         fields["evidence"] = _passages(start.get("opening", {}))
+    elif span is trace.root:
+        fields |= compact(attachments=_attachments(run_task))
     elif start := span.body(Kind.TEAM):
-        fields |= compact(task=pretty(with_labels(start.get("task", ""))[0]))
+        fields |= compact(task=pretty(with_labels(start.get("task", ""))[0]), attachments=_attachments(start))
     if span.kind in ("effect", "question"):
         fields["records"] = [{"kind": record.kind, "body": pretty(record.body)} for record in span.records]
     return fields
@@ -66,6 +76,7 @@ def _model_call(trace: Trace, span: Span) -> Json:
     return compact(
         agent=trace.spans[parent_of(span.path)].number,
         reply=reply and _message(Message.from_plain(reply["message"])),
+        is_aside=not span.name.isdecimal(),
         stop=reply.get("stop"),
         usage=reply.get("usage"),
         note=(span.body(Kind.NOTE) or {}).get("text"),
@@ -77,12 +88,11 @@ def _error(record: Record) -> str:
     return f"{record.body['error']}: {record.body['detail']}"
 
 
-def _conversation(trace: Trace, agent: Span, messages: list[Message]) -> list[Json]:
+def _conversation(trace: Trace, agent: Span) -> list[Json]:
     """Each reply and each tool result of the agent's own carries the number of its step."""
-    inherited = len((agent.body(Kind.AGENT) or {}).get("history", ()))
-    shown = [{**_message(message), "is_history": True} for message in messages[:inherited]]
+    shown = []
     step = call = 0
-    for message in messages[inherited:]:
+    for message in messages_at(trace.index, agent.path):
         span = None
         if message.role == "assistant":
             step, call = step + 1, 0
@@ -96,6 +106,8 @@ def _conversation(trace: Trace, agent: Span, messages: list[Message]) -> list[Js
 
 
 def _message(message: Message) -> Json:
+    if message.view is not None:
+        return {"role": "compaction", "view": list(map(_message, message.view))}
     calls = [{"name": call.name, "arguments": call.arguments} for call in message.calls]
     fields = compact(calls=calls, is_error=message.is_error, attachments=_attachments(plain(message.attachments)))
     return compact(role=message.role, content=message.content, model=message.model, **fields)

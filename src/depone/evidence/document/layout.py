@@ -27,6 +27,7 @@ _LEGEND = {
     "unchecked": "‡ marks uncited text with a figure that could not be confirmed.",
 }
 _MAX_HEADING_DEPTH = 3
+_NOTHING: tuple[Any, ...] = (None, "", [], {})
 _LOOKALIKE = re.compile(r"[\[【［]\^?(\d{1,3}(?:[,–-] ?\d{1,3})*)[\]】］]|(?<=[.,;:!?”\"])([⁰¹²³⁴-⁹]+)")
 _LOWERED = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 
@@ -247,18 +248,20 @@ class Page:
             yield from (self._renumbered(block, document.claims) for block in document.blocks)
         elif claim := self._claim(value):
             yield Block(kind="paragraph", sentences=[self._cite(claim.text, claim)])
-            yield from self._blocks(_extra_fields(value), level)
+            if extras := _extra_fields(value):
+                yield from self._blocks(extras, level)
+        elif value in _NOTHING:
+            yield Block(kind="paragraph", sentences=self._inline(value))
         elif isinstance(value, dict) and level <= _MAX_HEADING_DEPTH:
             for name, item in value.items():
-                if item not in (None, "", [], {}):
-                    yield _heading(_title(name), level)
-                    yield from self._blocks(item, level + 1)
+                yield _heading(_title(name), level)
+                yield from self._blocks(item, level + 1)
         elif isinstance(value, list) and any(map(is_document, value)):
             yield from (block for item in value for block in self._blocks(item, level))
         elif isinstance(value, list) and self._is_table(value):
             columns = list(dict.fromkeys(name for row in value for name in row))
             header = _row([Sentence.of(_title(name))] for name in columns)
-            rows = [_row(self._inline(row.get(name)) for name in columns) for row in value]
+            rows = [_row(self._inline(row[name]) if name in row else [] for name in columns) for row in value]
             yield Block(kind="table", children=[header, *rows])
         elif isinstance(value, list):
             yield _list(map(self._inline, value))
@@ -285,16 +288,21 @@ class Page:
 
     def _inline(self, value: Any) -> list[Sentence]:
         if claim := self._claim(value):
-            cited, extras = self._cite(claim.text, claim, separator=""), self._inline(_extra_fields(value))
-            return [cited, _glue(" ("), *extras, _glue(")")] if extras else [cited]
+            cited, extras = self._cite(claim.text, claim, separator=""), _extra_fields(value)
+            return [cited, _glue(" ("), *self._inline(extras), _glue(")")] if extras else [cited]
+        if value in _NOTHING:
+            return [_glue("(none)" if value is None else "(empty)")]
         if is_document(value):
             return self._inline(value["text"])
         if isinstance(value, dict):
             return _joined(([_glue(f"{name}: "), *self._inline(item)] for name, item in value.items()), "; ")
         if isinstance(value, list):
             return _joined(map(self._inline, value), " " if all(map(self._claim, value)) else ", ")
-        text = ("yes" if value else "no") if isinstance(value, bool) else "" if value is None else str(value)
-        return [self._plain_text(text, separator="")] if text else []
+        if isinstance(value, bool):
+            value = "yes" if value else "no"
+        return [
+            self._plain_text(str(value).removesuffix(".0") if isinstance(value, float) else str(value), separator="")
+        ]
 
 
 def _document(value: Any) -> CitedDocument | None:

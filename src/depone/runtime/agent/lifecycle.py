@@ -109,8 +109,11 @@ class Agents:
             role = await self._role(node, agent, (await self._instructions(node, agent), assignment.has_data))
         if recorded is None:
             self.ledger.admit(node.limits, node.path)
-        if not start or start["definition"] != role.definition or node.path not in journal.started.get(scope, ()):
+        budget = agent.budget.explicit if agent.budget else {}
+        is_current = start and (start["definition"], start.get("budget", {})) == (role.definition, budget)
+        if not start or not is_current or node.path not in journal.started.get(scope, ()):
             fields = compact(
+                budget=budget,
                 scope=scope,
                 hold_text=agent.hold_text,
                 history=[journal.keep(plain(message)) for message in assignment.history[assignment.shared :]],

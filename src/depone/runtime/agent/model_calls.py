@@ -19,6 +19,7 @@ from depone.core.tasks import shielded
 from depone.core.tokens import estimate_tokens, fewest_tokens
 from depone.core.usage import Usage
 from depone.models.base import Model, ModelError, Request, require_price
+from depone.runtime.agent.artifacts import READ_TOOL
 from depone.runtime.agent.attachments import with_attachments
 from depone.runtime.agent.budget import Ledger, Need, Reservation
 from depone.runtime.agent.middleware import Exchange
@@ -139,8 +140,10 @@ class ModelCalls:
     async def _send(self, call: _Call, reservation: Reservation) -> Json:
         node, path, model, request, estimate, input, cap_is_limit = call
         journal = self.journal
-        cost = compact(cost=reservation.cost)
-        reserve = {"agent": node.name, "input": estimate, "output": request.max_tokens, **cost}
+        # This tool is offered only once it is needed, so the agent's definition does not list it.
+        reader = next((journal.keep(plain(tool)) for tool in request.tools if tool.name == READ_TOOL), None)
+        extras = compact(cost=reservation.cost, added_tool=reader)
+        reserve = {"agent": node.name, "input": estimate, "output": request.max_tokens, **extras}
         exchange, layers = Exchange(model, request), node.all_middleware()
         journal.add(path, Kind.RESERVE, reserve)
         try:

@@ -7,7 +7,7 @@ import functools
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar, overload
 
-from depone.core.encoding import Json, digest, plain
+from depone.core.encoding import Json, compact, digest, plain
 from depone.core.errors import StaleWriteError
 from depone.runtime.comms.hub import SHARED_POLL_SECONDS, Hub
 from depone.runtime.definitions.schemas import typed
@@ -59,7 +59,7 @@ class Board:
             token = digest([self._hub.origin, path])
             entry = await self._backend.write(key, stored, expect=expect, author=self._node.name, token=token)
             self._node.supervisor.wake(self._space)
-            return plain(entry)
+            return entry and {**plain(entry), **compact(shared=self._shared)}
 
         written = await self._node.effect("board.write", inputs, write, lambda: in_order(inputs))
         if written is None:
@@ -135,7 +135,7 @@ async def _back_off(path: str, attempt: int) -> None:
 
 
 def _entry(data: Json, type: Any) -> Entry[Any]:
-    entry = Entry(**data)
+    entry = Entry(data["key"], data["value"], data["version"], data["author"], data["at"])
     # A fresh copy, so that team code which changes the value cannot change the record.
     return dataclasses.replace(entry, value=typed(plain(entry.value), type)) if entry.version else entry
 

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from typing import Any, Literal
 
-from depone.core.encoding import Json, digest, plain
+from depone.core.encoding import Json, compact, digest, plain
 from depone.core.envelope import Envelope, causal_chain
 from depone.core.errors import ConfigError
 from depone.core.tasks import shielded
@@ -65,9 +65,10 @@ class Channel:
                 await self._node.journal.share_attachments(body)
             published = await self._log.publish(self.topic, envelope)
             self._node.supervisor.wake(self._waker)
-            return published.to_json()
+            return {**published.to_json(), **compact(shared=self._shared)}
 
-        return Envelope(**await self._node.effect(f"{self._family}.send", inputs, publish, lambda: in_order(inputs)))
+        sent = await self._node.effect(f"{self._family}.send", inputs, publish, lambda: in_order(inputs))
+        return Envelope.from_json(sent)
 
     @contextlib.asynccontextmanager
     async def claim(
@@ -87,7 +88,8 @@ class Channel:
                 found = await shielded(self._log.claim(self.topic, group, consumer, lease=lease, attempts=attempts))
             if found is None:
                 return None
-            return {"offset": found.offset, "attempt": found.attempt, "envelope": found.envelope.to_json()}
+            held = {"offset": found.offset, "attempt": found.attempt, "envelope": found.envelope.to_json()}
+            return {**held, **compact(shared=self._shared)}
 
         async def wait() -> Any:
             if self._shared and (inherited := self._hub.fork.release(path)):
@@ -109,7 +111,9 @@ class Channel:
         heartbeat = supervisor.spawn(keep_lease()) if self._shared and node.journal.is_live else None
         try:
             held = await node.request(path, op, wait)
-            yield held and Delivery(self.topic, group, consumer, **held | {"envelope": Envelope(**held["envelope"])})
+            yield held and Delivery(
+                self.topic, group, consumer, held["offset"], held["attempt"], Envelope(**held["envelope"])
+            )
         except asyncio.CancelledError:
             # A run that is stopping keeps what it holds, for its resume.
             if not supervisor.halted.done() and node.journal.is_live:

@@ -81,7 +81,8 @@ class Node:
     def record_start(self) -> None:
         if self.parent:
             self.parent.record_start()
-        if self.start and self.journal.get(self.path, Kind.TEAM) is None:
+        recorded = self.journal.get(self.path, Kind.TEAM)
+        if self.start and (recorded is None or recorded.get("budget") != self.start.get("budget")):
             self.journal.add(self.path, Kind.TEAM, self.start)
 
     def wrote(self, entry: Entry[Any]) -> None:

@@ -180,7 +180,7 @@ class Run:
             # Inside a tool the share is of the calling agent's account, or parallel calls would each take one.
             caller = self._node.parent if self._node.path == self._node.sequencer.scope else None
             node.limits += (Limit((caller or node).path, {}, share),)
-        node.start = {"name": name, "scope_only": True}
+        node.start = {"name": name, "scope_only": True, **compact(budget=budget and budget.explicit)}
         return Run(node, self._services)
 
     async def team(
@@ -197,7 +197,7 @@ class Run:
         name, journal = name or nested.name, self._journal
         old = functools.partial(old_paths.for_team, journal, task, has_key=key is not None)
         node = self._node.child(name, self._node.key(name, _identity(task, key), old), budget)
-        node.start = {"name": node.name, "task": plain(task)}
+        node.start = {"name": node.name, "task": plain(task), **compact(budget=budget and budget.explicit)}
         try:
             outcome = await enter(nested, task, node, self._services)
         except ConfigError:

@@ -6,11 +6,11 @@ import itertools
 import json
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any, Unpack
 
-from depone.core.encoding import Json, digest, dumps
+from depone.core.encoding import Json, as_text, digest, dumps
 from depone.core.errors import ConfigError
 from depone.core.outcome import Outcome
 from depone.core.status import Reason
@@ -20,14 +20,16 @@ from depone.runtime.definitions.options import Options, RunOptions
 from depone.runtime.definitions.runnable import Runnable, options_from
 from depone.runtime.definitions.schemas import adapter_for
 from depone.runtime.run.runner import parse_task, prepare
+from depone.store.batches import NOT_RUN, BatchRow, replace_rows
 from depone.store.connect import open_store
 from depone.teams.batch.identity import batch_name
-from depone.teams.batch.results import NOT_RUN, Results
+from depone.teams.batch.results import Results
 from depone.teams.batch.rows import Row, Table, read_table
 from depone.teams.batch.schedule import Job, RunRow, Schedule, Tally
 from depone.teams.batch.template import columns_in, fill
 
 _ROWS_A_READ = 200
+_CELL_CHARS, _LABEL_CHARS = 80, 240
 
 
 async def run_batch(
@@ -90,7 +92,10 @@ async def execute_batch(
                 store, tally, total=total, concurrency=options.concurrency, run_row=run_row, on_progress=on_progress
             )
             try:
-                await schedule.run(jobs)
+                await schedule.run(
+                    jobs,
+                    lambda: replace_rows(store, tally.batch, team.name, _listed(spool, tally.batch, schedule.refused)),
+                )
             except asyncio.CancelledError:
                 await shielded(_write(results, table, spool, schedule, tally))
                 raise
@@ -114,15 +119,31 @@ def _entries(table: Table, template: str, team: Runnable[Any]) -> Iterator[Json]
     """A run's id comes from its task, not its place, so that rows can be added, removed and sorted."""
     seen: Counter[str] = Counter()
     for row in table.rows:
+        entry = {"values": row.values, "label": _label(template, row)}
         try:
             task = _filled(template, row)
             parse_task(team, task)
         except (ValueError, ConfigError) as error:
-            yield {"values": row.values, "problem": f"{row.place}: {error}"}
+            yield {**entry, "problem": f"{row.place}: {error}"}
             continue
         key = digest(task, 16)
         seen[key] += 1
-        yield {"values": row.values, "task": task, "key": f"{key}-{seen[key]}" if seen[key] > 1 else key}
+        yield {**entry, "task": task, "key": f"{key}-{seen[key]}" if seen[key] > 1 else key}
+
+
+def _label(template: str, row: Row) -> str:
+    """Return the cells that the row's task is made from, or all of its cells if those are empty."""
+    used = [row.get(name) for name in columns_in(template)] if template else []
+    cells = [
+        as_text(cell)[:_CELL_CHARS] for cell in (used if any(used) else row.values.values()) if cell not in (None, "")
+    ]
+    return " · ".join(cells)[:_LABEL_CHARS]
+
+
+def _listed(spool: IO[str], batch: str, refused: Mapping[str, str]) -> Iterator[BatchRow]:
+    for position, entry in enumerate(_reread(spool), 1):
+        run_id = f"{batch}-{entry['key']}" if "key" in entry else None
+        yield BatchRow(position, run_id, entry["label"], refused.get(run_id, "") if run_id else entry["problem"])
 
 
 def _takes_rows(team: Runnable[Any]) -> bool:
@@ -144,7 +165,7 @@ def _filled(template: str, row: Row) -> str:
 
 def _reread(spool: IO[str]) -> Iterator[Json]:
     spool.seek(0)
-    return map(json.loads, spool)
+    yield from map(json.loads, spool)
 
 
 async def _write(results: Results, table: Table, spool: IO[str], schedule: Schedule, tally: Tally) -> None:

@@ -19,9 +19,8 @@ from depone.core.errors import ConfigError, require
 from depone.core.outcome import Outcome
 from depone.core.status import Status
 from depone.evidence.document.reviewing import without_citations
+from depone.store.batches import NOT_RUN
 from depone.teams.batch.rows import fold_name
-
-NOT_RUN = "not_run"
 
 _LEADING = ("status", "reason", "approved", "citations", "calculations", "detail")
 _USAGE = ("calls", "input_tokens", "output_tokens", "cost")

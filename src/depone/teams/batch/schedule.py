@@ -79,18 +79,25 @@ class Schedule:
         self._on_progress = on_progress or (lambda tally: None)
         self._failures = 0
 
-    async def run(self, jobs: Iterable[Job]) -> None:
-        """Take each job to a named state. One that has finished before is not run again."""
+    async def run(self, jobs: Iterable[Job], list_rows: Callable[[], Awaitable[None]] | None = None) -> None:
+        """Take each job to a named state. One that has finished before is not run again.
+
+        `list_rows` is called under the batch's lock: before the first job, and after the last if any was refused.
+        """
         tally = self._tally
         async with self._store.database.own(f"batch:{tally.batch}") as owned:
             if not owned:
                 raise RunBusyError(f'"{tally.batch}" is already running in another process. Wait for it, or stop it.')
+            if list_rows:
+                await list_rows()
             spent = await spent_by_batch(self._store, tally.batch)
             tally.tokens, tally.cost = spent.tokens, spent.cost or 0.0
             allowance = Allowance(self._total, spent, self._concurrency)
             self._on_progress(tally)
             queue = iter(jobs)
             await run_all(self._work(queue, allowance) for _ in range(self._concurrency))
+            if list_rows and self.refused:
+                await list_rows()
 
     async def _work(self, jobs: Iterator[Job], allowance: Allowance) -> None:
         tally = self._tally

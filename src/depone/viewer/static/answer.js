@@ -15,10 +15,14 @@ export function answerOf(run, result, step) {
   const isDraft = result?.tally.length > 0;
   // A draft with errors ends as blocked, which its tally says better.
   const isStopped = reason && state !== "waiting" && !(isDraft && state === "blocked");
-  const absent = { running: "The team is still at work.", waiting: "The run is waiting. It has no answer yet." };
+  const absent = {
+    running: "The team is still at work.",
+    waiting: "The run is waiting. It has no answer yet.",
+    interrupted: "The run's process has gone. It has no answer yet.",
+  };
   return el(
     "div.answer",
-    isStopped && el("p.ending", { "data-state": state }, status(state, reason), el("span", detail)),
+    isStopped && el("p.ending", { "data-state": state }, status(state, reason), el("span", { dir: "auto" }, detail)),
     isDraft && tally(result.tally),
     result?.blocks.length
       ? [output(result, step), review(result), notes(result), sources(result, step), asJson(result)]
@@ -42,14 +46,14 @@ export function output({ blocks, citations }, step) {
   const cells = (tag, row) => row.children.map((cell) => draw(cell, cell.numeric ? `${tag}.number` : tag));
   const table = ([head, ...rows]) => {
     const body = rows.map((row) => el("tr", cells("td", row)));
-    return el("div.scrolls", el("table", el("thead", el("tr", cells("th", head))), el("tbody", body)));
+    return el("div.scrolls", { dir: "auto" }, el("table", el("thead", el("tr", cells("th", head))), el("tbody", body)));
   };
   const draw = (block, tag = tagOf(block)) =>
     block.kind === "table"
       ? table(block.children)
       : el(
           tag,
-          { start: block.start, dir: block.sentences.length > 0 && "auto" },
+          { start: block.start, dir: blocks.includes(block) && "auto" },
           block.sentences.map(sentence),
           block.children.map((child) => draw(child)),
         );

@@ -5,16 +5,24 @@ export const saved = embedded && JSON.parse(embedded.textContent);
 
 // localStorage belongs to one port, and is shared by its tabs. A cookie would go to every port on this machine.
 const TOKEN = "depone-token";
+let adopting = null;
 
 /** Take the token out of a start-up link, so that it stays neither in the address bar nor in the tab's history. */
 export function takeToken() {
   const given = new URLSearchParams(location.hash.slice(1));
   if (saved || !given.has("token")) return;
-  localStorage.setItem(TOKEN, given.get("token"));
+  adopting = adopt(given.get("token"));
   history.replaceState(null, "", given.has("run") ? `#/run/${encodeURIComponent(given.get("run"))}` : "#/");
 }
 
+/** A link from an earlier start must not replace the token that other tabs are using. */
+async function adopt(token) {
+  const response = await fetch("api/token", { headers: { Authorization: `Bearer ${token}` } }).catch(() => null);
+  if (response?.ok) localStorage.setItem(TOKEN, token);
+}
+
 async function request(path, options) {
+  await adopting;
   const headers = { Authorization: `Bearer ${localStorage.getItem(TOKEN)}` };
   const response = await fetch(`api/${path}`, { ...options, headers }).catch(() => {
     throw new Error("The viewer's server does not answer. Is `depone ui` still running?");

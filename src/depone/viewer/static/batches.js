@@ -1,8 +1,8 @@
-// Batches, each with how its runs ended.
+// Batches, each with how its rows ended.
 
 import { follow, get } from "./api.js";
-import { el, empty, paint, table } from "./dom.js";
-import { count, day } from "./format.js";
+import { el, empty, paint, released, table } from "./dom.js";
+import { count, day, words } from "./format.js";
 import { amend, currentRoute, href } from "./route.js";
 
 const POLL_SECONDS = 5;
@@ -23,38 +23,45 @@ export function batchesPage({ query }, signal, onProblem) {
     const wanted = (currentRoute().query.q ?? "").toLowerCase();
     const rows = batches.filter(({ id, teams }) => `${id} ${teams.join(" ")}`.toLowerCase().includes(wanted)).map(row);
     const none = batches.length ? "No batch fits." : "No batches yet. A batch is one team run on every row of a file.";
-    paint(list, rows.length ? table(["Batch", "Team", ">Runs", "", "Outcomes", "Changed"], rows) : empty(none));
+    paint(list, rows.length ? table(["Batch", "Team", ">Rows", "", "Outcomes", "Changed"], rows) : empty(none));
   }
 
   document.title = "Batches · Depone";
   follow(signal, onProblem, async () => {
     batches = await get("batches");
+    await released();
     update();
     return POLL_SECONDS;
   });
   return { element: el("div.page", el("h1", "Batches"), el("div.tools", search), list), update };
 }
 
-function row({ id, teams, statuses, updated }) {
-  const counts = Object.entries(statuses).sort(([, a], [, b]) => b - a);
-  const outcome = ([state, runs]) =>
-    // A run that is stored as running may have lost its process. The batch's own list tells the two apart.
-    state === "running"
-      ? el("a.status", { "data-state": state, href: href(["runs"], { batch: id }) }, `${count(runs)} unfinished`)
-      : el(
-          "a.status",
-          { "data-state": state, href: href(["runs"], { batch: id, status: state }) },
-          `${count(runs)} ${state}`,
-        );
+function row(batch) {
+  const share = ([state, rows]) => el("span", { "data-state": state, style: { flex: rows } });
   return [
-    el("a.task", { href: href(["runs"], { batch: id }) }, id),
-    teams.join(", "),
-    count(counts.reduce((sum, [, runs]) => sum + runs, 0)),
-    el(
-      "span.shares",
-      counts.map(([state, runs]) => el("span", { "data-state": state, style: { flex: runs } })),
-    ),
-    el("span.outcomes", counts.map(outcome)),
-    el("span.quiet", day(updated)),
+    el("a.task", { href: href(["runs"], { batch: batch.id }) }, batch.id),
+    batch.teams.join(", "),
+    count(rowCount(batch)),
+    el("span.shares", byCount(batch).map(share)),
+    outcomes(batch),
+    el("span.quiet", day(batch.updated)),
   ];
+}
+
+export function rowCount(batch) {
+  return byCount(batch).reduce((sum, [, rows]) => sum + rows, 0);
+}
+
+/** A run that is stored as running may have lost its process. The batch's own list tells the two apart. */
+export function outcomes(batch) {
+  function outcome([state, rows]) {
+    const [status, name] = state === "running" ? [null, "unfinished"] : [state, words(state)];
+    const link = { "data-state": state, href: href(["runs"], { batch: batch.id, status }) };
+    return el("a.status", link, `${count(rows)} ${name}`);
+  }
+  return el("span.outcomes", byCount(batch).map(outcome));
+}
+
+function byCount({ statuses }) {
+  return Object.entries(statuses).sort(([, a], [, b]) => b - a);
 }

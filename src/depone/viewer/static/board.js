@@ -1,11 +1,14 @@
-// The blackboard: every version of every key.
+// The blackboard: every version of every key, and those that the run wrote on shared boards.
 
+import { diff } from "./diff.js";
 import { el, empty, facts } from "./dom.js";
 import { clock, counted } from "./format.js";
 import { here } from "./route.js";
 
+const TAGS = { "": "div.line", "−": "del.line", "+": "ins.line" };
+
 export async function boardView(run, query) {
-  const keys = Map.groupBy(await run.part("board"), ({ key }) => key);
+  const keys = Map.groupBy(await run.part("board"), nameOf);
   if (!keys.size) return empty("This run wrote nothing on its blackboard.");
   const versions = keys.get(query.key) ?? keys.values().next().value;
   const entry = versions.find(({ version }) => String(version) === query.version) ?? versions.at(-1);
@@ -20,7 +23,12 @@ export async function boardView(run, query) {
       el("span.quiet", counted(all.length, "version")),
     );
   const version = (each) =>
-    link({ key: each.key, version: each.version }, each === entry, `v${each.version}`, el("span.quiet", each.author));
+    link(
+      { key: nameOf(each), version: each.version },
+      each === entry,
+      `v${each.version}`,
+      el("span.quiet", each.author),
+    );
   return el(
     "div.board",
     el("nav.choices", { "aria-label": "Keys" }, [...keys].map(key)),
@@ -32,28 +40,24 @@ export async function boardView(run, query) {
         `version ${entry.version}`,
         `by ${entry.author}`,
         clock(entry.at),
+        entry.shared !== undefined && `on the shared board ${entry.shared}`,
         earlier && `changes since v${earlier.version} are marked`,
       ),
-      el("div.passages", changes(earlier?.value ?? entry.value, entry.value)),
+      el("div.passages", changes(earlier ?? entry, entry)),
     ),
   );
 }
 
-/** All the lines between the first that differs and the last, shown as removed and added. */
+/** Appending to a JSON list adds a comma to the line above, which is no change. In text, a comma is one. */
 function changes(before, after) {
-  const [old, now] = [before.split("\n"), after.split("\n")];
-  const same = (a, b) => a.replace(/,$/, "") === b.replace(/,$/, ""); // appending to a JSON list adds a comma above
-  const most = Math.min(old.length, now.length);
-  let [head, tail] = [0, 0];
-  while (head < most && same(old[head], now[head])) head++;
-  while (head + tail < most && same(old.at(-1 - tail), now.at(-1 - tail))) tail++;
-  const lines = (tag, sign, texts) => texts.map((text) => el(`${tag}.line`, { "data-line": sign }, el("span", text)));
-  return el(
-    "div.passage",
-    { style: { "--digits": 1 } },
-    lines("div", "", now.slice(0, head)),
-    lines("del", "−", old.slice(head, old.length - tail)),
-    lines("ins", "+", now.slice(head, now.length - tail)),
-    lines("div", "", now.slice(now.length - tail)),
-  );
+  const key = before.is_json && after.is_json ? (line) => line.replace(/,$/, "") : (line) => line;
+  const line = ([sign, text]) =>
+    el(TAGS[sign], { "data-line": sign }, el("span", { dir: !after.is_json && "auto" }, text));
+  const lines = diff(before.value.split("\n"), after.value.split("\n"), key);
+  return el("div.passage", { style: { "--digits": 1 } }, lines.map(line));
+}
+
+/** Runs of earlier versions did not record which shared board they wrote to. */
+function nameOf({ key, shared }) {
+  return shared === undefined ? key : `${shared || "shared"} › ${key}`;
 }

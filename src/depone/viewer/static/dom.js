@@ -3,11 +3,14 @@
 // Controls other than tab and newline, and the marks that reorder text, are spelt out.
 const UNSAFE = /[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 const spelt = (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`;
+// These hold text in any language, so each takes its direction from that text.
+const USERS_TEXT = new Set(["h1", "pre", "textarea", "input"]);
 
 /** el("a.cite", { href }, "1"). The attributes may be left out. Children that are null or false are dropped. */
 export function el(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const element = document.createElement(tag);
+  if (USERS_TEXT.has(tag)) element.dir = "auto";
   if (classes.length) element.className = classes.join(" ");
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   for (const [name, value] of Object.entries(attributes)) {
@@ -65,6 +68,13 @@ export function section(title, ...content) {
 
 export function fold(key, title, ...content) {
   return el("details", { "data-key": key }, el("summary", title), ...content);
+}
+
+/** Show a list from its top after a move to another of its pages, and take the keyboard there too. */
+export function startOver(list) {
+  scrollTo(0, 0);
+  list.tabIndex = -1;
+  list.focus({ preventScroll: true });
 }
 
 export function empty(text) {

@@ -3,12 +3,14 @@
 import { el } from "./dom.js";
 
 const WHOLE = new Intl.NumberFormat("en-US");
+const TINY = new Intl.NumberFormat("en-US", { maximumSignificantDigits: 2 });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium" });
 
 export const count = (number) => WHOLE.format(number ?? 0);
 export const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-export const dollars = (cost) => (cost ? `$${cost.toFixed(cost >= 1 ? 2 : 4)}` : "");
+export const dollars = (cost) =>
+  cost ? `$${cost < 0.0001 ? TINY.format(cost) : cost.toFixed(cost >= 1 ? 2 : 4)}` : "";
 export const day = (at) => DAY.format(at * 1000);
 export const clock = (at) => CLOCK.format(at * 1000);
 export const words = (name) => name.replaceAll("_", " ");
@@ -23,10 +25,9 @@ export function duration(seconds) {
 }
 
 export function status(state, reason) {
-  return el("span.status", { "data-state": state }, state, reason && el("span.reason", `: ${words(reason)}`));
+  return el("span.status", { "data-state": state }, words(state), reason && el("span.reason", `: ${words(reason)}`));
 }
 
 export function nameOf(span) {
-  if (span.kind === "model") return `step ${span.name}`;
   return span.kind === "question" ? words(span.name) : span.name || "run";
 }

@@ -15,7 +15,7 @@ export async function messagesView(run, query) {
   const limit = Number(query.limit) || PAGE;
   const shown = chain.size ? [...chain].reverse() : [...byId.values()].slice(0, limit);
 
-  function card({ id, number, kind, sender, recipient, body, timestamp, causation_id }) {
+  function card({ id, number, kind, sender, recipient, body, timestamp, causation_id, shared, from_other_run }) {
     const cause = byId.get(causation_id);
     return el(
       "li",
@@ -26,9 +26,11 @@ export async function messagesView(run, query) {
         facts(
           kind,
           clock(timestamp),
+          shared !== undefined && `on the shared log ${shared}`,
+          from_other_run && "from another run",
           cause
             ? el("a", { href: here({ id }) }, `caused by #${cause.number}`)
-            : causation_id && `caused by ${causation_id}`,
+            : causation_id && `caused by ${causation_id}, which is private to another run`,
         ),
       ),
       el("pre", body),

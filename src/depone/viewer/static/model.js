@@ -8,6 +8,8 @@ export class Run {
   spans = [];
   /** The latest overview: state, task, budget, what is pending. */
   about = null;
+  /** By id: what it has asked of people, in the order in which the page learned of each. */
+  requests = new Map();
   #parts = new Map();
   #waiting = new Set();
 
@@ -25,8 +27,10 @@ export class Run {
       this.spans[row.number] = { ...row, children: known?.children ?? [] };
       if (!known) this.spans[row.parent]?.children.push(row.number);
     }
+    for (const item of about.requests) this.requests.set(item.id, item);
     this.about = about;
-    this.#waiting = new Set(about.pending.flatMap(({ step }) => this.above(this.spans[step])));
+    const asking = about.pending.map(({ step }) => this.spans[step]).filter(({ kind }) => kind === "question");
+    this.#waiting = new Set(asking.flatMap((span) => this.above(span)));
   }
 
   get isLive() {
@@ -48,6 +52,17 @@ export class Run {
   /** Ask for a part again, as `part` does only when the run has changed. */
   fetch(name) {
     return get("part", { run: this.id, name });
+  }
+
+  /** The numbers of the steps whose arguments, reply, result or error hold the text. */
+  async search(text) {
+    if (!saved) return this.part(`search/${text}`);
+    const folded = (value) => value.toLowerCase().replace(/(?<=\d),(?=\d{3})/g, "");
+    const fits = (step) =>
+      [step.arguments, step.edited, step.value, step.reply?.content, step.note, step.detail, step.errors]
+        .concat(step.records?.map(({ body }) => body))
+        .some((each) => each && folded(String(each)).includes(folded(text)));
+    return this.spans.map(({ number }) => number).filter((number) => fits(saved.parts[`steps/${number}`]));
   }
 
   link(view, query) {

@@ -32,14 +32,22 @@ export function runPage({ id }, signal, onProblem) {
   const [heading, tabs, tools, content] = [el("div"), el("div"), el("div"), el("div")];
   const panel = sidePanel(content);
   const pending = pendingList(run, () => look().catch(onProblem));
-  const shown = { view: null, turn: 0 };
+  const shown = { view: null, turn: 0, isWatching: false };
   let version = null;
+
+  /** A running run opens on its timeline. That gives way to the answer, unless the reader has chosen something since. */
+  function chooseView(asked, { step }) {
+    const isOurs = !Object.hasOwn(VIEWS, asked) || (shown.isWatching && asked === "timeline" && !step);
+    shown.isWatching = isOurs && run.about.state === "running";
+    if (!isOurs) return asked;
+    return shown.isWatching ? "timeline" : "answer";
+  }
 
   async function update() {
     if (!run.about) return;
     const turn = ++shown.turn;
     const { query, view: asked } = currentRoute();
-    const view = Object.hasOwn(VIEWS, asked) ? asked : run.about.state === "running" && !asked ? "timeline" : "answer";
+    const view = chooseView(asked, query);
     if (view !== asked) history.replaceState(null, "", run.link(view, query));
     const failed = (error) => empty(error.message);
     const drawing = async () => VIEWS[view].draw(run, query, update);
@@ -59,8 +67,8 @@ export function runPage({ id }, signal, onProblem) {
 
   async function look() {
     await run.refresh();
-    const { seq, state, pending, command, is_going_on } = run.about;
-    const latest = JSON.stringify([seq, state, pending.length, command, is_going_on]);
+    const { seq, state, requests, command, obstacle, is_going_on } = run.about;
+    const latest = JSON.stringify([seq, state, requests, command, obstacle, is_going_on]);
     if (latest !== version || run.isLive) await update();
     version = latest;
     return run.isLive ? 0.5 : 2;
@@ -81,7 +89,10 @@ function headingOf(run) {
   const { about } = run;
   const root = run.spans[0];
   const agents = run.spans.filter((span) => span.kind === "agent").length;
-  const batch = `batch ${about.batch}`;
+  const listed = (name) => {
+    const text = `${name} ${about[name]}`;
+    return about[name] && (saved ? text : el("a", { href: href(["runs"], { [name]: about[name] }) }, text));
+  };
   return el(
     "header.heading",
     el("h1", { title: about.task.slice(0, 1000) }, about.task.slice(0, 1000) || about.team),
@@ -94,7 +105,10 @@ function headingOf(run) {
       dollars(root.cost),
       duration(run.seconds(root)),
       day(about.created),
-      about.batch && (saved ? batch : el("a", { href: href(["runs"], { batch: about.batch }) }, batch)),
+      listed("batch"),
+      about.row && el("bdi", about.row),
+      listed("conversation"),
+      ...Object.entries(about.tags).map((tag) => el("code", tag.join("="))),
       el("code", about.id),
     ),
   );

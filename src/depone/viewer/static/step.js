@@ -8,6 +8,9 @@ import { here } from "./route.js";
 
 const KINDS = { model: "Model call", tool: "Tool call" };
 const FOLDED_FROM = 1500;
+const GUIDED = "In guided mode, code writes a short prompt for this call. The journal keeps only its hash.";
+const SUMMARY =
+  "The older messages, to be summarised so that the rest fit the context window. This prompt is not recorded.";
 const images = new Map();
 
 export async function stepPanel(run, number) {
@@ -63,8 +66,12 @@ async function agent(run, span, step) {
   return [returned(span, step), await setUp(run, step), conversation];
 }
 
-async function setUp(run, { definition }) {
-  const { model, system, tools, schema } = await run.part(`definitions/${definition}`);
+/** `call` is one model call, which may have gone to a fallback model or been offered one more tool. */
+async function setUp(run, { definition }, call = {}) {
+  const { system, schema, ...defined } = await run.part(`definitions/${definition}`);
+  const model = call.reply?.model ?? defined.model;
+  const isAdded = call.added_tool && !defined.tools.some(({ name }) => name === call.added_tool.name);
+  const tools = isAdded ? [...defined.tools, call.added_tool] : defined.tools;
   const tool = ({ name, description, parameters }) => [
     el("p", el("code", name), " ", description),
     el("pre", parameters),
@@ -82,9 +89,10 @@ async function modelCall(run, span, step) {
   const owner = await run.part(`steps/${step.agent}`);
   const messages = owner.messages ?? [];
   const end = messages.findIndex((each) => each.step === span.number);
-  const sent = end < 0 ? messages : messages.slice(0, end);
+  const earlier = end < 0 ? messages : messages.slice(0, end);
+  const compacted = earlier.findLast(({ view }) => view);
+  const sent = [...(compacted?.view ?? []), ...earlier.slice(earlier.indexOf(compacted) + 1)];
   const usage = step.usage ?? {};
-  const isSlot = span.name.includes(".");
   return [
     step.errors &&
       section(
@@ -104,29 +112,46 @@ async function modelCall(run, span, step) {
         ),
       ),
     step.note && section("The controller answered", el("pre", step.note)),
-    isSlot
-      ? section(
-          "Given",
-          el("p.quiet", "In guided mode, code writes a short prompt for this call. The journal keeps only its hash."),
-        )
+    step.is_aside
+      ? section("Given", el("p.quiet", span.name.startsWith("summary") ? SUMMARY : GUIDED))
       : [
-          owner.definition && (await setUp(run, owner)),
+          owner.definition && (await setUp(run, owner, step)),
           section(
             "Given",
+            compacted &&
+              el("p.quiet.small", "The earlier messages had been compacted. This is what the model was sent."),
             sent.map((each, index) => message(run, each, index)),
           ),
         ],
   ];
 }
 
-function message(run, { role, content = "", calls = [], attachments = [], step, is_error, is_history }, key) {
+/** A compaction replaces all that came before it, in what the model is sent. */
+function compaction(run, view, key) {
+  const title = ["Compacted to fit the context window", el("span.hint", `${counted(view.length, "message")} kept`)];
+  const kept = view.map((each, index) => message(run, each, `${key}-${index}`));
+  return el("div.message", fold(`message-${key}`, title, kept));
+}
+
+function message(
+  run,
+  { role, content = "", calls = [], attachments = [], view, model, step, is_error, is_history },
+  key,
+) {
+  if (view) return compaction(run, view, key);
   const span = run.spans[step];
   const text = el(is_error ? "pre.error" : "pre", content);
   const isFolded = role === "tool" && content.length > FOLDED_FROM;
   return el(
     "div.message",
     { "data-role": role },
-    el("p.kind", role, is_history && ", handed over", span && [" · ", el("a", { href: here({ step }) }, nameOf(span))]),
+    el(
+      "p.kind",
+      role,
+      is_history && ", before this task",
+      model && ` · ${model}`,
+      span && [" · ", el("a", { href: here({ step }) }, nameOf(span))],
+    ),
     isFolded
       ? fold(`message-${key}`, [counted(content.length, "character"), el("span.hint", content.slice(0, 200))], text)
       : content && text,
@@ -143,7 +168,8 @@ function toolCall(run, span, step) {
   const result = el(span.status === "failed" ? "pre.error" : "pre", step.value);
   const hasEvidence = step.evidence?.length > 0;
   return [
-    section("Arguments", el("pre", step.arguments)),
+    step.edited && section("Arguments, as the approver changed them", el("pre", step.edited)),
+    section(step.edited ? "Arguments, as first proposed" : "Arguments", el("pre", step.arguments)),
     step.value !== undefined &&
       section("Result", hasEvidence ? fold("result", "As the agent read it", result) : result),
     step.attachments?.map((each) => attachment(run, each)),
@@ -155,7 +181,12 @@ function toolCall(run, span, step) {
 function other(run, span, step) {
   const task = span.number === 0 ? run.about.task : step.task;
   return [
-    task && section("Task", el("pre", task)),
+    task &&
+      section(
+        "Task",
+        el("pre", task),
+        step.attachments?.map((each) => attachment(run, each)),
+      ),
     returned(span, step),
     step.records?.map(({ kind, body }) => section(["Record: ", el("code", kind)], el("pre", body))),
   ];

@@ -18,7 +18,7 @@ export function treeTools(query) {
   );
 }
 
-export function treeView(run, query, redraw) {
+export async function treeView(run, query, redraw) {
   if (!memories.has(run)) memories.set(run, { opened: new Map(), limits: new Map(), revealed: null });
   const memory = memories.get(run);
   const { opened, limits } = memory;
@@ -26,7 +26,7 @@ export function treeView(run, query, redraw) {
   const wayDown = new Set(chosen ? [...run.above(chosen), chosen] : []);
   if (chosen && memory.revealed !== chosen.number) run.above(chosen).forEach(({ number }) => opened.set(number, true));
   memory.revealed = chosen?.number;
-  const kept = matching(run, query);
+  const kept = await matching(run, query);
   if (kept?.size === 0) return empty("No step fits.");
 
   const isOpen = (span) =>
@@ -59,11 +59,13 @@ export function treeView(run, query, redraw) {
 }
 
 /** The spans that fit the filters, and all above them. Null if nothing is filtered. */
-function matching(run, { find = "", only }) {
+async function matching(run, { find = "", only }) {
   if (!find && !only) return null;
-  const fits = (span) =>
-    `${nameOf(span)} ${span.hint ?? ""} ${span.reason ?? ""}`.toLowerCase().includes(find.toLowerCase()) &&
-    (!only || span.reason);
+  const holding = new Set(find ? await run.search(find) : []);
+  const isNamed = (span) =>
+    `${nameOf(span)} ${span.hint ?? ""} ${span.reason ?? ""}`.toLowerCase().includes(find.toLowerCase());
+  const isProblem = (span) => span.reason || span.retries || run.stateOf(span) === "unfinished";
+  const fits = (span) => (holding.has(span.number) || isNamed(span)) && (!only || isProblem(span));
   return new Set(run.spans.filter(fits).flatMap((span) => [...run.above(span), span]));
 }
 
@@ -87,7 +89,8 @@ function row(run, span, { depth, open, isStop, isChosen }, setOpen) {
     el("span.twist", { onclick: open !== null && twist }),
     el("span.name", nameOf(span)),
     state !== "completed" && status(state, span.kind !== "question" && span.reason),
-    el("span.hint", span.hint),
+    span.retries && el("span.retried", span.retries === 1 ? "retried" : `retried ${span.retries} times`),
+    el("span.hint", el("bdi", span.hint)),
     el("span.number", span.tokens && `${count(span.tokens)} tok`),
     run.spans[0].cost && el("span.number.minor", dollars(span.cost)),
     el("span.number.minor", duration(run.seconds(span))),
