@@ -1,7 +1,7 @@
 import pytest
 
 from depone.documents.cells import read_cells, write_row
-from depone.documents.headers import column_labels, find_header, parse_context
+from depone.documents.headers import column_labels, find_header, is_scale_note, parse_context
 
 
 @pytest.mark.parametrize("cells", [["a"], ["", "2022", ""], ["a | b", "", "c\\"], ["", ""]])
@@ -36,3 +36,16 @@ def test_the_header_is_found_under_titles_and_above_the_data(table, expected):
 def test_the_context_of_a_row_gives_its_caption_and_labels(rows):
     caption, header, _ = parse_context(f"Results (in millions)\n{rows}")
     assert (caption, column_labels(header)) == (["Results (in millions)"], ["item", "Sales 2022", "Sales 2021"])
+
+
+@pytest.mark.parametrize(
+    ("note", "amount"),
+    [
+        ("Sales, in US$ billions", "It brought in $205.5 billion."),
+        ("(in constant 2015 millions)", "Sales in 2022 were 5 million."),
+        ("en millions d'euros", "Nous investissons en France 12 millions"),
+    ],
+)
+def test_an_amount_is_not_a_note_of_scale(note, amount):
+    assert is_scale_note(note)
+    assert not is_scale_note(amount)

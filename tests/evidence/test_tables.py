@@ -127,3 +127,10 @@ def test_a_scale_that_a_note_gives_to_shares_is_not_that_of_money(text, quote, p
     rows += "| Shares used: |  |\n| Basic | 16,215,963 |"
     claim = Claim(text=text, citations=[Citation(source="a.pdf", quote=quote)])
     assert bool(check_claims(claim, [Evidence("a.pdf", rows, page=1, header=header)]).passed) == passes
+
+
+@pytest.mark.parametrize("period", ["Years ended June 30", "Ninety days ending June 30"])
+def test_a_header_that_names_the_period_does_not_excuse_a_missing_scale(period):
+    table = f"(in millions)\n\n|  | {period}, 2022 | {period}, 2021 |\n|---|---|---|\n| Sales | $4,210 | $4,630 |\n"
+    assert kinds("Sales were $4,210 million.", table, "Sales | $4,210") == []
+    assert kinds("Sales were $4,210.", table, "Sales | $4,210") == ["scale"]

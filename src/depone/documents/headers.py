@@ -29,7 +29,8 @@ _PERIOD = re.compile(
 )
 _SCALES = "thousands?|millions?|billions?|lakhs?|crores?"
 _SCALE = re.compile(
-    rf"\b(?:in|en)\s+(?:\S{{1,8}}\s+){{0,2}}(?:{_SCALES}|tausend|tsd|mio|mrd|millionen|milliers|miles|millones)\b"
+    rf"\b(?:in|en)\s+(?:\S{{1,8}}\s+){{0,2}}(?:(?<!\d\s)|(?<=\s{_YEAR}\s))"  # not "brought in $5 million"
+    rf"(?:{_SCALES}|tausend|tsd|mio|mrd|millionen|milliers|miles|millones)\b"
     rf"|(?:\(|^|{_CURRENCY} ?)(?:{_SCALES})\b|(?:{_CURRENCY} ?['’]?|['’]|\()000['’]?s?(?![\d,.])"
     rf"|{_CURRENCY} ?(?:mn?|bn|k)\b|\bT(?:EUR|CHF|USD)\b",
     re.IGNORECASE,

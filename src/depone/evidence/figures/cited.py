@@ -18,7 +18,9 @@ from depone.evidence.figures.wording import direction_of_cell
 from depone.evidence.sentences import sentence_ends
 
 _PER_ITEM = re.compile(r"(?i)\bper\b|\bEPS\b|price|je aktie|par action|每股")
-_UNSCALED = re.compile(r"(?i)\b(?:number|employees|headcount|days|years|ratio|rate|shares|options|units|average)\b")
+_UNSCALED = re.compile(
+    r"(?i)\b(?:number|employees|headcount|(?:days|years)(?! end)|ratio|rate|shares|options|units|average)\b"
+)
 _COUNTED = re.compile(r"(?i)\b(?:shares|number|units|options|employees)\b")
 _ONLY_COUNTS = re.compile(r"(?i)(?:\(|^)(?:number of )?(?:shares?|units|options)(?: \w+)? in \w+(?:,? except[^)]*)?\)")
 _RATIO = re.compile(

@@ -16,7 +16,6 @@ MAX_CLAIMS = 2_000
 _FULL_LINE = 50
 _MAX_LABEL_WORDS = 8
 _STRUCTURE = re.compile(r"\s*(?:[-*+]\s|\d{1,3}[.)]\s|[#>|]|```|~~~|[-=]{3}|\**[\w ]{1,20}:\**\s|$)")
-_AMOUNT = re.compile(r"(?<![\d.,])(?!(?:19|20)\d\d\b)[1-9][\d.,]* ?(?:thousand|[mb]illion)", re.IGNORECASE)
 _FOOTNOTE_MARK = re.compile(r"\s*\[\^?\d{1,3}(?:[,–-] ?\d{1,3})*\]")
 _MARK_AFTER_STOP = re.compile(rf"(?<=[^\s.!?])([.!?])((?:{_FOOTNOTE_MARK.pattern}){{1,9}})(?=[ \t]+\S)")
 
@@ -57,9 +56,7 @@ def split(draft: Draft) -> tuple[list[DraftClaim], list[Block]]:
         is_label = (scope.is_cell and scope.is_label and not is_data) or not re.search(r"\w", text)
         if scope.names and not is_label:
             text = f"{', '.join(scope.names)}: {text}"
-        # "It brought in $5 billion" looks like a note of scale, but is a claim.
-        scale = tuple(note for note in scope.scale if not _AMOUNT.search(note))
-        claims[written] = DraftClaim(number, text, headings.get(written, ()), scale, is_label)
+        claims[written] = DraftClaim(number, text, headings.get(written, ()), scope.scale, is_label)
     if not claims:
         raise ConfigError(f"The draft ({draft.name}) is empty.")
     if len(claims) > MAX_CLAIMS:
