@@ -138,7 +138,7 @@ def supervise(
 async def pending(run_id: str, *, store: Location = None) -> builtins.list[Pending]:
     """Return what the run is waiting for a person to decide."""
     async with open_store(store) as opened:
-        return await control.open_pending(opened, run_id)
+        return await control.pending(opened, run_id)
 
 
 async def messages(conversation: str, *, store: Location = None) -> builtins.list[Message]:

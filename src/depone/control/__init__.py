@@ -15,6 +15,8 @@ from depone.control.decisions import (
     unfinished_writes,
     wait_until_recorded,
 )
+from depone.control.decisions import cancel_any as cancel
+from depone.control.decisions import pending_of_any as pending
 from depone.control.decisions import resume_any as resume
 from depone.control.deletion import delete
 from depone.control.edits import with_changes
@@ -22,7 +24,7 @@ from depone.control.following import follow
 from depone.control.forks import fork
 from depone.control.listing import list_runs, mentions, needs_resume, with_state
 from depone.control.replays import check_waiting, replay, step_again
-from depone.control.run import cancel, relaunch, start
+from depone.control.run import relaunch, start
 from depone.control.summaries import RunSummary, summarise
 from depone.control.supervision import supervise
 from depone.control.workers import Workers, workers_at
@@ -47,6 +49,7 @@ __all__ = [
     "mentions",
     "needs_resume",
     "open_pending",
+    "pending",
     "prepare_ask",
     "propose",
     "relaunch",

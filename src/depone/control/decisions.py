@@ -10,7 +10,7 @@ from depone.control import chats
 from depone.control.advice import decide_command, run_arguments
 from depone.control.edits import with_changes
 from depone.control.listing import needs_resume, with_state
-from depone.control.run import load_team, resume, wait_until_idle
+from depone.control.run import cancel, load_team, resume, wait_until_idle
 from depone.control.workers import workers_of
 from depone.core.encoding import compact
 from depone.core.errors import AlreadyDecidedError, ConfigError, DeponeError, RunBusyError
@@ -89,7 +89,8 @@ async def decide(
         if not chats.is_chat(info := await store.get(run_id)):
             return await decide_on(store, run_id)
         turn = await chats.latest_turn(store, info)
-        if decision == "answer" and turn.is_final and text.strip():
+        is_replying = await store.state(turn) == RUNNING and not await open_pending(store, turn.run_id)
+        if decision == "answer" and text.strip() and (is_replying or (await store.get(turn.run_id)).is_final):
             return await chats.send(store, info, text, team, options)
         return await chats.as_chat(store, run_id, await decide_on(store, turn.run_id))
 
@@ -101,6 +102,20 @@ async def resume_any(run_id: str, team: Runnable[Any] | None, options: Options) 
             return await resume(run_id, team, options)
         turn = await chats.latest_turn(store, info)
         return await chats.as_chat(store, run_id, await resume(turn.run_id, team, options))
+
+
+async def pending_of_any(store: Store, run_id: str) -> list[Pending]:
+    """Return what a run waits for. Between its turns, a chat waits for the next message."""
+    if not chats.is_chat(info := await store.get(run_id)):
+        return await open_pending(store, run_id)
+    if (turn := await chats.latest_turn(store, info)).is_final:
+        return (await chats.as_chat(store, run_id, await runner.recall(store, turn))).pending
+    return await open_pending(store, turn.run_id)
+
+
+async def cancel_any(store: Store, run_id: str) -> None:
+    """Cancel a run or, given a chat's id, the chat's latest turn."""
+    await cancel(store, await chats.turn_of(store, run_id))
 
 
 async def propose(

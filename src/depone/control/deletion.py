@@ -6,6 +6,7 @@ import time
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
+from depone.control import chats
 from depone.control.listing import list_runs
 from depone.core.errors import ConfigError, RunBusyError
 from depone.core.status import Status
@@ -28,11 +29,17 @@ async def delete(
     before = math.inf if older_than is None else time.time() - older_than.total_seconds()
     is_erasure = conversation is not None or tags is not None
     chosen = [await store.get(run_id) for run_id in run_ids]
+    for chat in list(filter(chats.is_chat, chosen)):
+        chosen += [info async for info, _ in list_runs(store, conversation=chat.run_id)]
     if is_erasure or older_than is not None:
         async for info, state in list_runs(store, conversation=conversation, tags=tags):
             if older_than is None or (info.updated < before and state not in (RUNNING, Status.WAITING)):
                 chosen += [info, *(await _forks_of(store, info) if conversation is not None else ())]
     unique = {info.run_id: info for info in chosen}
+    for chat in [] if is_erasure else filter(chats.is_chat, chosen):
+        # A chat is found by its first turn, which must therefore outlive the others.
+        if (await chats.latest_turn(store, chat)).run_id not in unique:
+            del unique[chat.run_id]
     for info in unique.values():
         await _require_idle(store, info)
     await store.delete(list(unique))

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from depone import Agent, Claim, ConfigError, Evidence, Message, runs, tool
+from depone import Agent, Claim, ConfigError, Evidence, Message, runs, team, tool
 from depone.models import ModelError, build_model
 from depone.testing import Raw, ScriptedModel, ScriptedServer, call, claim, prompt_text
 
@@ -166,3 +166,15 @@ async def test_a_result_that_alone_overflows_the_window_is_cut_short_and_can_be_
         model = build_model(f"{wire}:scripted", base_url=server.url, api_key="none", **settings)
         outcome = await agent.run("Go.", model=model)
     assert outcome.output == "Read.", outcome.detail
+
+
+async def test_a_team_that_words_its_own_answer_does_not_summarize_the_whole_conversation_in_every_turn():
+    @team
+    async def desk(run, message):
+        return (await run.ask(Agent("host", "Help."), f"Answer: {message}", history=run.history)).unwrap() + "!"
+
+    reader = Reader(0, "Fine")
+    for turn in range(14):
+        assert (await desk.run(f"{turn} " + "again " * 500, conversation="c", model=reader.model)).output == "Fine!"
+    assert 0 < reader.summaries <= 4 and len(await runs.messages("c")) == 28
+    assert "Several pages" in prompt_text(reader.model.requests[-1])

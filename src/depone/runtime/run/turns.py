@@ -94,14 +94,15 @@ async def _updates(
             await asyncio.sleep(_POLL_SECONDS)
         if info.status == RUNNING:
             info = await store.get(turn.run_id)  # it may have ended between those two looks
-        own = await _agent_messages(store, info)
-        messages = own or _task_and_answer(info)
+        index = Index(await store.records(info.run_id))
+        own = await _agent_messages(store, info, index)
+        messages = own or [*_compaction_of_history(index), *_task_and_answer(info)]
         settled = next((n for n, message in enumerate(messages) if message.content in _NO_RESULT), len(messages))
         if turn.position == last:  # so it is the turn's own entry, and no later turn has read it
             updates[turn] = (last, messages, settled, info)
         elif await _has_progressed(store, turn, info):
-            start = turn.settled if own else min(turn.settled, 1)
-            updates[turn] = (end := end + 1, _continuation(messages, start, end), settled, info)
+            news, start = (own, turn.settled) if own else (_task_and_answer(info), 1)
+            updates[turn] = (end := end + 1, _continuation(news, start, end), settled, info)
     return updates, end
 
 
@@ -113,7 +114,8 @@ async def _has_progressed(store: Store, turn: OpenTurn, info: RunInfo) -> bool:
 
 async def messages_of_turn(store: Store, info: RunInfo) -> list[Message]:
     """Return the messages of the agent that held the conversation or, for any other team, its task and its answer."""
-    return await _with_bytes(store, info.run_id, await _agent_messages(store, info) or _task_and_answer(info))
+    own = await _agent_messages(store, info, Index(await store.records(info.run_id)))
+    return await _with_bytes(store, info.run_id, own or _task_and_answer(info))
 
 
 async def _with_bytes(store: Store, run_id: str, messages: list[Message]) -> list[Message]:
@@ -123,10 +125,9 @@ async def _with_bytes(store: Store, run_id: str, messages: list[Message]) -> lis
     return messages
 
 
-async def _agent_messages(store: Store, info: RunInfo) -> list[Message]:
+async def _agent_messages(store: Store, info: RunInfo, index: Index) -> list[Message]:
     """Return the messages of the last agent that was given the task as it is, unless another gave the answer."""
-    index, task = Index(await store.records(info.run_id)), labelled_text(info.task).strip("\n")
-    output = (info.summary or {}).get("output")
+    task, output = labelled_text(info.task).strip("\n"), (info.summary or {}).get("output")
     for path in reversed([path for path in index.started.get("", ()) if index.get(path, Kind.AGENT)]):
         hashes = (index.get(path, Kind.AGENT) or {}).get("history", ())
         handed = [Message.from_plain(await store.content(info.run_id, hash)) for hash in hashes]
@@ -143,6 +144,17 @@ def _task_and_answer(info: RunInfo) -> list[Message]:
     if info.status == RUNNING or not info.summary or (output := info.summary.get("output")) is None:
         return [asked]
     return [asked, Message("assistant", as_text(output), evidence=_cited(info.summary["claims"]))]
+
+
+def _compaction_of_history(index: Index) -> list[Message]:
+    """Return a marker for an agent's compaction of the earlier turns, so that the next turn does not pay again."""
+    for path, start in index.all(Kind.AGENT).items():
+        record = index.get(f"{path}/1", Kind.COMPACTION)
+        if record and start.get("turn") and "opening" in start and "history" not in start:
+            *earlier, last = (marker := Message.from_plain(record)).view or ()
+            if earlier and last.content == start["opening"].get("content"):
+                return [dataclasses.replace(marker, view=tuple(earlier))]
+    return []
 
 
 def _cited(claims: Sequence[Json]) -> tuple[Evidence, ...]:
