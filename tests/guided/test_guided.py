@@ -39,6 +39,7 @@ async def test_the_tiny_model_answers_from_the_handbook_with_a_true_citation_and
     outcome = await teams.load("research", sources=[HANDBOOK]).run("How long do refunds take?", model="local:tiny")
 
     assert (outcome.status, outcome.approved, outcome.usage.calls) == ("completed", None, 0)
+    assert (outcome.usage.cost, len(outcome.usage.by_agent) > 0) == (0, True)
     assert outcome.claims[0].text == "5 to 7 business days"
     assert outcome.claims[0].citations[0].place == "policies/refunds.md:12"
     assert cited(outcome) == [(12, REFUNDS)]

@@ -83,7 +83,7 @@ def _print_text(outcome: Outcome[Any]) -> None:
 
     out = console()
     print_page(out, Page(outcome), {True: "green", False: "yellow", None: ""}[outcome.approved])
-    if outcome.usage.by_agent:
+    if outcome.usage.calls:
         columns, rows = usage_rows(outcome.usage)
         out.print(_table(columns, rows, right=tuple(columns[1:])))
     for note in _usage_notes(outcome):
@@ -106,7 +106,7 @@ def _markdown(outcome: Outcome[Any]) -> Iterator[str]:
     if outcome.reason:
         yield f"**{outcome.status}: {outcome.reason}.** {markdown.escape(outcome.detail)}"
     yield from markdown_parts(Page(outcome), footnotes=False)
-    if outcome.usage.by_agent:
+    if outcome.usage.calls:
         columns, rows = usage_rows(outcome.usage)
         yield markdown.table([list(map(markdown.one_line, row)) for row in (columns, *rows)])
     yield from _usage_notes(outcome)

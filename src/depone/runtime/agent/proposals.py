@@ -8,12 +8,14 @@ from depone.core.errors import Ending
 from depone.core.messages import Message
 from depone.core.records import Kind
 from depone.core.status import Reason
+from depone.core.usage import Usage
 from depone.models.base import Request
 from depone.runtime.agent.attachments import cannot_see
 from depone.runtime.agent.model_calls import ModelCalls, with_call_ids
 from depone.runtime.agent.transcript import Transcript
 from depone.runtime.definitions.agent import Agent
 from depone.runtime.replay.node import Node
+from depone.store.charges import charge
 
 
 class Step:
@@ -53,4 +55,6 @@ async def propose(models: ModelCalls, node: Node, path: str, agent: Agent[Any], 
     if isinstance(proposal, Request):
         return await models.call(node, path, transcript.role.model, proposal, transcript.tokens, transcript.hash)
     message = with_call_ids(proposal, path)
-    return node.journal.add(path, Kind.REPLY, {"message": plain(message), "input": transcript.hash, "by": "code"})
+    free = charge(node.name, Usage(cost=0.0))  # Without it, the agent's cost would be unknown.
+    body = {"message": plain(message), "input": transcript.hash, "by": "code", **free}
+    return node.journal.add(path, Kind.REPLY, body)
