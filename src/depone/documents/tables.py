@@ -20,6 +20,7 @@ _MAX_CELLS = 1_000_000
 _MAX_SPAN = 1_000
 _MAX_CAPTION_CHARS = 300
 _PREFIX = re.compile(r"\(?[A-Z]{0,3}[$€£¥₹] ?\(?|\(")
+_MINUS = re.compile(r"[-−–] ?[$€£¥₹]?")
 _SUFFIX = re.compile(r"(?:\) ?%?|% ?\)?)(?: ?\^\{.*\})?")
 _AMOUNT = re.compile(r"[-–—]+|\d{4}")
 _YEAR = re.compile(r"(?<![\d,.])(?:19|20)\d\d(?!\d)")
@@ -57,7 +58,8 @@ def table_blocks(
     many rows the file itself marks as the header. `lines` gives each row's line, in a format that has lines.
     """
     placed = _place([[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows])
-    joined = {pair for row in placed for pair in _join_signs(row)}
+    signed = _columns_of_signs(placed)
+    joined = {pair for row in placed for pair in _join_signs(row, signed)}
     kept = [index for index, row in enumerate(placed) if row]
     placed = [row for row in placed if row]
     width = _assign_columns(placed, joined)
@@ -126,12 +128,34 @@ def _place(rows: Sequence[Sequence[Cell]]) -> list[list[_Placed]]:
     return placed
 
 
-def _join_signs(row: list[_Placed]) -> list[tuple[int, int]]:
-    """Move "$", ")", "%" and footnote marks into the cell of their figure. Return the columns that were joined."""
+def _columns_of_signs(rows: Sequence[Sequence[_Placed]]) -> set[int]:
+    """Find the columns in which a dash is the sign of the next figure, as accounting formats set it apart.
+
+    A dash more often stands for nothing, so the column must hold only signs, and have no name except that of the next.
+    """
+    cells = [cell for row in rows for cell in row]
+    if not (dashed := {cell.start for cell in cells if cell.start and _MINUS.fullmatch(cell.text)}):
+        return set()
+    used = {cell.end - 1 for cell in cells if not (_MINUS.fullmatch(cell.text) or _PREFIX.fullmatch(cell.text))}
+    names = [cell for row in rows[:TOP_ROWS] for cell in row if not (is_figure(cell.text) or _MINUS.match(cell.text))]
+    named = {at for at in dashed - used if any(at <= name.start <= at + 1 < name.end <= at + 3 for name in names)}
+    return {at for at in named if not _parts_ranges(rows, at)}
+
+
+def _parts_ranges(rows: Sequence[Sequence[_Placed]], column: int) -> bool:
+    """Whether a column has a dash wherever there are numbers on both sides of it, as in "1 - 5"."""
+    around = ({cell.start - column: cell.text for cell in row if abs(cell.start - column) <= 1} for row in rows)
+    pairs = [texts for texts in around if all(is_figure(texts.get(side, "")) for side in (-1, 1))]
+    return bool(pairs) and all(0 in texts and bool(_MINUS.fullmatch(texts[0])) for texts in pairs)
+
+
+def _join_signs(row: list[_Placed], signed: set[int]) -> list[tuple[int, int]]:
+    """Move "$", "-", ")", "%" and footnote marks into the cell of their figure. Return the columns that were joined."""
     joined = []
     for index in range(len(row) - 1, 0, -1):
         left, right = row[index - 1], row[index]
-        if _PREFIX.fullmatch(left.text) and (is_figure(right.text) or _AMOUNT.fullmatch(right.text)):
+        is_sign = _PREFIX.fullmatch(left.text) or (left.start in signed and _MINUS.fullmatch(left.text))
+        if is_sign and (is_figure(right.text) or _AMOUNT.fullmatch(right.text)):
             if right.start - left.end <= 1:
                 right.text = left.text + right.text
                 joined.append((left.start, right.start))

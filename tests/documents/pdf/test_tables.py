@@ -21,6 +21,11 @@ def rows(folder, content):
     return block.text.split("\n")
 
 
+def test_a_minus_sign_that_is_set_apart_joins_its_figure_but_a_dash_under_a_name_stays(tmp_path):
+    content = table(700, LEDGER, ("Alpha", "-", "300"), ("Bravo", "-", "200"), ("Charlie", "-", "100"))
+    assert rows(tmp_path, content + at(325, 668, "-"))[1:3] == ["| Alpha | - | 300 |", "| Bravo | - | -200 |"]
+
+
 def test_blank_cells_keep_their_columns(tmp_path):
     content = table(700, LEDGER, ("Alpha", "300", ""), ("Bravo", "", "300"))
     assert rows(tmp_path, content) == ["| Entry | Debit | Credit |", "| Alpha | 300 |  |", "| Bravo |  | 300 |"]

@@ -99,3 +99,9 @@ def test_an_attachment_is_read_in_the_charset_that_its_email_declares(tmp_path):
     message.add_attachment("Cena £5", filename="price.txt", charset="windows-1252")
     (tmp_path / "a.eml").write_bytes(bytes(message))
     assert [found.text for found in files(tmp_path).search("cena")] == ["Cena £5"]
+
+
+@pytest.mark.parametrize(("second", "shown"), [("", "| Tea | 1 | -5 |"), ("-", "| Tea | 1 | - | 5 |")])
+def test_a_dash_between_two_figures_is_a_sign_unless_every_row_is_a_range(tmp_path, second, shown):
+    rows = f"<tr><td>Item<td>Low<td><td>High<tr><td>Tea<td>1<td>-<td>5<tr><td>Jam<td>2<td>{second}<td>6"
+    assert lines(tmp_path / "a.html", f"<table>{rows}</table>")[1] == shown
