@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 from depone import Agent, ConfigError, Message, Middleware, Team, ToolError, patterns, runs, tool
-from depone.models import Reply
+from depone.models import Model, Reply
 from depone.testing import ScriptedModel, call
 
 
@@ -140,3 +140,14 @@ async def test_a_reply_of_its_own_is_streamed_once(hold_text):
 
     events = Agent("a", "", middleware=[Closed()], hold_text=hold_text).stream("Hi.", model=ScriptedModel([]))
     assert [event.text async for event in events if event.kind == "text"] == ["We are closed."]
+
+
+async def test_the_text_of_a_model_that_cannot_stream_comes_whole():
+    class Whole(Model):
+        name = "whole"
+
+        async def complete(self, request):
+            return Reply(Message("assistant", "All at once."))
+
+    events = Agent("a", "").stream("Hi.", model=Whole())
+    assert [event.text async for event in events if event.kind == "text"] == ["All at once."]

@@ -20,7 +20,9 @@ class Exchange:
         self.reply: Reply | None = None
         self.error: ModelError | None = None
         self._model = model
-        self._request = request
+        self._on_text = request.on_text
+        self._has_streamed = False
+        self._request = dataclasses.replace(request, on_text=self._stream) if request.on_text else request
 
     async def through(self, layers: Sequence[Middleware], context: Any) -> Reply:
         send: Callable[[Request], Awaitable[Reply]] = self.send
@@ -28,9 +30,14 @@ class Exchange:
             send = functools.partial(layer.model_call, context, send=send)
         if not isinstance(reply := await send(self._request), Reply):
             raise ConfigError(f"A middleware's model_call must return a Reply, not {type(reply).__name__}.")
-        if not self.reply and self._request.on_text and reply.message.content:  # no model has streamed this text
-            self._request.on_text(reply.message.content)
+        if not self._has_streamed:  # the model cannot stream, or middleware answered in its place
+            self._stream(reply.message.content)
         return reply
+
+    def _stream(self, text: str) -> None:
+        if text and self._on_text:
+            self._has_streamed = True
+            self._on_text(text)
 
     async def send(self, request: Request) -> Reply:
         if self.was_sent:

@@ -148,7 +148,7 @@ class ModelCalls:
         journal.add(path, Kind.RESERVE, reserve)
         try:
             await journal.flush()
-            reply = await (exchange.through(layers, self.make_context(node)) if layers else exchange.send(request))
+            reply = await exchange.through(layers, self.make_context(node) if layers else None)
         except asyncio.CancelledError:
             spent = at_reservation(reserve) if exchange.was_sent else charge(node.name, Usage())
             journal.add(path, Kind.ERROR, {"error": "cancelled", "detail": "The call was abandoned.", **spent})
