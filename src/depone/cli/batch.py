@@ -19,8 +19,8 @@ from depone.core.outcome import Outcome
 from depone.core.status import Status
 from depone.runtime.definitions.options import Options
 from depone.runtime.definitions.runnable import Runnable
+from depone.store.batches import NOT_RUN
 from depone.teams.batch.batch import execute_batch
-from depone.teams.batch.results import NOT_RUN
 from depone.teams.batch.schedule import Tally
 
 _WORST_FIRST = (Status.FAILED, Status.STOPPED, Status.WAITING, Status.BLOCKED)

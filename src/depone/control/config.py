@@ -20,10 +20,10 @@ class Config(BaseModel):
     model: str | None = None
     store: str | None = None
     effort: Literal["low", "medium", "high"] | None = None
-    max_tokens: int | None = Field(None, ge=0)
-    max_cost: float | None = Field(None, ge=0)
-    max_calls: int | None = Field(None, ge=0)
-    max_seconds: float | None = Field(None, gt=0)
+    max_tokens: int | None = Field(default=None, ge=0)
+    max_cost: float | None = Field(default=None, ge=0)
+    max_calls: int | None = Field(default=None, ge=0)
+    max_seconds: float | None = Field(default=None, gt=0)
 
     @property
     def budget(self) -> Budget:

@@ -7,6 +7,7 @@ from lxml import etree, html
 from markdown_it import MarkdownIt
 
 from depone import Citation, Claim, ConfigError, Outcome, save_answer
+from depone.evidence.document.sources import Source
 from tests.evidence.document.writing import write
 
 ANSWER = """\
@@ -86,3 +87,10 @@ def test_any_output_can_be_saved_and_the_closing_line_claims_only_what_was_check
 def test_a_file_that_cannot_be_written_gets_a_clear_error(tmp_path, name, words):
     with pytest.raises(ConfigError, match=words):
         save_answer(Outcome(output="Hello."), tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("quote", "shown"), [("## Supply agreement", "Supply agreement"), ("Try Fit^{SM} now.", "Try Fit℠ now.")]
+)
+def test_a_source_is_shown_without_its_markup(quote, shown):
+    assert Source.of(Citation(source="a.md", quote=quote)).passage == shown

@@ -26,11 +26,11 @@ from depone.runtime.agent.resources import chosen_model
 from depone.runtime.definitions.options import Options
 from depone.runtime.definitions.runnable import options_from
 from depone.runtime.run.runner import execute, parse_task
+from depone.store.batches import NOT_RUN
 from depone.store.connect import open_store
 from depone.store.store import Store
 from depone.store.trace import Trace
 from depone.teams.batch.batch import check_ready, over_own_budget
-from depone.teams.batch.results import NOT_RUN
 from depone.teams.batch.schedule import Job, Schedule, Tally
 from depone.teams.members import agents_of
 from depone.teams.versions import definition_hash

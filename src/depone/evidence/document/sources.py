@@ -16,7 +16,9 @@ _DIGITS = 4
 _HEADINGS = 2
 _LONG_DECIMAL = re.compile(r"(?<![\w.])\d+\.\d{7,}(?![\w.])")
 _BRACKETED = re.compile(r"^\(([^()]*)\)$")
+_MARKER = re.compile(r"^(?:[•▪◦ ]+|#{1,6} )")
 _SUPERSCRIPT = re.compile(r"\^\{([-+()\d]{1,4})\}")
+_SIGNS = {"^{SM}": "℠", "^{TM}": "™", "^{®}": "®", "^{™}": "™"}
 _RAISED = str.maketrans("0123456789-+()", "⁰¹²³⁴⁵⁶⁷⁸⁹⁻⁺⁽⁾")
 # Controls other than tab and newline, the marks that reorder text, and what XML cannot hold.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -56,7 +58,7 @@ class Source:
             passage = section + "\n".join(_labelled(row, [] if row in header else labels, symbol) for row in rows)
             captions += shared
         else:
-            passage = " ".join(citation.passage.split()).lstrip("•▪◦ ")
+            passage = _MARKER.sub("", " ".join(citation.passage.split()))
             captions += [f"Columns: {' | '.join(filter(None, _columns(header)[0]))}"] if header else []
         if headings and citation.place.removeprefix(citation.source).startswith(f", {headings[-1]}"):
             headings.pop()
@@ -112,6 +114,8 @@ def _labelled(row: list[str], labels: list[str], symbol: str) -> str:
 
 def raised(text: str) -> str:
     """Write a reader's `^{2}` as a superscript."""
+    for written, sign in _SIGNS.items():
+        text = text.replace(written, sign)
     return _SUPERSCRIPT.sub(lambda match: match[1].translate(_RAISED), text)
 
 

@@ -50,7 +50,7 @@ def compile_research(config: spec.Research, step: spec.Step, task: Template, env
         return _saying_where(dataclasses.replace(outcome, coverage=coverage))
 
     finder = (roles.lead or roles.researcher).name
-    sees = {
+    sees: dict[str, tuple[list[str], list[str | None]]] = {
         "lead": (["a list of the files", "a first search", "the reports"], [config.researcher, config.reader]),
         "researcher": (["a list of the files", "the readers' findings"], [config.lead, config.reader, config.critic]),
         "reader": (["one part of a file", f"what {finder} is looking for"], [finder]),
