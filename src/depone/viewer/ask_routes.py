@@ -39,7 +39,8 @@ def add_routes(app: web.Application, asking: Asking) -> None:
         return _json(await asking.folder.listing() | {"max_draft_bytes": MAX_DRAFT_BYTES})
 
     async def recent(request: web.Request) -> web.Response:
-        return _json({"recent": await asking.recent()})
+        team = "verify" if request.query.get("page") == "verify" else "research"
+        return _json({"recent": await asking.recent(team)})
 
     async def thread(request: web.Request) -> web.Response:
         return _json(await asking.thread(_parse(_Run, dumps(dict(request.query))).run))

@@ -28,8 +28,6 @@ MAX_RUNS = 4
 _RECENT = 8
 _SEARCHED_FOR_RECENT = 200
 _TITLE_CHARS = 300
-_PAGES = {"research": "ask", "verify": "verify"}
-"""The page that shows the runs of each team."""
 
 _Start: TypeAlias = Callable[[Options], Coroutine[Any, Any, Outcome[Any]]]
 
@@ -77,16 +75,15 @@ class Asking:
         ids = ids or [run_id]
         return {"runs": ids, "title": title_of(info), "notice": self._notices.get(ids[-1], "")}
 
-    async def recent(self) -> list[Json]:
-        """Return the latest conversations and drafts of these folders, each under its first question or its name."""
+    async def recent(self, team: str) -> list[Json]:
+        """Return a team's latest conversations or drafts on these folders, each under its first question or name."""
         found: dict[str, Json] = {}
-        async with contextlib.aclosing(control.list_runs(self._store)) as runs:
+        async with contextlib.aclosing(control.list_runs(self._store, team=team)) as runs:
             for _ in range(_SEARCHED_FOR_RECENT):
                 if (latest := await anext(runs, None)) is None:
                     break
-                info, page = latest[0], _PAGES.get(latest[0].team)
-                if page and not info.batch and roots_of(info) == self.folder.files.roots:
-                    row = {"id": info.run_id, "page": page, "title": title_of(info), "created": info.created}
+                if not (info := latest[0]).batch and roots_of(info) == self.folder.files.roots:
+                    row = {"id": info.run_id, "title": title_of(info), "created": info.created}
                     found[info.conversation or info.run_id] = row
         return list(found.values())[:_RECENT]
 

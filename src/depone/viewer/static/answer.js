@@ -14,7 +14,8 @@ export function answerOf(run, result, step) {
   const { state, reason, detail } = run.about;
   const isDraft = result?.tally.length > 0;
   // A draft with errors ends as blocked, which its tally says better.
-  const isStopped = reason && state !== "waiting" && !(isDraft && state === "blocked");
+  const isJudged = isDraft && result.tally.every(({ name }) => name !== "unfinished");
+  const isStopped = reason && state !== "waiting" && !isJudged;
   const absent = {
     running: "The team is still at work.",
     waiting: "The run is waiting. It has no answer yet.",

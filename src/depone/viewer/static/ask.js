@@ -16,7 +16,7 @@ const INTRODUCTIONS = {
 };
 
 export function askPage({ page }, signal, onProblem) {
-  const folder = folderList(signal, onProblem);
+  const folder = folderList(page, signal, onProblem);
   const [lead, explanation] = INTRODUCTIONS[page];
   const introduction = el("header.introduction", el("h1", lead, folder.title), el("p.quiet", explanation));
   const [turns, failure] = [el("div"), el("p.error", { role: "alert" })];
@@ -77,7 +77,7 @@ export function askPage({ page }, signal, onProblem) {
   /** Bring a new answer into view, unless the reader is busy with a citation or the next question. */
   function showAnswer(run, hadFocus) {
     awaited = null;
-    announcer.textContent = `${titleOf(run).slice(0, 60)}: ${run.about.state}`;
+    announcer.textContent = `Ended: ${titleOf(run).slice(0, 60)}`;
     if (!panel.element.hidden || (page === "ask" && box.text.value && !hadFocus)) return;
     const heading = turns.querySelector(".turn:last-child h1");
     heading.focus({ preventScroll: true });
@@ -88,6 +88,7 @@ export function askPage({ page }, signal, onProblem) {
     (currentRoute().id === thread.id ? draw() : look()).catch(onProblem);
   }
 
+  box.update(false);
   follow(signal, onProblem, look);
   if (!currentRoute().id) update();
   const view = el("div.view", introduction, turns, failure, box.element, folder.element, announcer);

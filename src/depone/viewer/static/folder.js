@@ -6,7 +6,7 @@ import { count, counted, day } from "./format.js";
 import { href } from "./route.js";
 
 /** The server looks for new and changed files each time that a page opens. `ready` resolves when it has read them. */
-export function folderList(signal, onProblem) {
+export function folderList(page, signal, onProblem) {
   const [files, earlier, title] = [el("div"), el("div"), el("span", "your files")];
   const { promise: ready, resolve } = Promise.withResolvers();
   let folder = null;
@@ -20,7 +20,7 @@ export function folderList(signal, onProblem) {
     if (!folder.is_reading) resolve(folder);
     return 0.3;
   });
-  get("recent").then(({ recent }) => paint(earlier, recentList(recent)), onProblem);
+  get("recent", { page }).then(({ recent }) => paint(earlier, recentList(page, recent)), onProblem);
   return { element: el("div.folder", earlier, files), title, ready, isReading: () => folder?.is_reading };
 }
 
@@ -42,8 +42,8 @@ function listing({ is_reading, progress, problem, readable, problems }) {
   );
 }
 
-function recentList(recent) {
-  const row = ({ id, page, title, created }) =>
+function recentList(page, recent) {
+  const row = ({ id, title, created }) =>
     el("li", el("a", { href: href([page, id]), dir: "auto" }, title), el("span.quiet", day(created)));
   return el("div", recent.length > 0 && section("Earlier", el("ul.recent", recent.map(row))));
 }

@@ -60,8 +60,8 @@ function progress(run, notice) {
 
 function describe({ kind, name, hint }) {
   if (kind === "agent") return Object.hasOwn(AGENTS, name) ? AGENTS[name] : `The ${name} is at work`;
-  const subject = hint?.split(" · ")[0];
-  return [Object.hasOwn(TOOLS, name) ? TOOLS[name] : titled(name), " ", subject && el("q", el("bdi", subject))];
+  if (!Object.hasOwn(TOOLS, name) || !hint) return titled(name);
+  return [TOOLS[name], " ", el("q", el("bdi", hint.split(" · ")[0]))];
 }
 
 async function save(run, title, format, button) {

@@ -24,6 +24,7 @@ export function objections(block, source) {
       remarks.map((remark) => el("p.quiet", { dir: "auto" }, remark)),
       cites.map(source),
     );
-  const own = block.sentences.filter(({ verdict }) => verdict?.needs_attention);
+  // Whatever is unfinished has one cause, which is given above the draft.
+  const own = block.sentences.filter(({ verdict }) => verdict?.needs_attention && verdict.name !== "unfinished");
   return [own.map(note), block.children.map((child) => objections(child, source))];
 }
