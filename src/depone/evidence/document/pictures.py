@@ -45,7 +45,7 @@ def mark_page(image: bytes, layout: PageLayout, citation: Citation, claims: Sequ
             cells = _words_of(row, words)
             passage += _enclosing(word for cell in cells for word in cell)
             marks += [box for column in cited_columns(row, citation, claims) for box in _enclosing(cells[column])]
-        return CitedPage(image, passage, marks)
+        return CitedPage(image, passage, marks or passage)
     start, end = next(find(citation.quote, citation.passage), (0, len(citation.passage)))
     parts = _words_of([citation.passage[:start], citation.passage[start:end], citation.passage[end:]], words)
     return CitedPage(image, _lines(word for part in parts for word in part), _lines(parts[1]))

@@ -35,10 +35,8 @@ def cited_columns(row: Sequence[str], citation: Citation, claims: Sequence[Claim
         for column, cell in enumerate(row)
         if column and any(_may_state(figure, cited) for cited in _quantities([cell]) for figure in stated)
     ]
-    if columns:
-        return columns
-    quoted = [column for column, cell in enumerate(row) if _has(citation.quote, cell) or _has(cell, citation.quote)]
-    return quoted or [column for column, cell in enumerate(row) if cell]
+    quote = citation.quote
+    return columns or [column for column, cell in enumerate(row) if _has(quote, cell) or _has(cell, quote)]
 
 
 def table_around(citation: Citation, claims: Sequence[Claim], passage: Evidence, line: int) -> Json | None:
@@ -58,6 +56,8 @@ def table_around(citation: Citation, claims: Sequence[Claim], passage: Evidence,
         is_cited = line <= index <= line + citation.passage.count("\n") and cells[index] in cited
         if is_cited or not (cells[index] in header or is_rule(lines[index])):
             marked = cited_columns(cells[index], citation, claims) if is_cited else []
+            if index == line and not marked:
+                marked = [column for column, cell in enumerate(cells[index]) if cell]
             rows.append({"number": first and first + index, "cells": list(map(raised, cells[index])), "marked": marked})
     names = [list(map(raised, row)) for row in header if row[0] != PRINTED]
     return {"captions": list(map(raised, captions)), "header": names, "rows": rows}

@@ -25,8 +25,8 @@ export async function citationPanel(run, step, number, update) {
     page?.problem && el("p.notice", { role: "status" }, page.problem, " This is the passage that was recorded."),
   );
   if (!reading) {
-    const rest = page?.image ? picture(page, citation.place) : empty("No passage in this run's journal holds this quote.");
-    return el("div.citation", heading, el("blockquote", quote), rest);
+    const absent = empty("No passage in this run's journal holds this quote.");
+    return el("div.citation", heading, el("blockquote", quote), page?.image ? picture(page, citation.place) : absent);
   }
 
   const [read, reader] = [run.spans[reading.step], run.spans[reading.reader]];

@@ -9,7 +9,7 @@ const MOMENT_MS = 700;
 /** Only the open citation's page is kept, so a file that has changed meanwhile is noticed when it is opened again. */
 let open = null;
 
-/** Return the page or `{ problem }`. If that takes more than a moment, return null, and call `update` once it is ready. */
+/** Return the page or `{ problem }`. If that takes more than a moment, return null and call `update` later. */
 export async function citedPage(run, step, number, update) {
   const name = `pages/${step}/${number}`;
   if (saved) {
