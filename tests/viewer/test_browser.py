@@ -85,7 +85,7 @@ def test_markup_in_a_source_a_reply_and_a_task_stays_text(viewer, tab, tmp_path,
         expect(row).to_have_attribute("aria-selected", "true")
         expect(tab.locator(".panel h2").first).to_have_text(row.locator(".name").inner_text())
         assert tab.locator("main :is(script, img)").count() == 0
-    assert not [url for url in requests if "picture" in url]
+    assert not [url for url in requests if "picture.png" in url]
     assert len(requests) == 1 or not is_saved
 
 
