@@ -118,6 +118,16 @@ def test_a_question_that_gains_a_warning_becomes_a_new_card_and_the_old_one_deci
     assert ledger.read_text() == "40\n"
 
 
+def test_a_request_that_expires_can_no_longer_be_approved(viewer, tab):
+    @tool(approval=True, approval_timeout=1)
+    def pay() -> None: ...
+
+    viewer.run(Agent("payer", "", tools=[pay]), "Pay.", "expiring", model=ScriptedModel([call("pay"), "Too late."]))
+    tab.goto(viewer.link_to("expiring"))
+    expect(tab.get_by_text(re.compile("Expired, which counts as rejected|Too late"))).to_be_visible()
+    expect(tab.get_by_role("button", name="Approve")).to_have_count(0)
+
+
 def test_a_card_that_has_just_moved_ignores_clicks(viewer, tab, tmp_path):
     viewer.run(three_refunds, str(tmp_path / "ledger"), "moved")
     tab.clock.install()
@@ -258,6 +268,15 @@ def test_boards_mark_only_what_changed_and_shared_ones_are_followed_across_runs(
     expect(tab.locator(".messages pre")).to_have_text(["placed", "paid", "shipped"])
     expect(tab.locator(".messages li").first).to_contain_text("from another run")
     assert "on the shared board shop" in depone("show", "consumer", "--board", "--store", viewer.store).stdout
+
+
+def test_a_reply_that_was_sent_back_counts_as_a_problem(viewer, tab):
+    viewer.run(Agent("counter", "", output=int), "Count.", "sent-back", model=ScriptedModel(["Many.", 3]))
+    tab.goto(viewer.link_to("sent-back"))
+    go_to(tab, "Tree")
+    tab.get_by_label("Problems only").check()
+    expect(tab.get_by_role("treeitem")).to_contain_text(["counter", "counter", "step 1sent back"])
+    expect(tab.get_by_role("treeitem")).to_have_count(3)
 
 
 def test_usage_shows_the_agents_own_budget_that_stopped_the_run(viewer, tab):

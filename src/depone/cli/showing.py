@@ -201,7 +201,6 @@ def _visible_children(span: Span) -> Iterator[Span]:
 
 def _label(span: Span, state: str) -> "Text":
     """`state` is the run's, which says what has become of a span with no end."""
-    reply = span.body(Kind.REPLY) or {}
     label = styled(span.title, "bold" if span.kind in ("run", "team", "agent") else "")
     if span.kind == "tool":
         arguments = (span.body(Kind.RESULT) or {}).get("edited", span.arguments)
@@ -212,7 +211,8 @@ def _label(span: Span, state: str) -> "Text":
         label += styled(f"  {': '.join(filter(None, [status, span.reason]))}", STATUS_STYLES.get(status, ""))
     facts = [
         f"{span.usage.tokens:,} tokens" if span.usage.tokens else "",
-        "reused" if reply.get("reused") else f"by {reply['by']}" if "by" in reply else "",
+        "retried" if span.retries else "",
+        span.origin,
         f"{span.ended - span.started:.1f} s" if span.ended and span.ended - span.started >= 0.05 else "",
     ]
     return label + styled(f"  {', '.join(filter(None, facts))}".rstrip(), "dim")

@@ -52,6 +52,20 @@ class Span:
         return str((self.body(Kind.REPLY) or {}).get("message", {}).get("model", ""))
 
     @property
+    def retries(self) -> int:
+        """How many times a model call or a write was made again."""
+        if self.kind == "model":
+            return sum(record.kind == Kind.ERROR for record in self.records) - (self.status == "failed")
+        return max(0, sum(record.kind == Kind.INTENT for record in self.records) - 1)
+
+    @property
+    def origin(self) -> str:
+        """Where a step's reply came from, if that may not be the agent's own model."""
+        reply = self.body(Kind.REPLY) or {}
+        author = reply.get("by") or (self.retries and self.replied_by)
+        return "reused" if reply.get("reused") else f"by {author}" if author else ""
+
+    @property
     def title(self) -> str:
         """Its name for a reader. A model call is named by its step, or by the step that it made room for."""
         if self.kind != "model":

@@ -22,7 +22,7 @@ async def list_runs(
 ) -> Json:
     """Return a page of the runs that fit the filters and have the tags, newest first. `q` holds words to search for."""
     found: list[tuple[RunInfo, str]] = []
-    exact = {name: filters.get(name) for name in ("status", "team", "batch", "conversation")}
+    exact: Json = {name: filters.get(name) for name in ("status", "team", "batch", "conversation")}
     async for run in control.list_runs(store, **exact, tags=tags, search=filters.get("q", ""), before=before):
         found.append(run)
         if len(found) > PAGE:
@@ -65,7 +65,7 @@ async def list_batches(store: Store, only: str | None = None) -> list[Json]:
 
 async def batch_totals(store: Store, batch: str) -> Json:
     """The spending includes that of rows which have since been edited or removed, as the total budget does."""
-    counts = next(iter(await list_batches(store, batch)), {"teams": [], "statuses": {}})
+    counts: Json = next(iter(await list_batches(store, batch)), {"teams": [], "statuses": {}})
     return {**counts, **spending(await spent_by_batch(store, batch))}
 
 

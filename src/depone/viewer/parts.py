@@ -77,7 +77,9 @@ class RunParts:
         def has_changed(span: Span) -> bool:
             return self._changed_at.get(span.path, 1) > after
 
-        requests = await list_requests(self._store, trace, lambda span: after > 0 and has_changed(span))
+        requests = await list_requests(
+            self._store, trace, lambda span: after > 0 and has_changed(span), is_running=state == RUNNING
+        )
         labels = await labels_of(self._store, [info.run_id] if info.batch else [])
         chosen = [info.setup.get("model"), *info.setup.get("roles", {}).values()]
         return {

@@ -12,7 +12,9 @@ from depone.store.trace import Span, Trace
 from depone.viewer.steps import pretty
 
 
-async def list_requests(store: Store, trace: Trace, has_changed: Callable[[Span], bool]) -> list[Json]:
+async def list_requests(
+    store: Store, trace: Trace, has_changed: Callable[[Span], bool], *, is_running: bool
+) -> list[Json]:
     """Return the requests that the run has not acted on yet, and the others if they have changed.
 
     The `state` of each is `open`, `saved` (it is decided, but the run has not seen that), `applied` or `withdrawn`.
@@ -22,7 +24,7 @@ async def list_requests(store: Store, trace: Trace, has_changed: Callable[[Span]
     asked = {
         item.id: (item, trace.spans[path])
         for path, item in control.unfinished_writes(trace).items()
-        if item.id in waiting or item.id in decisions
+        if not is_running or item.id in decisions
     }
     for path, body in trace.index.all(Kind.PENDING).items():
         if trace.index.get(path, Kind.ANSWER) is None or has_changed(trace.spans[path]):

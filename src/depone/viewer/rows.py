@@ -17,7 +17,8 @@ _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3})")
 def row_of(trace: Trace, span: Span, openings: list[str]) -> Json:
     """`openings` are the opening messages of agents that share the span's name and parent."""
     start = span.body(Kind.AGENT) or span.body(Kind.TEAM) or {}
-    failures = sum(record.kind == Kind.ERROR for record in span.records)
+    # A note on a reply that called no tool sends that reply back to be corrected.
+    is_corrected = span.body(Kind.NOTE) and not (span.body(Kind.REPLY) or {}).get("message", {}).get("calls")
     return {
         "number": span.number,
         "parent": trace.spans[parent_of(span.path)].number if span.path else None,
@@ -26,7 +27,7 @@ def row_of(trace: Trace, span: Span, openings: list[str]) -> Json:
         "status": span.status,
         "started": span.started,
         **compact(ended=span.ended, reason=span.reason, budget=start.get("budget")),
-        **compact(retries=_attempts_before_last(span, failures), hint=_hint(span, openings, failures)[:_HINT_CHARS]),
+        **compact(retries=span.retries, is_corrected=is_corrected, hint=_hint(span, openings)[:_HINT_CHARS]),
         **spending(span.usage),
     }
 
@@ -67,20 +68,12 @@ def _texts(span: Span) -> Iterator[Any]:
         yield from map(record.body.get, ("value", "edited", "detail", "text", "question"))
 
 
-def _attempts_before_last(span: Span, failures: int) -> int:
-    if span.kind == "model":
-        return failures - (span.status == "failed")
-    return max(0, sum(record.kind == Kind.INTENT for record in span.records) - 1)
-
-
-def _hint(span: Span, openings: list[str], failures: int) -> str:
+def _hint(span: Span, openings: list[str]) -> str:
     match span.kind:
         case "tool":
             return _arguments((span.body(Kind.RESULT) or {}).get("edited", span.arguments))
         case "model":
-            reply = span.body(Kind.REPLY) or {}
-            author = reply.get("by") or (failures and span.replied_by)
-            return "reused" if reply.get("reused") else f"by {author}" if author else ""
+            return span.origin
         case "agent":
             return what_differs(opening_of(span), openings)
     return span.detail if span.kind == "question" else ""

@@ -64,7 +64,7 @@ async function matching(run, { find = "", only }) {
   const holding = new Set(find ? await run.search(find) : []);
   const isNamed = (span) =>
     `${nameOf(span)} ${span.hint ?? ""} ${span.reason ?? ""}`.toLowerCase().includes(find.toLowerCase());
-  const isProblem = (span) => span.reason || span.retries || run.stateOf(span) === "unfinished";
+  const isProblem = (span) => span.reason || span.retries || span.is_corrected || run.stateOf(span) === "unfinished";
   const fits = (span) => (holding.has(span.number) || isNamed(span)) && (!only || isProblem(span));
   return new Set(run.spans.filter(fits).flatMap((span) => [...run.above(span), span]));
 }
@@ -90,6 +90,7 @@ function row(run, span, { depth, open, isStop, isChosen }, setOpen) {
     el("span.name", nameOf(span)),
     state !== "completed" && status(state, span.kind !== "question" && span.reason),
     span.retries && el("span.retried", span.retries === 1 ? "retried" : `retried ${span.retries} times`),
+    span.is_corrected && el("span.retried", "sent back"),
     el("span.hint", el("bdi", span.hint)),
     el("span.number", span.tokens && `${count(span.tokens)} tok`),
     run.spans[0].cost && el("span.number.minor", dollars(span.cost)),
