@@ -134,3 +134,34 @@ def test_a_header_that_names_the_period_does_not_excuse_a_missing_scale(period):
     table = f"(in millions)\n\n|  | {period}, 2022 | {period}, 2021 |\n|---|---|---|\n| Sales | $4,210 | $4,630 |\n"
     assert kinds("Sales were $4,210 million.", table, "Sales | $4,210") == []
     assert kinds("Sales were $4,210.", table, "Sales | $4,210") == ["scale"]
+
+
+ZONES = """In millions of CHF
+
+|  | Sales | Loans in USD | GBP |
+|---|---|---|---|
+| Zone EUR | 9,467 | 310 | 75 |
+| Bonds (EUR) | 1,200 |  |  |
+"""
+
+
+@pytest.mark.parametrize(
+    ("quote", "true", "false"),
+    [
+        ("Zone EUR | 9,467", "CHF 9,467 million", "EUR 9,467 million"),
+        ("Zone EUR | 9,467", "CHF 75 million", "£75 million"),
+        ("Zone EUR | 9,467", "USD 310 million", "CHF 310 million"),
+        ("Bonds (EUR) | 1,200", "EUR 1,200 million", "CHF 1,200 million"),
+    ],
+)
+def test_a_currency_in_a_name_does_not_replace_that_of_the_note(quote, true, false):
+    assert kinds(f"It had {true}.", ZONES, quote) == []
+    assert kinds(f"It had {false}.", ZONES, quote) == ["currency"]
+
+
+@pytest.mark.parametrize("payout", ["Dividends", "Distributions"])
+def test_a_payout_that_is_deducted_from_equity_needs_no_minus_sign(payout):
+    table = (
+        f"(in millions)\n\n|  | Retained earnings | Total equity |\n|---|---|---|\n| {payout} | (416.2) | (416.2) |\n"
+    )
+    assert kinds(f"{payout} came to $416.2 million.", table, f"{payout} | (416.2)") == []

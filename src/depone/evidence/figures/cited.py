@@ -21,6 +21,9 @@ _PER_ITEM = re.compile(r"(?i)\bper\b|\bEPS\b|price|je aktie|par action|每股")
 _UNSCALED = re.compile(
     r"(?i)\b(?:number|employees|headcount|(?:days|years)(?! end)|ratio|rate|shares|options|units|average)\b"
 )
+_CURRENCY_AS_UNIT = re.compile(
+    r"[$€£¥₹]|(?:[(\[_]|\b(?:in|en) |, )(?:[A-Z]{3}|(?i:(?:\w+ )?(?:dollar|euro|yen|franc)))"
+)
 _COUNTED = re.compile(r"(?i)\b(?:shares|number|units|options|employees)\b")
 _ONLY_COUNTS = re.compile(r"(?i)(?:\(|^)(?:number of )?(?:shares?|units|options)(?: \w+)? in \w+(?:,? except[^)]*)?\)")
 _RATIO = re.compile(
@@ -189,7 +192,8 @@ class _Table:
         self._is_noted_here = any(map(_is_note, places))
         self._note = next(filter(_is_note, [*places, *far]), "")
         self._header_scales = {scale for cell in cells for scale in scales_in(cell)[:1]}
-        self._currencies = next(filter(None, map(currencies_in, [*places, *self._printed, *far])), [])
+        noted = [self._note] if self._is_noted_here else []
+        self._currencies = next(filter(None, map(currencies_in, [*noted, *places, *self._printed, *far])), [])
         self._says_percent = any(PERCENT in units_in(line) for line in [*own, *(row[0] for row in self._header)])
         self.notes = "\n".join(filter(_is_note, [*places, *captions]))
 
@@ -245,8 +249,8 @@ class _Table:
             cited.readings = cited.figure.readings
             return
         printed = units_in(self._printed[cited.column]) if cited.column < len(self._printed) else []
-        of_column = [unit for label in cited.labels for unit in units_in(label)]
-        labelled = of_column + units_in(cited.row_label)
+        of_column = [unit for label in cited.labels for unit in self._units_in(label)]
+        labelled = of_column + self._units_in(cited.row_label)
         if first.unit:
             # A header may say which dollar "$" is.
             named = [unit for unit in [*labelled, *self._currencies] if unit.currencies]
@@ -272,6 +276,11 @@ class _Table:
             for unit in units
             for scale in (scales if scales and (not unit or unit.dimension != "ratio") else [0])
         )
+
+    def _units_in(self, label: str) -> list[Unit]:
+        """Under "In millions of CHF", the label "Zone EUR" is only a name, while "Price (EUR)" gives a unit."""
+        is_name = bool(currencies_in(self._note)) and not (_CURRENCY_AS_UNIT.search(label) or scales_in(label))
+        return [unit for unit in units_in(label) if not (is_name and unit.currencies)]
 
     def _scales(self, cited: Cited) -> list[int]:
         """Return the scales that a cell may be in, the likeliest first, or none if the table does not say."""

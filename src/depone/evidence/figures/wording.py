@@ -68,7 +68,7 @@ _POLARITY_BEFORE = re.compile(
 _POLARITY_AFTER = re.compile(rf"(?i)\s*(?:(?:net|operating|pre-?tax)\s+)?(?:(?P<loss>{_LOSS})|profit|gain|surplus)\b")
 _NEGATIVE = re.compile(
     rf"(?i)\b(?:{_LOSS}|lost|los[ei]\w+|negati\w+|minus|moins|below|used|use of|consumed|burn\w*"
-    r"|expenses?|charges?|costs?"
+    r"|expenses?|charges?|costs?|dividends?(?! income)|distributions|redemptions?|withdrawals?"
     r"|pa(?:id|y\w*)|spen[dt]\w*|repa\w+|(?:re)?purchas\w+|bought|buybacks?|returned|invested|deduct\w+|less|drag"
     r"|unfavou?rabl\w+|adverse\w*|headwind|offset\w*|writ\w+|impair\w+|subtract\w+|owe[ds]?|overdra\w+|liabilit\w+|red"
     r"|depreciation|amorti\w+|short|missing|fewer|unter|aufwand)\b|亏|负|零下|支出|流出"
