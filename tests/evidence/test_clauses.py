@@ -79,3 +79,14 @@ def test_less_between_two_amounts_is_not_a_fall():
     claim = verdict("It is turnover of $6,140 million less rent of $410 million.", ACCOUNTS).claim
     assert claim.checks
     assert claim.unverified == []
+
+
+@pytest.mark.parametrize(
+    ("text", "source"),
+    [
+        ("Direct channels made up 38% of sales.", "Direct channels accounted for 38% of total net sales."),
+        ("It launched an M2-powered laptop.", "The new laptop is powered by the M2 chip."),
+    ],
+)
+def test_plain_rewording_leaves_no_doubt_for_the_critic(text, source):
+    assert not verdict(text, source).claim.unverified

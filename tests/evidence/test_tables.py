@@ -165,3 +165,19 @@ def test_a_payout_that_is_deducted_from_equity_needs_no_minus_sign(payout):
         f"(in millions)\n\n|  | Retained earnings | Total equity |\n|---|---|---|\n| {payout} | (416.2) | (416.2) |\n"
     )
     assert kinds(f"{payout} came to $416.2 million.", table, f"{payout} | (416.2)") == []
+
+
+@pytest.mark.parametrize("cell", ["$60,665", "60,665"])
+def test_the_value_of_shares_is_not_in_the_scale_of_their_number(cell):
+    table = (
+        "(in millions, except number of shares, which are reflected in thousands)\n\n"
+        f"|  | Shares Purchased | Value of Shares Left |\n|---|---|---|\n| Total | 160,219 | {cell} |\n"
+    )
+    assert kinds("It bought 160.2 million shares, leaving $60.7 billion.", table, "Total | 160,219") == []
+    assert kinds("That left $60.7 million.", table, "Total | 160,219") == ["scale"]
+
+
+def test_the_nearest_result_is_named_as_the_calculator_gave_it(report):
+    text, quotes = "Wages were 17 points of sales.", ("Wages | 812", "Sales | $4,210")
+    (fault,) = verdict(text, report, *quotes, calculate=["812 / 4210 * 100"]).faults
+    assert fault.nearest.startswith("19.29")

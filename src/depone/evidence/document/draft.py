@@ -17,8 +17,8 @@ Code could not accept these parts of your answer. The rest is kept.
 
 {faults}
 
-Reply with only their replacements, one to a line and with citation marks, as in `{label}: The new text.` \
-To remove one, write `{label}: DROP`."""
+Use your tools first if you need to. Then reply with only their replacements, one to a line and with \
+citation marks, as in `{label}: The new text.` To remove one, write `{label}: DROP`."""
 
 NO_CITATIONS = """\
 Your answer cites nothing. Write it again with citation marks or, if you have nothing to answer from, reply NONE."""

@@ -24,6 +24,7 @@ _UNSCALED = re.compile(
 _CURRENCY_AS_UNIT = re.compile(
     r"[$€£¥₹]|(?:[(\[_]|\b(?:in|en) |, )(?:[A-Z]{3}|(?i:(?:\w+ )?(?:dollar|euro|yen|franc)))"
 )
+_VALUE = re.compile(r"(?i)\b(?:value|cost|proceeds) (?:of|from)\b")
 _COUNTED = re.compile(r"(?i)\b(?:shares|number|units|options|employees)\b")
 _ONLY_COUNTS = re.compile(r"(?i)(?:\(|^)(?:number of )?(?:shares?|units|options)(?: \w+)? in \w+(?:,? except[^)]*)?\)")
 _RATIO = re.compile(
@@ -303,7 +304,8 @@ class _Table:
         is_excepted = any(re.search(rf"\b{word}", labels.lower()) for word in named)  # "per" is not in "operating"
         may_be_unscaled = has_cents or is_excepted or _PER_ITEM.search(labels) or _UNSCALED.search(labels)
         if scales[1:] and "shares" in labels.lower() and "shares" in note.lower().partition("except")[2]:
-            return scales[1:]
+            is_their_value = cited.figure.readings[0].unit or _VALUE.search(" ".join([cited.row_label, *cited.labels]))
+            return scales[:1] if is_their_value else scales[1:]
         # A bare number may be what the note excepts, unless its column is printed as money.
         is_money = any(map(currencies_in, self._printed[cited.column : cited.column + 1])) and bool(exceptions)
         is_bare = cited.figure.readings[0].unit is None and not is_money

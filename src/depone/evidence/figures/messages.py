@@ -19,7 +19,8 @@ def in_full(cited: Cited) -> str:
     if not cited.steps and (reading == figure.readings[0] or not cited.is_cell):
         return " ".join(figure.text.split())
     number, unit = reading.number, reading.unit
-    if reading.scale and reading.scale not in _SCALE_NAMES:
+    is_percentage = bool(cited.steps) and reading.scale < 0  # It is shown as the calculator gave it.
+    if reading.scale and reading.scale not in _SCALE_NAMES and not is_percentage:
         number = number.scaleb(reading.scale)
     if cited.steps:
         number = round(number, max(2, 3 - number.adjusted())).normalize() if number.adjusted() < 20 else number

@@ -154,7 +154,8 @@ class _Judge:
     def _judge_name(self, figure: Figure) -> None:
         """A name is not a figure, so it is refused only if the source has the same name with another number."""
         known = f"{self._offer.text}\n{self._grounds.question}\n{self._labels}".lower()
-        if LOCATOR.fullmatch(figure.name) or re.search(rf"(?<!\d){re.escape(figure.text.lower())}(?!\.?\d)", known):
+        stem = re.sub(r"-[a-z]{3,}$", "", figure.text).lower()  # "M2" of "M2-powered"
+        if LOCATOR.fullmatch(figure.name) or re.search(rf"(?<!\d){re.escape(stem)}(?!\.?\d)", known):
             return
         written = f"{figure.name} {figure.text}".strip()
         rivals = [other for other in self._offer.others if figure.name and other.name == figure.name]

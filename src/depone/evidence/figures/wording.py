@@ -12,7 +12,8 @@ NEGATION = re.compile(
     r"|n['’]t\b|[不没未无非]"
 )
 _UP = (
-    r"r[io]se|risen|rises|rising|gr[eo]w|grown|grows|growing|growth|increas\w+|up|climb\w*|jump\w*|surg(?:e|ed|es|ing)"
+    r"r[io]se|risen|rises|rising|gr[eo]w|grown|grows|growing|growth|increas\w+|climb\w*|jump\w*|surg(?:e|ed|es|ing)"
+    r"|(?<!ma[dk]e )(?<!makes )(?<!making )(?<!took )(?<!set )up"
     r"|soar\w*|expand\w*|rais(?:e|ed|es|ing)|uplift|higher|stieg\w*|gestiegen|steig\w+|anstieg|wuchs\w*|gewachsen"
     r"|wachstum|zunahme|zuwachs|erhöh\w+|höher|augment\w+|hausse|progress(?:é|ion)|croissance"
 )
