@@ -47,6 +47,7 @@ REFUSALS = {
     "anthropic model": (400, "max_tokens: {cap} > {room}, which is the maximum allowed number of output tokens"),
     "dashscope model": (400, "InvalidParameter: Range of max_tokens should be [1, {room}]"),
     "vllm model length": (400, "max_tokens={cap} cannot be greater than max_model_len=max_total_tokens={limit}."),
+    "vllm no space": (400, "max_tokens={cap}cannot be greater than max_model_len=max_total_tokens={limit}."),
     "tgi": (
         422,
         "`inputs` tokens + `max_new_tokens` must be <= {limit}. Given: {prompt} `inputs` tokens and {cap} "

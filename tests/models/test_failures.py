@@ -78,6 +78,8 @@ async def test_retries_are_capped_and_lasting_faults_get_none(name, streamed, st
         (refusal("This model's maximum context length is 8192 tokens."), "context"),
         (refusal("prompt is too long: 210000 tokens > 200000 maximum"), "context"),
         (refusal("request (900 tokens) exceeds the available context size (512 tokens)"), "context"),
+        (refusal("Range of input length should be [1, 30720]"), "context"),
+        (refusal("Input validation error: `inputs` must have less than 1024 tokens. Given: 2000", 422), "context"),
         (refusal("You exceeded your current quota", 429, status="RESOURCE_EXHAUSTED"), "rate_limit"),
         (refusal("Your credit balance is too low"), "rejected"),
         (Raw({"error": {"code": 429, "message": "Slow down"}}), "rate_limit"),

@@ -55,7 +55,8 @@ def room_in(refusal: str, cap: int, prompt_estimate: int) -> Room | None:
         return Room(cap - (requested - limit), None if requested == cap else limit) if requested > limit else None
     if (affordable := _number(_BALANCE, text)) is not None:
         return Room(int(affordable * _MARGIN))
-    names_cap = re.search(rf"\b{cap}\b", text) is not None
+    # Some versions of vLLM leave out the space after the number.
+    names_cap = re.search(rf"\b{cap}(?!\d)", text) is not None
     if window := _number(_WINDOW, text):
         if prompt := _number(_PROMPT, text):
             return Room(window - prompt, window)

@@ -18,7 +18,7 @@ _READ_CHARS = 20_000
 _SHORTEST_SECRET = 4
 _TOO_LONG = re.compile(
     r"context[ _](length|window|size|limit)|(prompt|input) is too long|input token count.{0,40}exceeds"
-    r"|maximum (prompt|model) length|request_too_large",
+    r"|maximum (prompt|model) length|request_too_large|range of input length|`inputs` must have less than",
     re.IGNORECASE,
 )
 # Not the bare word "quota", which Gemini uses for its limits by the minute.
