@@ -15,7 +15,7 @@ from depone.cli import options as o
 from depone.cli.decisions import finish_stored, named_team
 from depone.cli.printing import print_outcome
 from depone.cli.terminal import print_json, printable, tell
-from depone.core.encoding import plain
+from depone.core.encoding import counted, plain
 from depone.core.errors import ConfigError
 from depone.core.status import Reason, Status
 
@@ -126,7 +126,7 @@ def delete(
     age = None if older_than is None else _age(older_than)
     tags = o.pairs(tag, "--tag") or None
     deleted = runs.sync.delete(*run_ids or (), older_than=age, conversation=conversation, tags=tags, store=store)
-    print_json({"deleted": deleted}) if as_json else tell(f"Deleted {len(deleted):,} run{'s' * (len(deleted) != 1)}.")
+    print_json({"deleted": deleted}) if as_json else tell(f"Deleted {counted(len(deleted), 'run')}.")
 
 
 def _holds_something_else(file: Path) -> bool:

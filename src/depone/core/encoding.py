@@ -1,4 +1,4 @@
-"""Convert values to the JSON that the journal stores, and hash them."""
+"""Convert values to the JSON that the journal stores, hash them, and put them into words for messages."""
 
 import dataclasses
 import hashlib
@@ -61,3 +61,9 @@ def compact(**fields: Any) -> Json:
 def counted(count: int, noun: str) -> str:
     """Return "1 file" or "1,200 files"."""
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def shorten(text: str, length: int = 120) -> str:
+    """Return the text on one line of at most `length` characters, which ends in "..." if it was cut."""
+    text = " ".join(text.split())
+    return text if len(text) <= length else text[: length - 3] + "..."

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from depone import Reason
-from depone.core.encoding import Json, digest
+from depone.core.encoding import Json, digest, shorten
 from depone.core.records import Kind, parent_of
 from depone.evals.words import is_negated, names_a_fix, overlap, plain_claims, prose, stems
 from depone.store.store import RUNNING, Store
@@ -275,5 +275,4 @@ def _support(claim: Json) -> float:
 
 
 def _short(text: str) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= 80 else text[:77] + "..."
+    return shorten(text, 80)

@@ -14,10 +14,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from depone.core.claims import Citation, Claim, Evidence
+from depone.core.encoding import shorten
 from depone.core.errors import suggest
 from depone.evidence import quotes
 from depone.evidence.context import whole_span
-from depone.evidence.faults import Fault, shorten
+from depone.evidence.faults import Fault
 from depone.evidence.figures.support import Grounds, claimed_figures, judge_figures
 from depone.evidence.figures.wording import NEGATION
 from depone.evidence.library import MAX_OCCURRENCES, Library

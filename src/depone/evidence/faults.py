@@ -17,8 +17,3 @@ class Fault:
     """What is wrong and how to fix it, written for the model that made the claim."""
     nearest: str = ""
     """The nearest true text or figure, if there is one."""
-
-
-def shorten(text: str, length: int = 120) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= length else text[: length - 3] + "..."

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from depone.core.claims import Citation
 from depone.core.document import Block
+from depone.core.encoding import counted
 
 Verdict: TypeAlias = Literal["supported", "contradicted", "not_found", "not_checked", "unfinished"]
 """`not_checked` text claims nothing. `unfinished` text may claim something, but the run did not get to judge it."""
@@ -74,7 +75,7 @@ class Verification(BaseModel):
     @property
     def method(self) -> str:
         return (
-            f"{SIGNATURE} {self.files_searched:,} file{'s' * (self.files_searched != 1)}. Code found every quote in "
+            f"{SIGNATURE} {counted(self.files_searched, 'file')}. Code found every quote in "
             "its source, and compared the figures of supported claims with their passages. "
             '"Not found" means that searching did not find it, and the files may still say it.'
         )

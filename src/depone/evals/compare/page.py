@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from html import escape
 from pathlib import Path
 
-from depone.core.encoding import as_text
+from depone.core.encoding import as_text, counted
 from depone.evals.compare import tables
 from depone.evals.compare.report import Comparison, Trial
 
@@ -49,7 +49,7 @@ def page(comparison: Comparison) -> str:
     runs: defaultdict[str, list[Trial]] = defaultdict(list)
     for trial in comparison.runs:
         runs[trial.case].append(trial)
-    counts = [_count(len(comparison.cases), "case"), _count(comparison.repeats, "repeat")]
+    counts = [counted(len(comparison.cases), "case"), counted(comparison.repeats, "repeat")]
     notes = "".join(f"<li>{escape(note)}</li>" for note in comparison.notes)
     return _PAGE.format(
         style=Path(__file__).with_name("page.css").read_text(encoding="utf-8"),
@@ -103,10 +103,6 @@ def _table(rows: Sequence[Sequence[str]], style: str) -> str:
     header = "".join(f"<th>{escape(cell)}</th>" for cell in rows[0])
     body = "".join(f"<tr>{''.join(f'<td>{escape(cell)}</td>' for cell in row)}</tr>" for row in rows[1:])
     return f'<div class="wide"><table class="{style}"><tr>{header}</tr>{body}</table></div>'
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def plot(comparison: Comparison) -> str:

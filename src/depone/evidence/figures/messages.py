@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from decimal import Decimal
 
-from depone.evidence.faults import shorten
+from depone.core.encoding import shorten
 from depone.evidence.figures.compare import rounds_to
 from depone.evidence.figures.model import Cited, Figure
 

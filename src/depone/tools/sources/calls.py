@@ -10,6 +10,7 @@ from pydantic import Field
 
 from depone.core.attachments import Attachment
 from depone.core.claims import Evidence
+from depone.core.encoding import counted
 from depone.core.errors import ToolError
 from depone.documents.index.parsing import EMPTY, TOO_LONG
 from depone.documents.index.passages import as_evidence
@@ -147,7 +148,7 @@ class Calls:
 
     def _describe(self, file: File, *, with_title: bool = True) -> str:
         entry = self._corpus.entry(file)
-        size = f"{entry.pages:,} page{'s' * (entry.pages > 1)}" if entry.pages else f"{file.size:,} bytes"
+        size = counted(entry.pages, "page") if entry.pages else f"{file.size:,} bytes"
         title = f": {entry.title}" if with_title and entry.title else ""
         return f"{file.source} ({', '.join(filter(None, [size, entry.date]))}){title}"
 
