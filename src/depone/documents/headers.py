@@ -24,6 +24,8 @@ _FIGURE = re.compile(
     rf"[ )]*(?:%|{_CURRENCY}|[kmxp]|bn|bps|pts|cents|million|billion)?[ )*]*(?:\(\w\))?"
 )
 _YEAR = r"(?:19|20)\d\d"
+YEAR = re.compile(rf"(?<![\d,.]){_YEAR}(?!\d)")
+"""A year that is not part of a longer number."""
 _PERIOD = re.compile(
     rf"(?:{_YEAR}(?: ?[-/] ?(?:\d\d|{_YEAR}))?|{_YEAR}-\d\d-\d\d|\d\d?[./-]\d\d?[./-](?:{_YEAR}|\d\d))[ *]*(?:\(\w\))*"
 )

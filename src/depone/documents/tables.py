@@ -13,7 +13,16 @@ from typing import NamedTuple
 
 from depone.documents.blocks import SUPERSCRIPT, Block, one_line
 from depone.documents.cells import write_row
-from depone.documents.headers import TOP_ROWS, Grid, column_labels, find_header, has_figures, is_figure, is_scale_note
+from depone.documents.headers import (
+    TOP_ROWS,
+    YEAR,
+    Grid,
+    column_labels,
+    find_header,
+    has_figures,
+    is_figure,
+    is_scale_note,
+)
 from depone.documents.limits import UnreadableError
 
 _MAX_CELLS = 1_000_000
@@ -23,7 +32,6 @@ _PREFIX = re.compile(r"\(?[A-Z]{0,3}[$€£¥₹] ?\(?|\(")
 _MINUS = re.compile(r"[-−–] ?[$€£¥₹]?")
 _SUFFIX = re.compile(r"(?:\) ?%?|% ?\)?)(?: ?\^\{.*\})?")
 _AMOUNT = re.compile(r"[-–—]+|\d{4}")
-_YEAR = re.compile(r"(?<![\d,.])(?:19|20)\d\d(?!\d)")
 _RUN_IN_HEADING = re.compile(r"[A-Z][\w&,/-]*(?: (?:[A-Z][\w,/-]*|and|of|for|&)){1,8}(?=: [A-Z])")
 _SENTENCE_END = re.compile(r"(?<=[a-z)][.!?]) (?=[A-Z(])")
 
@@ -220,7 +228,7 @@ def _sections(grid: list[list[str]], named: Grid, marked: int) -> Iterator[tuple
         own = grid[start:end]
         if len(set(column_labels(own)[1:])) < len(set(column_labels(header)[1:])):
             # Only the period changes, as in "Fiscal 2021" over the same columns.
-            own += [list(row) for row in header if row not in own and not any(map(_YEAR.search, row))]
+            own += [list(row) for row in header if row not in own and not any(map(YEAR.search, row))]
         header = own
         last = next((at for at in range(end + 1, len(grid)) if _opens_section(grid, at)), len(grid))
         yield first, last, [" ".join(filter(None, row)) for row in grid[first:start]], header
@@ -232,4 +240,4 @@ def _opens_section(grid: Grid, index: int) -> bool:
         return False
     top = grid[index : index + 4]
     names = list(itertools.takewhile(lambda row: not has_figures(row), top))
-    return len(names) < len(top) and any(_YEAR.search(cell) for row in names for cell in row[1:])
+    return len(names) < len(top) and any(YEAR.search(cell) for row in names for cell in row[1:])

@@ -8,11 +8,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from depone.documents.headers import is_figure, is_scale_note
+from depone.documents.headers import YEAR, is_figure, is_scale_note
 from depone.documents.layout.cells import join_labels
 from depone.documents.layout.geometry import Sheet, Word
 from depone.documents.layout.names import Extent, header_cells
-from depone.documents.layout.phrases import YEAR, Line, Phrase, is_amount
+from depone.documents.layout.phrases import Line, Phrase, is_amount
 from depone.documents.layout.prose import IsWord, join_lines
 from depone.documents.layout.rows import Row, certain_rows, join_wrapped_rows
 from depone.documents.tables import Cell

@@ -18,7 +18,6 @@ MARKER = re.compile(
 """What opens a list item, a numbered clause or a footnote."""
 NIL = re.compile(r"\W{0,2}[-–—−]+ ?%?|n/?[am]|n\.[am]\.|\*+", re.IGNORECASE)
 """What stands in a table in place of a figure."""
-YEAR = re.compile(r"(?<![\d,.])(?:19|20)\d\d(?!\d)")
 
 _CURRENCY = re.compile(r"\(?[A-Z]{0,3}[$€£¥₹]\(?")
 _CLOSER = re.compile(r"\)|%|\) ?%|% ?\)")

@@ -4,9 +4,9 @@ import itertools
 import statistics
 from collections.abc import Iterator, Sequence
 
-from depone.documents.headers import is_figure, is_scale_note
+from depone.documents.headers import YEAR, is_figure, is_scale_note
 from depone.documents.layout.geometry import Sheet
-from depone.documents.layout.phrases import YEAR, Line, Phrase, is_amount
+from depone.documents.layout.phrases import Line, Phrase, is_amount
 
 _MAX_GAP = 4.2
 _MAX_LINES_BETWEEN_ROWS = 14
