@@ -21,7 +21,6 @@ from depone.evidence.walk import claims_in, map_claims
 from depone.runtime.agent.approvals import Approvals
 from depone.runtime.agent.budget import Ledger
 from depone.runtime.agent.checking import Answer
-from depone.runtime.agent.history import History
 from depone.runtime.agent.host import Host
 from depone.runtime.agent.loop import Loop
 from depone.runtime.agent.model_calls import ModelCalls
@@ -29,7 +28,7 @@ from depone.runtime.agent.policy import Complete
 from depone.runtime.agent.prompts import Assignment, system_prompt
 from depone.runtime.agent.resources import Resources
 from depone.runtime.agent.tool_calls import REMOVED, ToolCalls
-from depone.runtime.agent.transcript import Role, Transcript
+from depone.runtime.agent.transcript import History, Role, Transcript
 from depone.runtime.definitions.agent import Agent
 from depone.runtime.definitions.schemas import explain, typed, typed_if_possible
 from depone.runtime.replay.node import Node

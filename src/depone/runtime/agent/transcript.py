@@ -1,7 +1,7 @@
 """What one agent has seen so far, and the request that it adds up to. It is only ever appended to."""
 
 import hashlib
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from depone.core.claims import Evidence
@@ -12,7 +12,9 @@ from depone.models.base import Model, Request
 from depone.runtime.agent.artifacts import READ_TOOL, read_tool
 from depone.runtime.agent.prompts import Opening
 from depone.runtime.definitions.tool import Tool
+from depone.store.conversations import Conversation
 from depone.store.journal import Journal
+from depone.store.store import Store
 
 MAX_RESULT_CHARS = 24_000
 TOKENS_A_MESSAGE = 8
@@ -145,3 +147,31 @@ def tokens_of(messages: Iterable[Message]) -> int:
 
 def _text_of(message: Message) -> str:
     return message.content + "".join(f"\n{call.id} {call.name} {call.arguments}" for call in message.calls)
+
+
+class History:
+    """The conversation so far, for a run that is one of its turns."""
+
+    def __init__(self, store: Store, turn: Json) -> None:
+        self.turn = turn
+        """The conversation's id and this turn's position in it. Empty for a run that is no turn."""
+        self.messages: list[Message] = []
+        """The messages from the last compaction on."""
+        self._conversation = Conversation(store.database, turn["conversation"]) if turn else None
+
+    async def load(self) -> None:
+        if self._conversation:
+            self.messages = await self._conversation.messages(self.turn["position"])
+
+    def shared_with(self, messages: Sequence[Message]) -> int:
+        """Return how many leading messages are the conversation's own, and so need not be stored with the agent."""
+        count = len(self.messages)
+        pairs = zip(self.messages, messages, strict=False)
+        return count if len(messages) >= count and all(own is other or own == other for own, other in pairs) else 0
+
+    async def older_evidence(self) -> list[Evidence]:
+        """Return the evidence from before the last compaction. It is read only when a claim needs it."""
+        if not self._conversation or not self.messages or self.messages[0].view is None:
+            return []
+        whole = await self._conversation.messages(self.turn["position"], whole=True)
+        return [passage for message in whole[: -len(self.messages)] for passage in message.evidence]

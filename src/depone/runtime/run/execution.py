@@ -9,13 +9,13 @@ from depone.core.events import EventKind, Listener
 from depone.core.records import Kind, Record
 from depone.evidence.provenance import Provenance
 from depone.runtime.agent.approvals import Approvals, Offer
-from depone.runtime.agent.history import History
 from depone.runtime.agent.host import Host
 from depone.runtime.agent.lifecycle import Agents
 from depone.runtime.agent.model_calls import ModelCalls
 from depone.runtime.agent.permission import Permission
 from depone.runtime.agent.resources import Resources
 from depone.runtime.agent.tool_calls import ToolCalls
+from depone.runtime.agent.transcript import History
 from depone.runtime.comms.hub import Hub
 from depone.runtime.definitions.options import DEFAULT_CONCURRENCY, Options
 from depone.runtime.replay.family import Family
