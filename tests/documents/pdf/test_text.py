@@ -3,7 +3,7 @@
 import pytest
 
 from depone.documents.limits import UnreadableError
-from depone.documents.pdf import Bookmark, page_blocks, page_layout, page_words, pdf_info
+from depone.documents.pdf import page_blocks, page_layout, page_words, pdf_info
 from depone.documents.readers.formats import read_blocks
 from tests.documents.pdf.making import PICTURE, at, lines, rule, table, write_pdf
 
@@ -189,13 +189,11 @@ def test_the_quick_reading_gives_a_range_of_pages_and_what_the_file_says_of_itse
     path = write_pdf(
         tmp_path,
         *(at(72, 700, word) for word in ("one", "two", "three")),
-        catalog="/Outlines<</First<</Title(Results)/Dest[7 0 R/Fit]>>>>",
         trailer="/Info 5 0 R",
         page="/Title(Annual report)/CreationDate(D:20230223161647)",
     )
     info = pdf_info(path)
     assert (info.pages, info.title, info.date) == (3, "Annual report", "2023-02-23")
-    assert info.bookmarks == (Bookmark(1, "Results", 2),)
     assert [(page.page, page.text) for page in page_words(path, 2, 9)] == [(2, "two"), (3, "three")]
     with pytest.raises(UnreadableError, match="it has no page 4"):
         page_blocks(path, 4)

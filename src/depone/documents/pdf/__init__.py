@@ -4,12 +4,11 @@
 paragraphs and tables of one page, for use as evidence.
 """
 
-from depone.documents.pdf.document import Bookmark, PdfInfo, pdf_info
+from depone.documents.pdf.document import PdfInfo, pdf_info
 from depone.documents.pdf.pages import ocr_blocks, page_blocks, page_layout, pdf_blocks
 from depone.documents.pdf.words import PageState, PageWords, page_problems, page_words
 
 __all__ = [
-    "Bookmark",
     "PageState",
     "PageWords",
     "PdfInfo",

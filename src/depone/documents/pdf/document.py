@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from depone.core.errors import require
 from depone.documents.blocks import one_line
@@ -18,15 +18,7 @@ from depone.documents.limits import ENCRYPTED, UnreadableError, read_bytes, read
 
 LOCK = threading.RLock()
 """PDFium must never run in two threads at once, even on different documents."""
-_MAX_BOOKMARKS = 5_000
 _DATE = re.compile(r"(?:D:)?(\d{4})-?(\d\d)-?(\d\d)")
-
-
-class Bookmark(NamedTuple):
-    level: int
-    """Counted from 1."""
-    title: str
-    page: int | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,7 +27,6 @@ class PdfInfo:
     title: str
     date: str
     """The day on which the file was made, as YYYY-MM-DD, or empty."""
-    bookmarks: tuple[Bookmark, ...]
     problems: tuple[str, ...] = ()
     """The parts of the file, other than pages, that are not read."""
 
@@ -89,7 +80,7 @@ def open_page(document: Any, number: int) -> Iterator[tuple[Any, Any]]:
 def pdf_info(path: Path) -> PdfInfo:
     with open_pdf(path) as document, LOCK:
         title, created = (_metadata(document, key) for key in ("Title", "CreationDate"))
-        return PdfInfo(len(document), title, _date(created), tuple(_bookmarks(document)), tuple(left_out(document)))
+        return PdfInfo(len(document), title, _date(created), tuple(left_out(document)))
 
 
 def left_out(document: Any) -> list[str]:
@@ -113,11 +104,3 @@ def _date(text: str) -> str:
         if found := _DATE.match(text):
             return datetime.date(*map(int, found.groups())).isoformat()
     return ""
-
-
-def _bookmarks(document: Any) -> Iterator[Bookmark]:
-    for _, bookmark in zip(range(_MAX_BOOKMARKS), document.get_toc(), strict=False):
-        target = bookmark.get_dest()
-        index = target.get_index() if target else None
-        with contextlib.suppress(UnicodeError):
-            yield Bookmark(bookmark.level + 1, one_line(bookmark.get_title()), None if index is None else index + 1)
