@@ -35,7 +35,7 @@ async def answers(tools, *queries):
 
 
 def rows(result):
-    return [passage.text for passage in result.evidence]
+    return [passage.text for passage in result.evidence if passage.row]
 
 
 async def test_a_row_is_cited_under_its_files_and_query(data):
@@ -165,3 +165,23 @@ async def test_a_second_header_row_and_an_error_cell_leave_a_column_of_numbers(t
     (result,) = await answers(sql(tmp_path), 'SELECT sum("weight gross") AS total FROM stock')
     assert rows(result)[0].endswith(": 6")
     assert "Lines 1 to 2 are the header" in result.content
+
+
+@pytest.mark.parametrize("groups", ["ROLLUP (Region)", "CUBE (1)", "GROUPING SETS ((r), ())"])
+async def test_a_rolled_up_total_is_named_and_a_missing_value_is_not(tmp_path, groups):
+    duckdb.sql("FROM (VALUES ('South', 8), (NULL, 3)) t(region, n)").write_parquet(str(tmp_path / "t.parquet"))
+    (result,) = await answers(sql(tmp_path), f"SELECT region AS r, sum(n) FROM t GROUP BY {groups} ORDER BY 2")
+    assert rows(result) == ["region: NULL | sum(n): 3\nregion: South | sum(n): 8\nregion: Total (all) | sum(n): 11"]
+
+
+async def test_a_rolled_up_total_can_be_stated_beside_another_row(ready):
+    query = call("sql", query="SELECT region, sum(amount) FROM sales GROUP BY ROLLUP (region)")
+    text, quote = "Sales came to 1,300 in all, and South sold least.", "region: Total (all) | sum(amount): 1300.0"
+    assert (await claiming([sql(ready)], [query], text, quote)).output.text == text
+
+
+async def test_a_note_on_the_cells_that_a_sum_leaves_out_can_be_cited(data):
+    (data / "sales.csv").write_text(f"{SALES}West,2025-03-01,#N/A\nWest,2025-03-02,\n", encoding="utf-8")
+    query, quote = call("sql", query="SELECT sum(amount) FROM sales"), "is empty or an error in 2 rows"
+    outcome = await claiming([sql(data)], [query], "The sum leaves out 2 rows with no amount.", quote)
+    assert outcome.output.citations[0].heading.startswith("Notes on sales.csv")

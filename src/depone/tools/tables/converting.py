@@ -14,7 +14,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection, DuckDBPyRelation, InvalidInputException
 
-from depone.core.encoding import Json
+from depone.core.encoding import Json, counted
 from depone.documents.headers import column_labels, is_scale_note
 from depone.documents.limits import MAX_FILE_BYTES, reading
 from depone.documents.readers import Row, UnreadableError, read_text
@@ -143,7 +143,7 @@ def _gaps(name: str, column: Column, rows: Sequence[Row], cells: Sequence[str]) 
     gaps = [at for at, cell in enumerate(cells) if cell not in column.values and not rows[at].cells[0].endswith(":")]
     if not gaps:
         return ""
-    where = f"line {rows[gaps[0]].number}" + f" and {len(gaps) - 1:,} more" * (len(gaps) > 1)
+    where = f"{counted(len(gaps), 'row')} ({'first ' * (len(gaps) > 1)}at line {rows[gaps[0]].number})"
     return f'"{name}" is empty or an error in {where}, so it is NULL there, and sums and averages leave it out.'
 
 

@@ -7,13 +7,14 @@ killed. This file imports nothing from Depone, so that it starts quickly.
 import glob
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
 _ONLY_TABLES = "A query can read only the listed tables, by name."
+_TOTAL = "Total (all)"
 _MAX_CELL_CHARS = 2_000
 _OVERHEAD_MB = 512
 """Room for the threads, and for what DuckDB allocates outside its own count."""
@@ -74,16 +75,55 @@ def run(job: dict[str, Any]) -> dict[str, Any]:
 
     try:
         result = connection.sql(job["query"])
+        names, node = result.columns, tree["statements"][0]["node"]
+        if grouped := _rolled_up_columns(node):
+            result = connection.sql(_with_grouping(connection, job["query"], grouped))
         cells = ", ".join(f"left(#{n}::VARCHAR, {_MAX_CELL_CHARS + 1})" for n in range(1, len(result.columns) + 1))
         rows = result.limit(job["max_rows"] + 1).project(cells).fetchall()
     except (duckdb.BinderException, duckdb.ConversionException) as error:
         return {"error": str(error), "columns": columns}
-    return {
-        "tree": tree["statements"][0]["node"],
-        "columns": columns,
-        "names": result.columns,
-        "rows": [[_shortened(cell) for cell in row] for row in rows],
-    }
+    shown = []
+    for row in rows:
+        totalled = {at for at, flag in zip(grouped, row[len(names) :], strict=True) if flag == "1"}
+        shown.append([_TOTAL if at in totalled else _shortened(row[at]) for at in range(len(names))])
+    return {"tree": node, "columns": columns, "names": names, "rows": shown}
+
+
+def _rolled_up_columns(node: dict[str, Any]) -> list[int]:
+    """Return the columns that ROLLUP, CUBE or GROUPING SETS leave NULL in a row of totals."""
+    items = node.get("select_list", ())
+    if len(node.get("group_sets", ())) < 2 or any(item["class"] == "STAR" for item in items):
+        return []
+    groups = [_meaning(group) for group in node["group_expressions"]]
+    return [
+        at
+        for at, item in enumerate(items)
+        if any(spelling in groups for spelling in (_meaning(item), str(at + 1), item.get("alias", "").lower()))
+    ]
+
+
+def _meaning(node: Any) -> Any:
+    """Return an expression without what differs between two mentions of it."""
+    if isinstance(node, list):
+        return list(map(_meaning, node))
+    if not isinstance(node, dict):
+        return node
+    if node.get("class") == "COLUMN_REF":
+        return node["column_names"][-1].lower()
+    if node.get("class") == "CONSTANT":
+        return node["literal"].get("text")
+    return {key: _meaning(value) for key, value in node.items() if not key.startswith(("alias", "query_location"))}
+
+
+def _with_grouping(connection: duckdb.DuckDBPyConnection, query: str, columns: Iterable[int]) -> str:
+    """Also select GROUPING() of these columns, which alone tells a total from a group whose value is NULL."""
+    tree, model = (
+        json.loads(connection.execute("SELECT json_serialize_sql(?)", [text]).fetchall()[0][0])
+        for text in (query, "SELECT grouping(x)")
+    )
+    items, grouping = tree["statements"][0]["node"]["select_list"], model["statements"][0]["node"]["select_list"][0]
+    items += [grouping | {"children": [items[at] | {"alias": ""}]} for at in columns]
+    return str(connection.execute("SELECT json_deserialize_sql(?)", [json.dumps(tree)]).fetchall()[0][0])
 
 
 def _table_functions(node: Any) -> Iterator[str]:

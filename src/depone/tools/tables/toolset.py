@@ -148,14 +148,14 @@ class _Database:
         limits = {key: getattr(self._limits, key) for key in ("max_rows", "seconds", "memory_mb")}
         job = {"query": query, "tables": {name: table.parquet for name, table in ready.items()}, **limits}
         result = await self._loader.work("querying.py", job, self._limits.seconds)
-        notes = [f"{name}: {note}" for name, table in ready.items() for note in table.notes]
+        notes: list[str] = []
         if result.get("error", "").startswith("Catalog Error: Table"):
             unread = [problem for name, problem in nearby.items() if isinstance(problem, str) and name in words]
             raise ToolError("\n".join(unread or [result["error"], *(_listing(nearby) or ["Try SHOW TABLES."])]))
         if others := _listing({name: table for name, table in nearby.items() if table not in ready.values()}):
             notes += ["Other tables in the same file or page, which this query did not read:", *others]
         if "error" in result:
-            raise ToolError("\n".join([result["error"], *_schemas(result.get("columns", {})), *notes]))
+            raise ToolError("\n".join([result["error"], *_schemas(result.get("columns", {})), *_notes(ready), *notes]))
         return self._shown(query, result, ready, notes)
 
     def _shown(self, query: str, result: Json, ready: dict[str, Ready], notes: list[str]) -> ToolResult:
@@ -163,13 +163,14 @@ class _Database:
         if len(rows) < len(result["rows"]):
             notes.append(f"There are more than these {len(rows)} rows. Filter or aggregate to see the rest.")
         if not rows:
-            return ToolResult("\n".join(["The query gave no rows.", *notes]))
+            return ToolResult("\n".join(["The query gave no rows.", *_notes(ready), *notes]))
         try:
             labels, read = labels_for(result["tree"], result["names"], result["columns"])
         except UncitableError as reason:
             lines = [" | ".join(row) for row in [result["names"], *rows]]
             captions = [caption for table in ready.values() for caption in table.captions]
-            return ToolResult("\n".join([*lines, *captions, *notes, f"This result cannot be cited, because {reason}."]))
+            refusal = f"This result cannot be cited, because {reason}."
+            return ToolResult("\n".join([*lines, *captions, *_notes(ready), *notes, refusal]))
         if len(labels) == 1:  # or a row could be too short to quote
             labels = [f"{labels[0]} in {read[0]}"]
         text = "\n".join(" | ".join(map("{}: {}".format, labels, row)) for row in rows)
@@ -177,8 +178,16 @@ class _Database:
         captions = list(dict.fromkeys(caption for table in tables for caption in table.captions))
         origins = "; ".join(dict.fromkeys(table.origin for table in tables))
         heading = " > ".join([*captions, f"Computed from {origins}"])
-        evidence = [Evidence(_source([table.source for table in tables], query), text, row=1, heading=heading)]
-        return ToolResult("\n".join([render(evidence), *notes]), evidence)
+        source = _source([table.source for table in tables], query)
+        evidence = [Evidence(source, text, row=1, heading=heading)]
+        # An answer should be able to say what a total leaves out, and code wrote these notes from the table alone.
+        evidence += [Evidence(source, note, heading=f"Notes on {t.origin}") for t in tables for note in t.notes]
+        unread = {name: table for name, table in ready.items() if table not in tables}
+        return ToolResult("\n".join([render(evidence), *_notes(unread), *notes]), evidence)
+
+
+def _notes(tables: dict[str, Ready]) -> list[str]:
+    return [f"{name}: {note}" for name, table in tables.items() for note in table.notes]
 
 
 def _listing(tables: Loaded) -> list[str]:
