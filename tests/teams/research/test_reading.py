@@ -120,3 +120,26 @@ async def test_a_pass_keeps_within_a_budget_of_tokens(renewing, team):
     outcome = await team.run(QUESTION, model=ScriptedModel(script()), budget=Budget(tokens=9_000))
     assert (outcome.reason, outcome.usage.tokens <= 9_000) == (Reason.TOKEN_BUDGET, True)
     assert 0 < len(outcome.coverage.not_reached) == 20 - len(outcome.coverage.read_in_full) < 20
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        ([("Acme", None)], [("ACME", "Leeds"), ("Bolt", None)], ["Acme | Leeds", "Bolt | –"]),
+        ([("Acme", "York")], [("Acme", "Leeds")], ["Acme | York", "Acme | Leeds"]),
+        ([("Acme", None), ("Acme", None)], [("Acme", None)], ["Acme | –"] * 3),
+    ],
+)
+async def test_an_item_that_two_parts_of_a_file_mention_has_one_row(tmp_path, team, first, second, expected):
+    line = "Acme and Bolt ship from Leeds and York."
+    (tmp_path / "log.md").write_text("\n\n".join([line, *["Nothing happened on that day. " * 20] * 35, line]))
+
+    def report(request):
+        rows = first if "part 1 of 2" in prompt_text(request) else second
+        return [{"cells": [cell and claim(cell, "log.md", line) for cell in row]} for row in rows]
+
+    count = f'There are {len(expected)} [counts: "Rows found: {len(expected)}"].'
+    steps = [call("read_all", looking_for="Suppliers", columns=["Name", "Town"]), count]
+    model = ScriptedModel({"You are the researcher": steps, "You are the reader": report, **APPROVES})
+    outcome = await team.run("List every supplier.", model=model)
+    assert re.findall(r"^\| log.md \| (.*) \|$", outcome.output, re.MULTILINE) == expected

@@ -24,7 +24,8 @@ from depone.tools import Files
 READ_ALL = """\
 Have every file under `path` (a source, folder or glob) read in full, by readers who see only `looking_for`. Use it \
 for a summary, and for "every", "which" or "how many" questions about prose, where a search could miss some. With \
-`columns`, you get a row for each item, and code counts them and adds the table, with file names, to your answer."""
+`columns`, you get a row for each item, and code counts them and adds the table, with file names, to your answer. \
+Let the first column identify the item."""
 
 AFTER_READING = "The reading is done. Now answer the question.\n\n{question}{notes}"
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import dataclasses
-from collections import Counter
+import itertools
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -149,9 +150,11 @@ class Pass:
 
     @property
     def rows(self) -> list[tuple[str, Row]]:
-        """Each row with its file, in the order of the files."""
-        reports = sorted(self.reports.items()) if self.request.columns else []
-        return [(source, row) for (source, _), report in reports for row in report if any(row.cells)]
+        """One row for each item, with its file, in the order of the files."""
+        parts: defaultdict[str, list[list[Row]]] = defaultdict(list)
+        for (source, _), report in sorted(self.reports.items()) if self.request.columns else []:
+            parts[source].append([row for row in report if any(row.cells)])
+        return [(source, row) for source, own in parts.items() for row in _merged(own)]
 
     def counts(self) -> list[Evidence]:
         lines = [f"Files read in full: {len(self.read):,} of {len(self.extents):,}."]
@@ -163,13 +166,50 @@ class Pass:
                 f"Files with a row: {len(holders):,}.",
                 f"Files read in full without a row: {len(set(self.read) - holders):,}.",
             ]
+            if repeats := sum(any(row.cells) for report in self.reports.values() for row in report) - len(rows):
+                lines.append(f"Repeats of a row in another part of its file, which are not counted: {repeats:,}.")
             for index, name in enumerate(self.request.columns):
                 # The researcher wrote the name, so a number in it must not become one that can be cited.
                 column = f"column {index + 2}" if any(map(str.isdigit, name)) else name
                 values = Counter(cell.text for _, row in rows if (cell := row.cells[index]))
+                if len(different := set(map(_folded, values))) < values.total():
+                    lines.append(f"Different values of {column}: {len(different):,}.")
                 if len(values) <= _MOST_VALUES_TALLIED and len(values) < values.total():
                     lines += [f"Rows where {column} is {value}: {n:,}." for value, n in values.most_common()]
         return [Evidence(COUNTS, line) for line in lines]
+
+
+def _merged(parts: Sequence[Sequence[Row]]) -> list[Row]:
+    """Join the rows that different parts of one file gave for the same item.
+
+    Such rows have the same first cell, and no cell in which they differ. A first cell that one reader gave twice does
+    not name an item, and two rows of a table are two records however alike they are.
+    """
+    shared = {name for part in parts for name, uses in Counter(map(_item, part)).items() if uses > 1}
+    rows: list[Row] = []
+    named: defaultdict[str, list[Row]] = defaultdict(list)
+    for row in itertools.chain(*parts):
+        name = _item(row)
+        earlier = named[name] if name and name not in shared else []
+        if same := next((other for other in earlier if _agree(row, other)), None):
+            same.cells = [old or new for old, new in zip(same.cells, row.cells, strict=True)]
+        else:
+            rows.append(row.model_copy())
+            earlier.append(rows[-1])
+    return rows
+
+
+def _item(row: Row) -> str:
+    first = row.cells[0]
+    return _folded(first.text) if first and not any(citation.row for citation in first.citations) else ""
+
+
+def _agree(one: Row, other: Row) -> bool:
+    return all(_folded(a.text) == _folded(b.text) for a, b in zip(one.cells, other.cells, strict=True) if a and b)
+
+
+def _folded(text: str) -> str:
+    return " ".join(text.casefold().split()).rstrip(".")
 
 
 def with_table(document: CitedDocument, columns: Sequence[str], rows: Sequence[tuple[str, Row]]) -> CitedDocument:
