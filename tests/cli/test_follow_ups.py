@@ -102,3 +102,43 @@ def test_a_bad_config_file_is_named_with_its_fault(depone, text, said):
 def test_without_a_model_it_says_how_to_reach_a_capable_one(depone, monkeypatch):
     monkeypatch.setenv("DEPONE_MODEL", "")
     assert "--model ollama:qwen3" in depone("ask", "Sales?", "--from", "missing").err
+
+
+def holding_the_text(folder):
+    return [path for path in folder.rglob("*") if path.name == "stdin.txt" or path.suffix == ".index"]
+
+
+def test_a_saved_source_goes_with_the_last_run_of_its_store_that_uses_it(depone, sales, tmp_path, monkeypatch):
+    monkeypatch.setenv("DEPONE_INDEX_DIR", str(tmp_path / "data" / "index"))
+    other = ["--store", tmp_path / "other.db"]
+    with answers(*["They were 40"] * 3, source="stdin.txt") as server:
+        depone("ask", "Sales?", "--from", "-", "--run-id", "a", "--tag", "user=ada", server=server, typed=TEXT)
+        depone("ask", "--continue", "Again?", server=server)
+        depone("ask", "Sales?", "--from", "-", "--run-id", "b", *other, server=server, typed=TEXT)
+    depone("delete", "a")
+    assert len(list(tmp_path.rglob("stdin.txt"))) == 2
+    depone("delete", "--tag", "user=ada")
+    assert len(list(tmp_path.rglob("stdin.txt"))) == 1
+    depone("delete", "b", *other)
+    assert holding_the_text(tmp_path / "data") == []
+
+
+def test_a_refused_command_leaves_no_saved_source(depone, sales, tmp_path):
+    assert depone("ask", "Sales?", "--from", "-", "--from", sales / "missing", typed=TEXT).code == 2
+    assert holding_the_text(tmp_path / "data") == []
+
+
+def test_a_draft_can_be_checked_against_standard_input(depone, sales, tmp_path):
+    (draft := tmp_path / "draft.md").write_text("They sold 40 in 2022.")
+    ruling = {"id": 1, "verdict": "supported", "citations": [{"source": "stdin.txt", "quote": "Sales were 40"}]}
+    with ScriptedServer([[ruling]]) as server:
+        assert depone("verify", draft, "--from", "-", server=server, typed=TEXT).code == 0
+
+
+def test_a_relative_store_in_the_config_file_is_beside_it(depone, sales, monkeypatch):
+    monkeypatch.setenv("DEPONE_STORE", "")
+    monkeypatch.chdir(sales)
+    (config := Path(os.environ["DEPONE_CONFIG"])).write_text('store = "mine.db"')
+    with answers("They were 40") as server:
+        depone("ask", "Sales?", "--from", sales, server=server)
+    assert config.with_name("mine.db").exists()

@@ -1,9 +1,11 @@
 """`depone ask` and `depone run`."""
 
 import asyncio
+import contextlib
 import functools
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,9 +17,9 @@ from depone.cli.running import finish, with_store
 from depone.cli.terminal import print_json, printable, tell
 from depone.control.advice import run_arguments
 from depone.control.config import config_path, read_config
-from depone.control.sources import MAX_BYTES, is_url, save_input, save_url
+from depone.control.sources import MAX_BYTES, is_url, remove_unused, save_input, save_url
 from depone.core.attachments import Attachment
-from depone.core.errors import ConfigError
+from depone.core.errors import ConfigError, DeponeError
 from depone.evidence.document.export import SUFFIXES, check_destination
 from depone.runtime.definitions.options import Options
 from depone.runtime.definitions.runnable import Runnable
@@ -26,6 +28,10 @@ from depone.runtime.run.runner import parse_task
 commands = typer.Typer()
 
 _MORE_PATHS = {"allow_extra_args": True}
+_From = Annotated[
+    list[str] | None,
+    typer.Option("--from", metavar="PATH", help="A folder, a file, a URL, or - for stdin. May be repeated."),
+]
 
 NO_MODEL = """\
 No model is chosen, so Depone tries a small local one. Summaries, lists, totals and follow-ups need a capable model:
@@ -40,10 +46,7 @@ def ask(
     context: typer.Context,
     question: Annotated[str, typer.Argument(metavar="QUESTION", help="In quotes. - reads stdin.")],
     *,
-    sources: Annotated[
-        list[str] | None,
-        typer.Option("--from", metavar="PATH", help="A folder, a file, a URL, or - for stdin. May be repeated."),
-    ] = None,
+    sources: _From = None,
     is_follow_up: Annotated[
         bool,
         typer.Option("--continue", "-c", help="Follow up on the last answer, or on a run named before the question."),
@@ -64,23 +67,25 @@ def ask(
         raise ConfigError("Standard input can hold the question or a source, but not both.")
     if not (question := _read(question)).strip():
         raise ConfigError("The question is empty.")
-    paths = [*map(_as_path, dict.fromkeys(sources or ())), *paths]
-    _check_output(output, paths)
     options, effort = flags.options(), flags.effort
     if config := read_config():
         options, effort = config.with_limits(options), effort or (None if follows else config.effort)
-    team, options = asyncio.run(control.prepare_ask(options, sources=paths, effort=effort, follows=follows))
-    advise_on_model(options)
-    finish(functools.partial(control.start, team, question), options, flags, team, output=output, task=question)
+    with _as_paths(sources, flags.store) as given:
+        _check_output(output, paths := [*given, *paths])
+        team, options = asyncio.run(control.prepare_ask(options, sources=paths, effort=effort, follows=follows))
+        advise_on_model(options)
+        finish(functools.partial(control.start, team, question), options, flags, team, output=output, task=question)
 
 
 @commands.command(context_settings=_MORE_PATHS)
-@o.with_flags("sources", o.MODEL, o.LIMITS, "store run_id tag", o.OUTPUT)
+@o.with_flags(o.MODEL, o.LIMITS, "store run_id tag", o.OUTPUT)
 def verify(
     context: typer.Context,
     path: Annotated[
         str, typer.Argument(metavar="DRAFT", help="A file in any format that Depone reads. - reads stdin.")
     ],
+    *,
+    sources: _From = None,
     flags: o.Flags,
     output: Annotated[
         Path | None,
@@ -90,19 +95,21 @@ def verify(
     """Check each claim of a draft against your files. Exits 3 if any is contradicted or not found."""
     from depone.control import verifying
 
+    if path == "-" and "-" in (sources or ()):
+        raise ConfigError("Standard input can hold the draft or a source, but not both.")
     if path == "-":
         draft = verifying.draft_from_bytes(sys.stdin.buffer.read(), "standard input", os.path.realpath("/dev/stdin"))
     else:
         draft = verifying.read_draft(path)
-    if context.args and not flags.sources:
+    if context.args and not sources:
         raise ConfigError("depone verify checks one draft. Give the files to check it against with --from.")
-    sources = [*(flags.sources or ()), *map(Path, context.args)]
-    team, options = verifying.prepare(draft, sources, flags.options())
     if output and os.path.realpath(output) == draft.path:
         raise ConfigError(f"--output would replace {output}, which is the draft. Choose another name.")
-    _check_output(output, sources)
-    start = functools.partial(control.start, team, draft)
-    finish(start, options, flags, team, output=output, task=f"Check of {draft.name}")
+    with _as_paths([*(sources or ()), *context.args], flags.store) as paths:
+        team, options = verifying.prepare(draft, paths, flags.options())
+        _check_output(output, paths)
+        start = functools.partial(control.start, team, draft)
+        finish(start, options, flags, team, output=output, task=f"Check of {draft.name}")
 
 
 @commands.command(context_settings=_MORE_PATHS)
@@ -189,10 +196,22 @@ def _task_and_paths(first: str, more: list[str], *, has_sources: bool) -> tuple[
     return task, list(map(Path, paths))
 
 
-def _as_path(source: str) -> Path:
-    if source == "-":
-        return save_input(sys.stdin.buffer.read(MAX_BYTES + 1))
-    return asyncio.run(save_url(source)) if is_url(source) else Path(source)
+@contextlib.contextmanager
+def _as_paths(sources: list[str] | None, store: str | None) -> Iterator[list[Path]]:
+    """Save each URL and standard input as a file. If the command is then refused, no run owns these, so they go."""
+    paths: list[Path] = []
+    try:
+        for source in dict.fromkeys(sources or ()):
+            if source == "-":
+                paths.append(save_input(sys.stdin.buffer.read(MAX_BYTES + 1), store))
+            else:
+                paths.append(asyncio.run(save_url(source, store)) if is_url(source) else Path(source))
+        yield paths
+    except ConfigError:
+        if any(source == "-" or is_url(source) for source in sources or ()):
+            with contextlib.suppress(DeponeError):
+                with_store(store, lambda opened: remove_unused(opened, [list(map(str, paths))]))
+        raise
 
 
 def _read(task: str) -> str:

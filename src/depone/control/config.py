@@ -62,6 +62,9 @@ def read_config() -> Config | None:
 def export_defaults() -> None:
     """Set the variables for the default model and store from the config file, where they are not set already."""
     if config := read_config():
-        for name, value in {"DEPONE_MODEL": config.model, "DEPONE_STORE": config.store}.items():
+        store = config.store
+        if store and "://" not in store:  # It must be the same store from every working directory.
+            store = str(config_path().absolute().parent / Path(store).expanduser())
+        for name, value in {"DEPONE_MODEL": config.model, "DEPONE_STORE": store}.items():
             if value and not os.environ.get(name):
                 os.environ[name] = value

@@ -8,6 +8,7 @@ from datetime import timedelta
 
 from depone.control import chats
 from depone.control.listing import list_runs
+from depone.control.sources import remove_unused, sources_of
 from depone.core.errors import ConfigError, RunBusyError
 from depone.core.status import Status
 from depone.core.tags import check_tags
@@ -43,6 +44,7 @@ async def delete(
     for info in unique.values():
         await _require_idle(store, info)
     await store.delete(list(unique))
+    await remove_unused(store, map(sources_of, unique.values()))
     if tags and conversation is None:
         await write_with_retry(store.database, functools.partial(memories.remove_tagged, tags, before))
     if is_erasure:
