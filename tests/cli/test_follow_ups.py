@@ -142,3 +142,16 @@ def test_a_relative_store_in_the_config_file_is_beside_it(depone, sales, monkeyp
     with answers("They were 40") as server:
         depone("ask", "Sales?", "--from", sales, server=server)
     assert config.with_name("mine.db").exists()
+
+
+def test_a_follow_up_to_a_question_with_no_answer_starts_with_a_search(depone, sales):
+    with answers("They were 40") as server:
+        depone("ask", "Sales in 2022?", "--from", sales, "--max-calls", "0", server=server)
+        result = depone("ask", "--continue", "Try again.", "--json").json
+    assert (result["output"], result["coverage"]["searches"]) == ("They were 40.", ["Try again. Sales in 2022?"])
+
+
+def test_a_runs_id_is_not_taken_for_the_question(depone, sales):
+    with answers("They were 40") as server:
+        depone("ask", "Sales?", "--from", sales, "--run-id", "first", server=server)
+        assert "Add the question" in depone("ask", "--continue", "first").err

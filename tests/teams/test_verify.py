@@ -232,3 +232,10 @@ def test_a_figure_in_a_tables_first_row_is_not_taken_for_a_label():
 def test_a_draft_over_the_limit_is_refused():
     with pytest.raises(ConfigError, match="the limit is 2,000"):
         split(Draft("long", "Sales rose. " * 2_001))
+
+
+async def test_a_figure_that_the_model_passes_over_is_sent_back(folder):
+    first = checker({"": ruling("no_claim")})
+    steps = [first, checker({"": ruling("supported", ROW)})]
+    outcome = await verify(folder, "# 1. Summary\n\nRetail sold $150 million in 2022.", steps)
+    assert verdicts(outcome) == ["not_checked", "contradicted"]

@@ -55,7 +55,12 @@ async def test_every_sheet_is_a_table_and_a_result_names_those_it_did_not_read(t
     )
     assert rows(total) == ["region: North | sum(weight kg): 15\nregion: South | sum(weight kg): 7"]
     assert total.evidence[0].heading == 'Computed from Book.xlsx, sheet "Q2 orders", rows 3 to 7'
-    for note in ('line 6 ("North total")', 'Line 8 ("Total")', "an error in line 4", "book_q2_orders_2, from"):
+    for note in (
+        'line 6 ("North total")',
+        'Line 8 ("Total")',
+        "an error in 1 row (at line 4)",
+        "book_q2_orders_2, from",
+    ):
         assert note in total.content
     assert rows(second) == ["office: Cork | people: 12"]
     assert wrong.is_error and "book_notes, from" in wrong.content

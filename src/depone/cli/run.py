@@ -60,6 +60,8 @@ def ask(
         follows = words.pop(0)
     elif is_follow_up:
         follows = with_store(flags.store, control.last_answer)
+        if " " not in question and with_store(flags.store, lambda store: store.find(question)):
+            raise ConfigError(f'"{question}" is a run. Add the question: depone ask --continue {question} "QUESTION"')
     elif not sources:
         raise ConfigError('Say where to look: depone ask "QUESTION" --from FOLDER')
     question, paths = _task_and_paths(words[0], words[1:], has_sources=bool(sources))

@@ -143,3 +143,9 @@ async def test_an_item_that_two_parts_of_a_file_mention_has_one_row(tmp_path, te
     model = ScriptedModel({"You are the researcher": steps, "You are the reader": report, **APPROVES})
     outcome = await team.run("List every supplier.", model=model)
     assert re.findall(r"^\| log.md \| (.*) \|$", outcome.output, re.MULTILINE) == expected
+
+
+async def test_the_researcher_is_told_that_its_counts_leave_out_an_unreadable_file(renewing, tmp_path, team):
+    (tmp_path / "torn.docx").write_bytes(b"Not a Word file")
+    await team.run(QUESTION, model=(model := ScriptedModel(script())))
+    assert "Files that cannot be read, and are in no count: 1." in prompt_text(model.requests[0])

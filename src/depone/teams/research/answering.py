@@ -76,7 +76,10 @@ class _Inquiry:
         self._library = Library(roles.files, run.notify)
         self._history = run.history
         # A follow-up's own words are no query, and it may only want the last answer in another form.
-        self._first_query = "" if self._history else labelled_text(plain(question))[:_QUERY_CHARS]
+        # If the earlier questions got no cited answer, though, there is nothing else to start from.
+        asked = [*self._earlier_questions()[-1:], labelled_text(plain(question))]
+        has_evidence = any(message.evidence for message in self._history)
+        self._first_query = "" if has_evidence else " ".join(reversed(asked))[:_QUERY_CHARS]
         self._messages: list[Message] = []
         self._passes: list[Pass] = []
         self._rounds_of_reading = 0
@@ -105,7 +108,7 @@ class _Inquiry:
             outcome = await scope.ask(agent, task, given=given, history=history, key=key)
             new, history, spent = outcome.messages[len(history) :], outcome.messages, spent + outcome.usage
             # The passages of earlier answers are shown again in a follow-up, but are not read again.
-            self._messages += new[1:] if self._history and not self._passes else new
+            self._messages += new[1:] if not (self._first_query or self._passes) else new
             requests = [Request.model_validate(given) for name, given in successful_calls(new) if name == "read_all"]
             if outcome.reason or outcome.output is not None or not requests:
                 return outcome
@@ -187,7 +190,7 @@ class _Inquiry:
             return research
         # A lead's report, or a reply that is a list of claims, is findings for the writer. Prose is the draft itself.
         is_draft = not roles.lead and not research.messages[-1].content.lstrip().startswith(("{", "[{", "```json"))
-        asked = [f"- {message.content}" for message in self._history if message.role == "user"][-_EARLIER_QUESTIONS:]
+        asked = [f"- {question}" for question in self._earlier_questions()[-_EARLIER_QUESTIONS:]]
         context = [FOLLOWS.format(questions="\n".join(asked))] if asked else []
         task = self._task("{question}{notes}", *context)
         researcher = roles.researcher.replace(output=list[Claim])
@@ -195,6 +198,9 @@ class _Inquiry:
         outcome = await review.conduct(roles.rounds, await review.post_findings(research.output if is_draft else None))
         self._messages += review.research_messages
         return dataclasses.replace(outcome, left_out=[*research.left_out, *outcome.left_out])
+
+    def _earlier_questions(self) -> list[str]:
+        return [message.content for message in self._history if message.role == "user"]
 
     def _tables(self) -> list[Pass]:
         """Return the passes that have rows. A second try with the same files and columns replaces the first."""

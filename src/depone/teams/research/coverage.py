@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from depone import Evidence, Message, Run, ToolError, tool
 from depone.core.document import Coverage
 from depone.core.encoding import Json
-from depone.documents.index.parsing import EMPTY
 from depone.teams.research.library import Library
 from depone.teams.research.reading import Pass
 
@@ -47,7 +46,7 @@ async def coverage_of(
         for path in {path for _, path in searches}:
             with contextlib.suppress(ToolError):
                 searched.update(corpus.select(path) if path else files)
-        unreadable = {source: problem for source, problem in corpus.problems().items() if problem != EMPTY}
+        unreadable = library.unreadable()
         read = {source for each in passes for source in each.read}
         # A search that showed a file whole does not put it in a pass's table or counts.
         missed = {source for each in passes for source in each.unread} - read

@@ -15,6 +15,7 @@ from typing import NamedTuple, TypeVar
 from depone import Evidence, ToolError, ToolResult
 from depone.core.encoding import counted
 from depone.documents.blocks import Block
+from depone.documents.index.parsing import EMPTY
 from depone.documents.index.passages import as_evidence, passages
 from depone.documents.index.tree import File
 from depone.documents.limits import UnreadableError
@@ -70,6 +71,10 @@ class Library:
         """Count and list files, with their dates and attachments, as evidence. `path` is a folder or a glob."""
         return self._listing(self.corpus.select(path), path, _LISTED_FILES)
 
+    def unreadable(self) -> dict[str, str]:
+        """Return why each file could not be read, in whole or in part."""
+        return {source: problem for source, problem in self.corpus.problems().items() if problem != EMPTY}
+
     def _listing(self, files: Sequence[File], path: str, most: int) -> ToolResult:
         attached: dict[str, list[str]] = {}
         for file in self.corpus.readable():
@@ -85,6 +90,8 @@ class Library:
             lines.append(
                 f"Inside them, as attachments or members of archives, are {len(inside):,} more: {_kinds(inside)}."
             )
+        if not path and (unread := len(self.unreadable().keys() - names)):
+            lines.append(f"Files that cannot be read, and are in no count: {unread:,}.")
         if holders := sum(file.source in attached for file in files):
             lines.append(f"Files that have attachments or members: {holders:,}.")
         if len(files) > most and any("/" in file.source for file in files):

@@ -17,6 +17,8 @@ from depone.evidence.verification import Statement
 from depone.teams.verify.claims import DraftClaim
 from depone.tools.arithmetic import calculator
 
+_STATES_A_FIGURE = "It states a figure, so check it. Repeat no_claim only if it is a proposal, a question or a label."
+_HEADING_NUMBER = re.compile(r"^\d+[.)][\d.]*\s")
 _MAX_QUOTES = 12
 _MAX_OPERANDS = 4
 """With more numbers than this, some arithmetic on them would give nearly any figure by chance."""
@@ -62,7 +64,11 @@ def judge(claim: DraftClaim, ruling: Ruling | None, evidence: Sequence[Evidence]
         return Statement.model_validate(own | fields)
 
     if ruling.verdict == "no_claim":
-        return Judged(statement("not_checked", ruling.reason or "It claims nothing.", decided_by="model"))
+        # A figure that goes unchecked would not show in the exit code, so the model must think again.
+        figures = claimed_figures(_HEADING_NUMBER.sub("", claim.text))
+        has_figure = any(each.kind == "quantity" and not each.optional for each in figures)
+        passed_over = statement("not_checked", ruling.reason or "It claims nothing.", decided_by="model")
+        return Judged(passed_over, _STATES_A_FIGURE if has_figure else "")
     if ruling.verdict == "not_found":
         return Judged(statement("not_found", ruling.reason or "No passage was found on it.", decided_by="model"))
     if problems or not citations:
