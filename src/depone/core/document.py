@@ -177,8 +177,11 @@ class Coverage(BaseModel):
         return f"Coverage: {'; '.join(said)}."
 
     def _share(self, count: int) -> str:
-        files = counted(self.files, "file")
-        return f"{count:,} of {files}" if count < self.files else {1: files, 2: "both files"}.get(count, f"all {files}")
+        noun = "readable file" if self.unreadable else "file"
+        files = counted(self.files, noun)
+        if count < self.files:
+            return f"{count:,} of {files}"
+        return {1: files, 2: f"both {noun}s"}.get(count, f"all {files}")
 
 
 def _some(names: list[str]) -> str:

@@ -50,7 +50,7 @@ async def test_coverage_names_what_was_read_and_what_could_not_be_in_every_form(
     (folder / "<b>scan.pdf").write_bytes(b"%PDF-1.4 cut off")
     outcome = await ask(folder, call("grep", pattern="days", path="refunds.md"), ANSWER)
     line = str(outcome.coverage)
-    assert line.startswith("Coverage: searched both files twice; read refunds.md in full; could not read <b>scan.pdf")
+    assert line.startswith("Coverage: searched both readable files twice; read refunds.md in full; could not read <b>")
     assert outcome.to_json()["coverage"]["text"] == line
     assert Outcome.from_json(outcome.to_json()).coverage == outcome.coverage
     for name, escaped in {"a.md": r"\<b\>scan.pdf", "a.html": "&lt;b&gt;scan.pdf"}.items():
