@@ -173,7 +173,11 @@ class Coverage(BaseModel):
         if self.not_reached:
             said.append(f"did not reach or finish {_some(self.not_reached)}")
         if self.unreadable:
-            said.append(f"could not read {_some([f'{name} ({why})' for name, why in self.unreadable.items()])}")
+            # A library's own message follows the cause in brackets, and is too much for this line.
+            causes = {
+                name: why.partition(" (")[0] if why.endswith(")") else why for name, why in self.unreadable.items()
+            }
+            said.append(f"could not read {_some([f'{name} ({why})' for name, why in causes.items()])}")
         return f"Coverage: {'; '.join(said)}."
 
     def _share(self, count: int) -> str:

@@ -2,6 +2,7 @@ import asyncio
 import re
 
 import pytest
+import xlsxwriter
 
 from depone import Budget, Reason, teams
 from depone.evidence.document.layout import Page
@@ -147,5 +148,15 @@ async def test_an_item_that_two_parts_of_a_file_mention_has_one_row(tmp_path, te
 
 async def test_the_researcher_is_told_that_its_counts_leave_out_an_unreadable_file(renewing, tmp_path, team):
     (tmp_path / "torn.docx").write_bytes(b"Not a Word file")
-    await team.run(QUESTION, model=(model := ScriptedModel(script())))
+    outcome = await team.run(QUESTION, model=(model := ScriptedModel(script())))
+    assert str(outcome.coverage).endswith("could not read torn.docx (it is damaged).")
     assert "Files that cannot be read, and are in no count: 1." in prompt_text(model.requests[0])
+
+
+async def test_the_first_prompt_names_a_sheets_columns_as_sql_does(tmp_path, team):
+    with xlsxwriter.Workbook(tmp_path / "orders.xlsx") as book:
+        sheet = book.add_worksheet()
+        for at, row in enumerate([["Region", "Revenue"], ["", "USD"], ["North", 12.5], ["South", 8], ["East", 3]]):
+            sheet.write_row(at, 0, row)
+    await team.run("What is the total?", model=(model := ScriptedModel(lambda request: "I cannot tell.")))
+    assert 'with the columns "Region", "Revenue USD"' in prompt_text(model.requests[0])

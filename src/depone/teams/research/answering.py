@@ -27,7 +27,10 @@ for a summary, and for "every", "which" or "how many" questions about prose, whe
 `columns`, you get a row for each item, and code counts them and adds the table, with file names, to your answer. \
 Let the first column identify the item."""
 
-AFTER_READING = "The reading is done. Now answer the question.\n\n{question}{notes}"
+AFTER_READING = """\
+The reading is done. Now answer the question. Every sentence that gives a number from `counts` must cite it.
+
+{question}{notes}"""
 
 TABLE_FOLLOWS = """\
 Code puts a table of every row that readers found ({columns}) below the answer, so the answer should not repeat it. \

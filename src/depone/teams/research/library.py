@@ -15,12 +15,14 @@ from typing import NamedTuple, TypeVar
 from depone import Evidence, ToolError, ToolResult
 from depone.core.encoding import counted
 from depone.documents.blocks import Block
+from depone.documents.headers import column_labels, parse_context
 from depone.documents.index.parsing import EMPTY
 from depone.documents.index.passages import as_evidence, passages
 from depone.documents.index.tree import File
 from depone.documents.limits import UnreadableError
 from depone.evidence.render import render
 from depone.tools import Files
+from depone.tools.tables.catalog import SHEETS
 
 T = TypeVar("T")
 
@@ -36,6 +38,8 @@ _MAIL = (".eml", ".msg")
 _MAIL_HEADER = re.compile(r"^(?:Date|From|Subject): .*", re.MULTILINE)
 _MAIL_HEADER_BLOCKS = 6
 _HEADER_CHARS = 100
+_TITLE_BLOCKS = 10
+_COLUMNS_NAMED = 30
 
 
 class Extent(NamedTuple):
@@ -108,10 +112,20 @@ class Library:
         facts = [
             counted(entry.pages, "page") if entry.pages else counted(file.size, "byte"),
             entry.date and f"dated {entry.date}",
-            *(self._dates(file) if with_dates else ()),
+            *(self._dates(file) if with_dates else [self._columns(file)]),
             attached and f"with {counted(len(attached), 'attachment')} ({', '.join(attached[:_GROUPS])})",
         ]
         return f"{file.source}: {', '.join(fact for fact in facts if isinstance(fact, str) and fact)}"
+
+    def _columns(self, file: File) -> str:
+        """Name the columns of a spreadsheet's first table as SQL does, so that the first query need not guess."""
+        with contextlib.suppress(UnreadableError):
+            blocks = self.corpus.blocks(file) if file.source.lower().endswith(SHEETS) else ()
+            for block in itertools.islice(blocks, _TITLE_BLOCKS):
+                if block.header and (names := list(filter(None, column_labels(parse_context(block.header.text)[1])))):
+                    shown = ", ".join(f'"{name[:_HEADER_CHARS]}"' for name in names[:_COLUMNS_NAMED])
+                    return f"with the columns {shown}{' and more' * (len(names) > _COLUMNS_NAMED)}"
+        return ""
 
     def _dates(self, file: File) -> list[str]:
         """Return when and by whom an email was sent, or else when the file was last changed."""
