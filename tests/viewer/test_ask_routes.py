@@ -4,6 +4,7 @@ import base64
 import contextlib
 import io
 import json
+import shutil
 
 import aiohttp
 import pytest
@@ -52,6 +53,19 @@ async def test_a_page_is_drawn_only_from_the_folders_that_the_viewer_was_started
     (tmp_path / "asked" / "terms.pdf").unlink()
     (tmp_path / "asked" / "terms.pdf").symlink_to(tmp_path / "other" / "terms.pdf")
     assert "gone" in (await page(tmp_path / "asked"))["problem"]
+
+
+async def test_a_file_counts_as_changed_only_if_its_bytes_have(store, tmp_path):
+    (folder := tmp_path / "papers").mkdir()
+    path = write_pdf(folder, terms := at(72, 700, "Refunds take five days.")).rename(folder / "terms.pdf")
+    model = ScriptedModel([call("read_file", source="terms.pdf"), 'Soon [terms.pdf: "take five days"].'])
+    await control.ask("When?", Options(model=model, run_id="r"), sources=[folder], effort="low")
+
+    async with client(store, folder) as session:
+        shutil.copyfile(path, tmp_path / "copy").replace(path).chmod(0o600)
+        assert "image" in await (await session.get("/api/part?run=r&name=pages/0/1")).json()
+        write_pdf(tmp_path, terms, at(72, 700, "None of this applies.")).replace(path)
+        assert "has changed" in await (await session.get("/api/part?run=r&name=pages/0/1")).text()
 
 
 async def test_what_cannot_start_gets_a_sentence_and_leaves_no_run(store, tmp_path):

@@ -49,8 +49,7 @@ class CitedPages:
         """Return a citation's page with its words marked, or raise NoPictureError."""
         file = self._find(citation.source)
         try:
-            # The change time also moves when a file is replaced by an older one, or its other times are put back.
-            if Path((file.container or file).path).stat().st_ctime > self._began:
+            if self._last_change(file.container or file) > self._began:
                 raise NoPictureError(_CHANGED)
             image = _image(file, number := citation.page or 1)
             if citation.from_image:  # A model read it, so code knows of no words to mark.
@@ -73,6 +72,13 @@ class CitedPages:
                     pictures[source] = self.picture(citation, claims)
                     images.add(pictures[source].image)
         return pictures
+
+    def _last_change(self, file: File) -> float:
+        """Only the run's own index has seen every version that the run read, so no other can vouch for the bytes."""
+        if self._allowed and self._allowed.roots == self._roots and (since := self._allowed.corpus.entry(file).since):
+            return since
+        # The change time also moves when a file is replaced by an older one, or its other times are put back.
+        return Path(file.path).stat().st_ctime
 
     def _find(self, source: str) -> File:
         if self._allowed is None or not all(map(self._is_allowed, self._roots)):

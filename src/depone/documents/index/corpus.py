@@ -318,7 +318,7 @@ class Corpus:
             ]
             skipped.extend(file for file in due if not only(file))
             if due := list(filter(only, due)):
-                entries.update(indexing.run(due))
+                entries.update(indexing.run(due, entries))
                 self._tried.update(file.source for file in due)
 
         files = sorted(self._tree.walk(avoid=self.database.path.parent), key=lambda file: file.source)

@@ -1,10 +1,14 @@
 """Parsing the files that are new or changed, and storing the results as they arrive."""
 
 import contextlib
+import dataclasses
+import hashlib
+import os
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from depone.documents import ocr
 from depone.documents.index.database import Database
@@ -12,7 +16,7 @@ from depone.documents.index.parsing import Parsed, first_job, needs_no_parser, p
 from depone.documents.index.records import Entry
 from depone.documents.index.tree import File
 from depone.documents.index.workers import Job, run_jobs, timed_out
-from depone.documents.limits import MB, UnreadableError
+from depone.documents.limits import MB, UnreadableError, format_of
 
 _WORTH_A_WORKER = MB // 2
 """Bytes that take about as long to parse as a worker takes to start."""
@@ -51,13 +55,15 @@ class Indexing:
         self._changes: list[tuple[str, Parsed | None]] = []
         self._unstored_chars = 0
         self._entries: dict[str, Entry] = {}
+        self._earlier: Mapping[str, Entry] = {}
         self._counts: Counter[str] = Counter()
         self._reported: list[str] = []
         self._started = time.monotonic()
         self._next_report = self._started + _FIRST_REPORT_SECONDS
 
-    def run(self, files: Sequence[File]) -> dict[str, Entry]:
-        """Parse and store the files, and return their entries."""
+    def run(self, files: Sequence[File], earlier: Mapping[str, Entry]) -> dict[str, Entry]:
+        """Parse and store the files, and return the entries that replace their earlier ones."""
+        self._earlier = earlier
         self._counts["files"] += len(files)
         plain = {file for file in files if not file.problem and needs_no_parser(file)}
         # Plain text needs no native parser, so a little of it is not worth starting a process for.
@@ -100,6 +106,8 @@ class Indexing:
 
     def _finish(self, file: File, parsed: Parsed) -> None:
         parsed.finish()
+        if parsed.entry.readable and format_of(Path(file.path)) in (".pdf", *ocr.IMAGES):
+            parsed.entry = _with_digest(parsed.entry, file, self._earlier.get(file.source))
         self._entries[file.source] = parsed.entry
         self._changes.append((file.source, parsed))
         self._unstored_chars += sum(len(row.data) for row in parsed.passages)
@@ -127,6 +135,17 @@ class Indexing:
         if parts != self._reported:
             self._reported = parts
             self._notify(f"Indexing: {', '.join(parts)}.")
+
+
+def _with_digest(entry: Entry, file: File, earlier: Entry | None) -> Entry:
+    try:
+        with Path(file.path).open("rb") as opened:
+            digest, since = hashlib.file_digest(opened, "sha256").hexdigest(), os.fstat(opened.fileno()).st_ctime
+    except OSError:
+        return entry
+    if earlier and earlier.digest == digest:
+        since = earlier.since
+    return dataclasses.replace(entry, digest=digest, since=since) if file.is_unchanged() else entry
 
 
 def _failed(file: File, problem: str) -> Parsed:

@@ -43,6 +43,10 @@ class Entry:
     needs_ocr: bool = False
     members: Sequence[Sequence[str]] = field(default=(), compare=False)
     """The name and the unpacked path of each attachment or member of an archive."""
+    digest: str = ""
+    """A hash of the bytes of a file whose pages can be shown."""
+    since: float = 0.0
+    """When it came to hold those bytes. Unlike its change time, this stays if they are only written again."""
 
     def has_its_members(self) -> bool:
         """Return False if someone has deleted the unpacked copies."""
