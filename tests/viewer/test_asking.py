@@ -31,6 +31,10 @@ ANSWERS = {
         {"source": "report.pdf", "page": 2},
         'They were 4.6 billion in 2022 [report.pdf: "| North | 4,210 | 4,630 |"].',
     ),
+    "And in both years?": (
+        {"source": "report.pdf", "page": 2},
+        'They were 4,210 million and 4,630 million [report.pdf: "| North | 4,210 | 4,630 |"].',
+    ),
     "What does the memo say?": ({"source": "memo.pdf"}, 'It says so [memo.pdf: "Refunds take five days"].'),
     "What does the scan say?": ({"source": "scan.png"}, 'It says so [scan.png: "due in March"].'),
     "What is part 150 worth?": (
@@ -119,7 +123,7 @@ def test_it_opens_on_a_question_box_with_the_files_listed_and_the_unreadable_one
     expect(tab.get_by_role("textbox", name="Ask a question")).to_be_focused()
     expect(tab.get_by_role("listitem").filter(has_text="report.pdf")).to_contain_text("2 pages")
     expect(tab.locator("section", has_text="1 file could not be read")).to_contain_text(
-        re.compile("broken.pdf.*damaged")
+        re.compile("broken.pdf.*damaged, or is not a PDF")
     )
 
 
@@ -162,6 +166,16 @@ def test_a_long_table_keeps_its_header_in_view_on_a_phone(viewer, tab):
     assert tab.evaluate("() => document.documentElement.scrollWidth") <= 375
 
 
+def test_on_a_phone_every_marked_cell_of_the_page_is_in_view_and_the_agent_is_listed_by_its_task(viewer, tab):
+    tab.set_viewport_size({"width": 340, "height": 750})
+    tab.goto(viewer.link)
+    ask(tab, "And in both years?").get_by_role("link", name="Citation 1").click()
+    for index in range(2):
+        expect(tab.locator(".sheet mark").nth(index)).to_be_in_viewport(ratio=0.99)
+    tab.get_by_role("link", name="Every step").click()
+    expect(tab.get_by_role("treeitem", name="analyst")).to_contain_text("And in both years?")
+
+
 def test_a_scan_is_shown_with_its_words_marked(viewer, tab):
     tab.goto(viewer.link)
     ask(tab, "What does the scan say?").get_by_role("link", name="Citation 1").click()
@@ -186,10 +200,32 @@ def test_a_run_shows_its_progress_and_can_be_stopped(viewer, tab):
     tab.goto(viewer.link)
     tab.get_by_role("textbox").fill("Take your time.")
     tab.get_by_role("button", name="Ask").click()
-    expect(tab.locator(".progress")).to_contain_text("Searching for patience")
+    expect(tab.locator(".progress")).to_contain_text(re.compile("Listing the files.*Searching for patience"))
     tab.get_by_role("button", name="Stop").click()
     expect(tab.locator(".ending")).to_contain_text("cancelled")
     expect(tab.get_by_role("button", name="Ask again")).to_be_visible()
+
+
+def test_a_question_that_waits_for_the_index_can_be_stopped_and_starts_in_a_hidden_tab(viewer, tab):
+    asked, indexing = [], {"is_reading": True}
+    tab.on("request", lambda request: request.url.endswith("/api/ask") and asked.append(request))
+    tab.route("**/api/folder?*", lambda route: route.fulfill(json=route.fetch().json() | indexing))
+    tab.add_init_script("Object.defineProperty(document, 'hidden', { value: true })")
+    tab.goto(viewer.link)
+    expect(box := tab.get_by_role("textbox")).to_be_focused()
+    tab.keyboard.type("Stop me.\n")
+    tab.keyboard.press("Tab")
+    expect(tab.get_by_role("button", name="Stop")).to_be_focused()
+    tab.keyboard.press("Enter")
+    expect(box).to_be_focused()
+    expect(box).to_have_value("Stop me.")
+
+    box.fill("How long do refunds take?")
+    tab.keyboard.press("Enter")
+    indexing.clear()
+    expect(tab.locator(".turn h1")).to_have_text("How long do refunds take?")
+    assert len(asked) == 1
+    tab.unroute_all(behavior="ignoreErrors")
 
 
 def test_an_answer_is_saved_in_three_formats_and_the_html_carries_its_page(viewer, tab, folder, tmp_path):
@@ -241,6 +277,15 @@ def test_a_draft_is_marked_up_in_place(viewer, tab, folder, tmp_path, is_uploade
     objection.get_by_role("link").click()
     expect(tab.locator(".sheet mark")).to_be_in_viewport()
     assert marked_words(tab.locator(".sheet"), folder / "report.pdf", 1) == "Never in cash."
+
+
+def test_a_drop_beside_the_box_is_taken_and_two_files_are_refused(viewer, tab):
+    tab.goto(viewer.link)
+    tab.get_by_role("link", name="Verify").click()
+    dragged = tab.evaluate_handle("() => new DataTransfer()")
+    dragged.evaluate("dragged => ['a.md', 'b.md'].forEach((name) => dragged.items.add(new File(['Text.'], name)))")
+    tab.get_by_role("heading", name="Check a draft").dispatch_event("drop", {"dataTransfer": dragged})
+    expect(tab.locator(".composer .error")).to_have_text("Drop one draft at a time.")
 
 
 def test_a_draft_that_is_too_large_is_refused_before_it_is_sent(viewer, tab, tmp_path):

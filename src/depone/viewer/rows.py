@@ -75,7 +75,9 @@ def _hint(span: Span, openings: list[str]) -> str:
         case "model":
             return span.origin
         case "agent":
-            return what_differs(opening_of(span), openings)
+            # What an agent is given comes before its task, and is worth showing only where it tells siblings apart.
+            opening = opening_of(span)
+            return what_differs(opening if len(openings) > 1 else opening.rpartition("</data>")[2].strip(), openings)
     return span.detail if span.kind == "question" else ""
 
 

@@ -50,6 +50,8 @@ def open_pdf(path: Path) -> Iterator[Any]:
         except library.PdfiumError as error:
             if error.err_code in (library.raw.FPDF_ERR_PASSWORD, library.raw.FPDF_ERR_SECURITY):
                 raise UnreadableError(ENCRYPTED) from None
+            if error.err_code == library.raw.FPDF_ERR_FORMAT:
+                raise UnreadableError("it is damaged, or is not a PDF") from None
             raise
         try:
             yield document

@@ -36,11 +36,11 @@ export const get = (path, query = {}) => request(`${path}?${new URLSearchParams(
 export const post = (path, body) => request(path, { method: "POST", body: JSON.stringify(body) });
 
 /** Call `look` now, and then again after each pause that it returns, until `signal` aborts. */
-export async function follow(signal, onProblem, look) {
+export async function follow(signal, onProblem, look, { whileHidden = false } = {}) {
   for (let isFirst = true; !signal.aborted; isFirst = false) {
     let seconds = 0.5;
     try {
-      if (isFirst || !document.hidden) seconds = await look();
+      if (isFirst || whileHidden || !document.hidden) seconds = await look();
       onProblem(null);
     } catch (error) {
       onProblem(error);

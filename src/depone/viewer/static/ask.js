@@ -23,7 +23,7 @@ export function askPage({ page }, signal, onProblem) {
   const announcer = el("p.unseen", { role: "status" });
   const panel = sidePanel(turns);
   const follows = () => thread.runs.at(-1)?.id;
-  const box = page === "ask" ? questionBox(folder, follows, onStarted) : draftBox(folder, onStarted);
+  const box = page === "ask" ? questionBox(folder, follows, onStarted) : draftBox(folder, onStarted, signal);
   /** The runs of the open conversation, oldest first. `id` is the one that the address names. */
   let thread = { id: undefined, runs: [], title: "", notice: "" };
   let [latestDraw, awaited] = [0, null];

@@ -32,7 +32,8 @@ export function questionBox(folder, follows, onStarted) {
   return { element: box.element, text, update, ask };
 }
 
-export function draftBox(folder, onStarted) {
+/** A file may be dropped anywhere on the page, since a near miss would make the browser leave the page to open it. */
+export function draftBox(folder, onStarted, signal) {
   const label = "Paste a draft, as text or Markdown";
   const labels = { placeholder: label, "aria-label": label, "aria-keyshortcuts": "/" };
   const text = el("textarea", { rows: 8, dir: "auto", ...labels });
@@ -40,9 +41,10 @@ export function draftBox(folder, onStarted) {
   const choose = el("button", { type: "button", onclick: () => chooser.click() }, "Upload a file…");
   const box = composer(folder, "Verify", onStarted, text, choose, chooser);
 
-  async function upload(file) {
+  async function upload(file, ...others) {
     if (!file) return;
     await box.send(async ({ max_draft_bytes }) => {
+      if (others.length) throw new Error("Drop one draft at a time.");
       if (file.size > max_draft_bytes) throw new Error(`A draft may have at most ${max_draft_bytes / MB} MB.`);
       return post("verify", { name: file.name, content: await base64(file) });
     });
@@ -50,19 +52,23 @@ export function draftBox(folder, onStarted) {
   }
 
   box.element.addEventListener("submit", () => text.value.trim() && upload(new File([text.value], "Pasted draft")));
-  box.element.addEventListener("dragover", (event) => event.preventDefault());
-  box.element.addEventListener("drop", (event) => {
-    if (!event.dataTransfer.files.length) return;
+
+  function onDrag(event) {
+    if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
-    upload(event.dataTransfer.files[0]);
-  });
+    if (box.element.hidden) event.dataTransfer.dropEffect = "none";
+    else if (event.type === "drop") upload(...event.dataTransfer.files);
+  }
+
+  for (const name of ["dragover", "drop"]) addEventListener(name, onDrag, { signal });
   return { element: box.element, text, update: box.update };
 }
 
 function composer(folder, action, onStarted, text, ...controls) {
   const button = el("button.primary", { type: "submit" }, action);
   const [status, error] = [el("span.quiet", { role: "status" }), el("p.error", { role: "alert" })];
-  const row = el("div", status, controls, button);
+  const stop = el("button", { type: "button", hidden: true }, "Stop");
+  const row = el("div", status, stop, controls, button);
   const element = el("form.composer", { onsubmit: (event) => event.preventDefault() }, text, row, error);
   const state = { isSending: false, isBusy: false };
 
@@ -71,16 +77,28 @@ function composer(folder, action, onStarted, text, ...controls) {
     button.ariaDisabled = String(isBusy || state.isSending);
   }
 
-  /** Return whether a run began. It waits for the files to be indexed, which the run would otherwise do again. */
+  /** Wait for the files to be indexed, which the run would otherwise do again. Return null if Stop is pressed first. */
+  async function indexed() {
+    stop.hidden = !folder.isReading();
+    status.textContent = stop.hidden ? "Starting…" : "This starts once the files have been read…";
+    const stopped = new Promise((resolve) => (stop.onclick = () => resolve(null)));
+    const listing = await Promise.race([folder.ready, stopped]);
+    if (document.activeElement === stop) text.focus();
+    stop.hidden = true;
+    status.textContent = "Starting…";
+    return listing;
+  }
+
+  /** Return whether a run began. */
   async function send(request) {
     if (state.isSending || state.isBusy) return false;
     state.isSending = true;
     update();
     error.textContent = "";
-    status.textContent = folder.isReading() ? "This starts once the files have been read…" : "Starting…";
     try {
-      await onStarted((await request(await folder.ready)).run);
-      return true;
+      const listing = await indexed();
+      if (listing) await onStarted((await request(listing)).run);
+      return Boolean(listing);
     } catch (problem) {
       error.textContent = problem.message;
       return false;

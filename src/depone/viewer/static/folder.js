@@ -11,7 +11,7 @@ export function folderList(page, signal, onProblem) {
   const { promise: ready, resolve } = Promise.withResolvers();
   let folder = null;
 
-  follow(signal, onProblem, async () => {
+  async function look() {
     if (folder && !folder.is_reading) return 60;
     folder = await get("folder", folder ? {} : { refresh: 1 });
     title.replaceChildren(el("bdi", folder.roots.map(({ name }) => name).join(", ")));
@@ -19,9 +19,12 @@ export function folderList(page, signal, onProblem) {
     paint(files, listing(folder));
     if (!folder.is_reading) resolve(folder);
     return 0.3;
-  });
+  }
+
+  // A question that waits for the files must also start while the user is in another tab.
+  follow(signal, onProblem, look, { whileHidden: true });
   get("recent", { page }).then(({ recent }) => paint(earlier, recentList(page, recent)), onProblem);
-  return { element: el("div.folder", earlier, files), title, ready, isReading: () => folder?.is_reading };
+  return { element: el("div.folder", earlier, files), title, ready, isReading: () => folder?.is_reading ?? true };
 }
 
 function listing({ is_reading, progress, problem, readable, problems }) {

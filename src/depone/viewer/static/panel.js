@@ -31,11 +31,14 @@ export function sidePanel(content) {
   return { element, show };
 }
 
-/** Scroll a box to its first mark. The panel itself stays, so that its heading does too. */
+/** Scroll a box to its first mark, and to as many of the others as fit beside it. The panel itself stays. */
 export function centreMark(box) {
-  const mark = box.querySelector("mark")?.getBoundingClientRect();
+  const marks = [...box.querySelectorAll("mark")].map((each) => each.getBoundingClientRect());
+  const [mark] = marks;
   if (!mark) return;
   const { top, left, width, height } = box.getBoundingClientRect();
-  const isBeyond = mark.left < left || mark.right > left + width;
-  box.scrollBy(isBeyond ? mark.left - left - Math.max(12, (width - mark.width) / 2) : 0, mark.top - top - height / 2);
+  const end = Math.max(mark.right, ...marks.map(({ right }) => right).filter((right) => right - mark.left < width));
+  const isBeyond = mark.left < left || end > left + width;
+  const margin = Math.max(12, (width - (end - mark.left)) / 2);
+  box.scrollBy(isBeyond ? mark.left - left - margin : 0, mark.top - top - height / 2);
 }

@@ -17,6 +17,14 @@ const AGENTS = {
   critic: "Reviewing the answer",
 };
 const TOOLS = { search: "Searching for", grep: "Looking for", read_file: "Reading", calculator: "Calculating" };
+const CHORES = {
+  map_files: "Listing the files",
+  first_search: "Searching for the question's words",
+  measure_files: "Measuring the files",
+  measure_coverage: "Counting what was read",
+  index_sources: "Indexing the files",
+  find_passages: "Looking for passages on the claims",
+};
 
 /** `actions.again` asks the same question once more, where that is possible. */
 export async function turnView(run, title, notice, actions) {
@@ -60,6 +68,7 @@ function progress(run, notice) {
 
 function describe({ kind, name, hint }) {
   if (kind === "agent") return Object.hasOwn(AGENTS, name) ? AGENTS[name] : `The ${name} is at work`;
+  if (Object.hasOwn(CHORES, name)) return CHORES[name];
   if (!Object.hasOwn(TOOLS, name) || !hint) return titled(name);
   return [TOOLS[name], " ", el("q", el("bdi", hint.split(" · ")[0]))];
 }
