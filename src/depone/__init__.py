@@ -52,7 +52,7 @@ else:
 use_starter(execute)
 use_proposer(propose)
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Agent",

@@ -181,3 +181,9 @@ def test_the_nearest_result_is_named_as_the_calculator_gave_it(report):
     text, quotes = "Wages were 17 points of sales.", ("Wages | 812", "Sales | $4,210")
     (fault,) = verdict(text, report, *quotes, calculate=["812 / 4210 * 100"]).faults
     assert fault.nearest.startswith("19.29")
+
+
+@pytest.mark.parametrize("label", ["(In millions, except par value)", "Los Angeles ($ millions)", "Des Moines ($m)"])
+def test_a_word_that_looks_foreign_does_not_make_a_comma_decimal(label):
+    table = f"|  | 2022 | 2021 |\n|  | {label} | {label} |\n|---|---|---|\n| Assets | $20,850 | $26,626 |\n"
+    assert kinds("Assets were $26,626 million in 2021.", table, "Assets | $20,850") == []

@@ -93,7 +93,7 @@ def notes(messages):
 
 
 @pytest.mark.parametrize(
-    ("budget", "unit"), [(Budget(calls=7), "calls"), (Budget(tokens=40_000), "tokens"), (Budget(cost=0.05), "$")]
+    ("budget", "unit"), [(Budget(calls=7), " call"), (Budget(tokens=40_000), "tokens"), (Budget(cost=0.05), "$")]
 )
 async def test_a_model_is_told_of_its_budget_in_time_to_answer(budget, unit):
     model = ScriptedModel(reader, price=(1, 5))

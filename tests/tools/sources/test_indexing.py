@@ -107,7 +107,11 @@ def test_a_script_with_no_main_guard_runs_once_and_a_little_text_starts_no_proce
 
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGINT, signal.SIGKILL])
 def test_no_worker_outlives_a_process_that_is_stopped_while_it_indexes(write, sent):
-    code = "import sys; from depone.tools import files; files(sys.argv[1]).search('refund')"
+    code = (
+        "import signal, sys; from depone.tools import files\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.\n"
+        "files(sys.argv[1]).search('refund')"
+    )
     with psutil.Popen([sys.executable, "-c", code, write({"a.pdf": LONG_PDF})], stderr=subprocess.DEVNULL) as parent:
         while not any("pdfium" in part.path for child in parent.children() for part in child.memory_maps()):
             assert parent.poll() is None

@@ -8,7 +8,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 _COMMON_WORDS = {
-    "en": "the of and to was were is are for by with from than that it at has had have which its this",
+    "en": "the of and to was were is are for by with from than that it at has had have which its this "
+    "except value year years ended thousands",
     "de": "der die das und von im ist war waren um auf mit für den dem ein eine einen sich nicht betrug beträgt "
     "lag bei wurde wurden zum prozent jahr mio mrd millionen milliarden gegenüber sind hat",
     "fr": "le la les de des du et est était une un à au aux pour par sur dans ont été que qui milliards contre sont",
@@ -47,7 +48,8 @@ class Style(NamedTuple):
 
 
 def style_of(text: str) -> Style:
-    votes = Counter(_LANGUAGE_OF.get(word) for word in re.findall(r"[^\W\d]+", text.lower()))
+    """Each word has one vote, since a table's header may repeat an English "par" or "Los" in every column."""
+    votes = Counter(_LANGUAGE_OF.get(word) for word in set(re.findall(r"[^\W\d]+", text.lower())))
     language = max(_COMMON_WORDS, key=lambda name: votes[name])
     language = language if votes[language] else ""
     has_comma, has_point = _DECIMAL_COMMA.search(text), _DECIMAL_POINT.search(text)

@@ -18,7 +18,7 @@ from depone.runtime.agent.budget import Forecast
 from depone.runtime.agent.checking import Answer, AnswerChecker
 from depone.runtime.agent.compaction import reply_within_window
 from depone.runtime.agent.model_calls import ModelCalls
-from depone.runtime.agent.policy import Complete, Correct, Decision, Execute, Progress, Stop
+from depone.runtime.agent.policy import Complete, Continue, Correct, Decision, Execute, Progress, Stop
 from depone.runtime.agent.proposals import propose
 from depone.runtime.agent.tool_calls import ToolCalls
 from depone.runtime.agent.transcript import Transcript
@@ -97,7 +97,12 @@ class Loop:
         for call, result in zip(reply.message.calls, results, strict=True):
             self._transcript.add(result_message(call.id, result))
         outlook = self._forecast.after_step(step, max_steps, self._transcript.tokens)
-        return policy.review_step(self._progress, plan.calls, results, outlook)
+        decision = policy.review_step(self._progress, plan.calls, results, outlook)
+        if isinstance(decision, Continue | Correct) and all(result.get("reused") for result in results):
+            # A fork has spent less than its parent had. Without the same warning, it would pay for the next step again.
+            told = (self._models.fork.note(reply.path) or {}).get("text", "").rpartition("\n\n")[2]
+            return Correct(told) if prompts.BUDGET_LEFT in told or told == prompts.MORE_BUDGET else decision
+        return decision
 
     def _apply(self, decision: Decision, reply: _Reply, step: int) -> None:
         """Stop, or add the note that the model reads next. Where the next step is recorded, the journal decides."""

@@ -8,7 +8,7 @@ from depone.core.records import FATAL, Kind, Record
 from depone.runtime.replay.sequencer import Sequencer
 from depone.store.journal import Journal
 
-_PASSED_ON = (Kind.REPLY, Kind.RESULT, Kind.INTENT, Kind.ATTEMPT, Kind.RELEASE)
+_PASSED_ON = (Kind.REPLY, Kind.RESULT, Kind.INTENT, Kind.ATTEMPT, Kind.RELEASE, Kind.NOTE)
 
 
 def reusable_records(records: Sequence[Record]) -> list[Record]:
@@ -47,6 +47,10 @@ class Fork:
         if result.get("nested") and not self._journal.inherited(path, Kind.INTENT):
             return None
         return self._journal.add(path, Kind.RESULT, {**result, "reused": True})
+
+    def note(self, path: str) -> Json | None:
+        """Return what the parent's agent was told after the step at this path."""
+        return self._journal.inherited(path, Kind.NOTE)
 
     def release(self, path: str) -> Json | None:
         """Return the parent's record of an effect that need not be repeated, such as a reading of the clock."""
