@@ -94,3 +94,7 @@ def test_a_file_that_cannot_be_written_gets_a_clear_error(tmp_path, name, words)
 )
 def test_a_source_is_shown_without_its_markup(quote, shown):
     assert Source.of(Citation(source="a.md", quote=quote)).passage == shown
+
+
+def test_a_title_is_not_placed_under_the_heading_after_it():
+    assert Source.of(Citation(source="a.md", quote="# Supply agreement", heading="1. Services")).context == ""

@@ -45,7 +45,8 @@ class Source:
         captions, header, delimiter = parse_context(citation.header)
         # A currency that was found elsewhere helps the checks, and only puzzles a reader.
         captions = [line for line in captions if not line.startswith(ELSEWHERE) or scales_in(line)]
-        headings = citation.heading.split(" > ")
+        # A cited title is not under the heading that follows it in the same passage.
+        headings = [""] if citation.passage.startswith("# ") else citation.heading.split(" > ")
         lines = [line for line in citation.passage.splitlines() if line.strip() and not is_rule(line)]
         rows = [read_cells(line, delimiter) for line in lines] if header or all(map(is_row, lines)) else []
         width = len(column_labels(header))
