@@ -47,6 +47,8 @@ class _Call(NamedTuple):
     """The server, the window or a budget allows no larger output cap than the request has."""
 
     def with_cap(self, cap: int, *, is_limit: bool = False) -> "_Call":
+        if (cap, is_limit) == (self.request.max_tokens, self.cap_is_limit):
+            return self
         return self._replace(request=dataclasses.replace(self.request, max_tokens=cap), cap_is_limit=is_limit)
 
 
