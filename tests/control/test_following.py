@@ -86,7 +86,7 @@ async def test_a_run_can_be_followed_from_the_moment_it_is_asked_for():
         running = asyncio.create_task(poet.run("go", model=ScriptedModel(["Snow."]), run_id="r"))
         events = [event async for event in runs.follow("r")]
         await running
-    assert (texts(events), events[-1].outcome) == (["Snow."], running.result())
+    assert (texts(events), events[-1].outcome.to_json()) == (["Snow."], running.result().to_json())
 
 
 async def test_text_that_is_held_back_is_also_held_back_from_followers():

@@ -62,7 +62,8 @@ class Order(BaseModel):
     quantity: int
 
 
-actor = Agent("actor", "Be the actor.", tools=[act, act_briefly, act_slowly, pay, pay_and_note])
+actor = Agent("actor", "Be the actor.", tools=[act, act_briefly, act_slowly, pay])
+noter = actor.replace(tools=[pay_and_note])  # A write with a context keeps its agent in the driver.
 echo = Agent("echo", "Be the echo.")
 second = Agent("second", "Be the echo, too.")
 lead = Agent("lead", "Be the lead.")
@@ -138,6 +139,10 @@ async def actors(run, task):
     file, *tools = task.split()
     outcomes = await asyncio.gather(*(run.ask(actor, f"{file} {name} {n}") for n, name in enumerate(tools)))
     return [outcome.unwrap() for outcome in outcomes]
+
+
+async def note(run, file):
+    return [(await run.ask(noter, f"{file} pay_and_note 0")).unwrap()]
 
 
 async def race(run, task):

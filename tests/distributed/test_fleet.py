@@ -144,7 +144,7 @@ async def test_a_conversation_continues_on_workers(fleet, model):
 
 async def test_a_tagged_run_is_followed_and_approved_with_changes_and_writes_its_memory(fleet, tmp_path):
     tags = {"customer": tmp_path.name}
-    run_id = await fleet.submit(cases, f"actors {tmp_path}/acts pay_and_note", tags=tags)
+    run_id = await fleet.submit(cases, f"note {tmp_path}/acts", tags=tags)
     *_, parked = [event async for event in runs.follow(run_id)]
     (listed,) = await runs.list(status="waiting", tags=tags)
     assert listed.pending == parked.outcome.pending and listed.pending[0].expires_at

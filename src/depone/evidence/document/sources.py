@@ -55,7 +55,7 @@ class Source:
             labels, shared, symbol = _columns(header)
             if labels and scales_in(labels[0]):  # The corner of the table holds its note of scale, and names no column.
                 shared, labels = [*shared, labels[0]], ["", *labels[1:]]
-            section = f"{headings.pop()} " if headings[-1].endswith(":") else ""
+            section = f"{headings.pop().rstrip(':')}: " if headings[-1].endswith(":") else ""
             passage = section + "\n".join(_labelled(row, [] if row in header else labels, symbol) for row in rows)
             captions += shared
         else:
