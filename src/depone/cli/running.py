@@ -1,6 +1,7 @@
 """A run in the foreground: progress, signals, questions at the terminal, and the exit code."""
 
 import asyncio
+import atexit
 import contextlib
 import dataclasses
 import functools
@@ -55,9 +56,15 @@ def finish(
     outcome = attend(start, options, quiet=flags.quiet)
     while outcome.status is Status.WAITING and not flags.as_json and ask_now(outcome, options):
         outcome = attend(functools.partial(control.resume, outcome.run_id, team), options, quiet=flags.quiet)
-    print_outcome(outcome, flags.format, flags.store)
-    if output:
-        save(outcome, output, task, with_store(options.store, lambda store: store.get(outcome.run_id)))
+    # The run is over, so a SIGTERM has nothing left to stop. It must not cost the answer or the exit code.
+    previous = signal.signal(signal.SIGTERM, lambda *_: None)
+    try:
+        print_outcome(outcome, flags.format, flags.store)
+        if output:
+            save(outcome, output, task, with_store(options.store, lambda store: store.get(outcome.run_id)))
+    finally:
+        atexit.register(signal.signal, signal.SIGTERM, signal.SIG_IGN)
+        signal.signal(signal.SIGTERM, previous)
     raise typer.Exit(outcome.status.exit_code)
 
 
